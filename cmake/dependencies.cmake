@@ -1,0 +1,46 @@
+# Each dependency is taken from the system if it is there, and is otherwise downloaded.
+
+# Sets `result` to the folder of a release's sources, or stops with advice.
+function(gridwarp_download result name url advice)
+  set(folder ${PROJECT_BINARY_DIR}/downloads/${name})
+  if(NOT EXISTS ${folder}/${name})
+    message(STATUS "gridwarp: downloading ${url}")
+    file(DOWNLOAD ${url} ${folder}.tar.gz STATUS status INACTIVITY_TIMEOUT 30 TLS_VERIFY ON)
+    list(GET status 0 code)
+    if(NOT code EQUAL 0)
+      message(FATAL_ERROR "${name} is not installed, and downloading it failed. ${advice}")
+    endif()
+    file(ARCHIVE_EXTRACT INPUT ${folder}.tar.gz DESTINATION ${folder})
+  endif()
+  set(${result} ${folder}/${name} PARENT_SCOPE)
+endfunction()
+
+# Only Highway's headers are used, so nothing that is built here needs it at run time.
+find_path(GRIDWARP_HIGHWAY_DIR hwy/highway.h DOC "The folder that holds hwy/highway.h")
+if(NOT GRIDWARP_HIGHWAY_DIR)
+  gridwarp_download(GRIDWARP_HIGHWAY_DIR highway-1.2.0
+    https://github.com/google/highway/archive/refs/tags/1.2.0.tar.gz
+    "Install libhwy-dev (Debian, Ubuntu), highway-devel (Fedora), highway (Homebrew) or libhwy (conda-forge), or set GRIDWARP_HIGHWAY_DIR.")
+endif()
+
+find_package(Threads REQUIRED)
+if(GRIDWARP_OPENMP)
+  find_package(OpenMP COMPONENTS CXX)
+endif()
+
+if(GRIDWARP_BUILD_TESTS)
+  set(GRIDWARP_GTEST_SOURCE_DIR "" CACHE PATH "GoogleTest's sources, to build it with these flags")
+  if(NOT GRIDWARP_GTEST_SOURCE_DIR)
+    find_package(GTest CONFIG QUIET)
+  endif()
+  if(NOT GTest_FOUND)
+    if(NOT GRIDWARP_GTEST_SOURCE_DIR)
+      gridwarp_download(GRIDWARP_GTEST_SOURCE_DIR googletest-1.15.2
+        https://github.com/google/googletest/archive/refs/tags/v1.15.2.tar.gz
+        "Install libgtest-dev (Debian, Ubuntu) or googletest, or set GRIDWARP_BUILD_TESTS=OFF.")
+    endif()
+    set(BUILD_GMOCK OFF CACHE BOOL "")
+    set(INSTALL_GTEST OFF CACHE BOOL "")
+    add_subdirectory(${GRIDWARP_GTEST_SOURCE_DIR} googletest EXCLUDE_FROM_ALL)
+  endif()
+endif()

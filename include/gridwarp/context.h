@@ -1,0 +1,50 @@
+// Where and how an operator runs. The threads never change a result.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "gridwarp/export.h"
+
+namespace gridwarp {
+
+// The instruction sets that CPU kernels are built for.
+enum class Isa : std::uint8_t { portable, sse4, avx2, avx512, neon };
+
+GRIDWARP_API std::string_view name_of(Isa isa);
+
+// Those that this build has and this processor runs, best first.
+GRIDWARP_API std::vector<Isa> available_isas();
+
+// The one named by the environment variable GRIDWARP_ISA, or else the best available.
+// Throws ArgumentError if the variable names one that is not available.
+GRIDWARP_API Isa default_isa();
+
+// Sets the thread count for the whole process. Until it is called, the count is OMP_NUM_THREADS,
+// or else the number of cores that the process may use.
+GRIDWARP_API void set_num_threads(int count);
+GRIDWARP_API int get_num_threads();
+
+// Lets operators run on the caller's thread pool in place of OpenMP's.
+class GRIDWARP_API Executor {
+ public:
+  virtual ~Executor() = default;
+
+  // The most workers that one call should ask for.
+  [[nodiscard]] virtual int concurrency() const = 0;
+
+  // Calls work(0) to work(workers - 1) once each, on any threads and in any order, and returns when
+  // all are done. `work` does not throw, and no call waits for another.
+  virtual void run(int workers, const std::function<void(int)>& work) = 0;
+};
+
+// Fields are only ever added at the end.
+struct Context {
+  Executor* executor = nullptr;  // null: OpenMP, with get_num_threads() threads
+  std::optional<Isa> isa{};      // absent: default_isa()
+};
+
+}  // namespace gridwarp

@@ -1,0 +1,41 @@
+// Views to and from DLPack tensors. Include your own copy of <dlpack/dlpack.h> first, or have it on
+// the include path; the library itself does not need it.
+#pragma once
+
+#ifndef DLPACK_DLPACK_H_
+#include <dlpack/dlpack.h>
+#endif
+
+#include <cstddef>
+#include <cstdint>
+
+#include "gridwarp/dlpack_codes.h"
+#include "gridwarp/view.h"
+
+namespace gridwarp {
+
+inline View from_dlpack(const DLTensor& tensor) {
+  View view{static_cast<std::byte*>(tensor.data) + tensor.byte_offset,
+            dtype_from_dlpack(tensor.dtype.code, tensor.dtype.bits, tensor.dtype.lanes)};
+  for (int axis = 0; axis < tensor.ndim; ++axis) {
+    view.shape.push_back(tensor.shape[axis]);
+    if (tensor.strides != nullptr) view.strides.push_back(tensor.strides[axis]);
+  }
+  view.device = {device_kind_from_dlpack(tensor.device.device_type), tensor.device.device_id};
+  return view;
+}
+
+// The result points at the shape and strides inside `view`, which must outlive it.
+inline DLTensor to_dlpack(View& view) {
+  DLTensor tensor{};
+  tensor.data = view.data;
+  tensor.device = {static_cast<DLDeviceType>(dlpack_code_of(view.device.kind)), view.device.index};
+  tensor.ndim = view.shape.size();
+  tensor.dtype = {static_cast<std::uint8_t>(dlpack_code_of(view.dtype)),
+                  static_cast<std::uint8_t>(8 * size_of(view.dtype)), 1};
+  tensor.shape = &view.shape[0];
+  tensor.strides = view.strides.empty() ? nullptr : &view.strides[0];
+  return tensor;
+}
+
+}  // namespace gridwarp

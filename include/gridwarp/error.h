@@ -1,0 +1,22 @@
+// Operators throw these before they write anything.
+#pragma once
+
+#include <stdexcept>
+
+#include "gridwarp/export.h"
+
+namespace gridwarp {
+
+// An argument has a wrong value, shape or place in memory.
+class GRIDWARP_API ArgumentError : public std::invalid_argument {
+ public:
+  using std::invalid_argument::invalid_argument;
+};
+
+// An array has an element type that the call cannot take.
+class GRIDWARP_API TypeError : public ArgumentError {
+ public:
+  using ArgumentError::ArgumentError;
+};
+
+}  // namespace gridwarp

@@ -1,0 +1,8 @@
+// Everything but the optional DLPack adapter.
+#pragma once
+
+#include "gridwarp/context.h"
+#include "gridwarp/error.h"
+#include "gridwarp/grid_sample.h"
+#include "gridwarp/version.h"
+#include "gridwarp/view.h"

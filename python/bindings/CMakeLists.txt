@@ -1,0 +1,10 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS
+  arrays.cpp conformance.cpp grid_sample.cpp module.cpp)
+gridwarp_configure(_core)
+target_link_libraries(_core PRIVATE gridwarp gridwarp_conformance)
+install(TARGETS _core LIBRARY DESTINATION gridwarp)

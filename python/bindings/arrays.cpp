@@ -1,0 +1,159 @@
+#include "arrays.h"
+
+#include <nanobind/ndarray.h>
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "cpu/scratch.h"
+#include "gridwarp/dlpack_codes.h"
+
+namespace gridwarp::python {
+namespace {
+
+// The start of DLPack's table of C functions, which a tensor type offers in a capsule.
+struct DlpackExchange {
+  std::uint32_t major_version;
+  std::uint32_t minor_version;
+  const void* older_table;
+  const void* unused_functions[3];
+  int (*describe)(void* object, nb::dlpack::dltensor* tensor);
+};
+
+// What NumPy's __array_struct__ capsule points at.
+struct ArrayStruct {
+  int two;
+  int rank;
+  char kind;
+  int item_size;
+  int flags;
+  const Py_intptr_t* shape;
+  const Py_intptr_t* strides;
+  void* data;
+};
+
+constexpr int kNativeAndAligned = 0x300;
+constexpr int kWritable = 0x400;
+
+std::string text_of(nb::handle object) { return nb::str(object).c_str(); }
+
+[[noreturn]] void refuse_type(const char* name, nb::handle array) {
+  throw TypeError(std::string(name) + " has the unsupported type " + text_of(array.attr("dtype")));
+}
+
+void check_rank(const char* name, int rank) {
+  if (rank <= kMaxRank) return;
+  throw ArgumentError(std::string(name) + " has " + std::to_string(rank) +
+                      " axes, which is too many");
+}
+
+View from_dltensor(const char* name, nb::handle array, const nb::dlpack::dltensor& tensor) {
+  View view{static_cast<std::byte*>(tensor.data) + tensor.byte_offset};
+  try {
+    view.dtype = dtype_from_dlpack(tensor.dtype.code, tensor.dtype.bits, tensor.dtype.lanes);
+  } catch (const TypeError&) {
+    refuse_type(name, array);
+  }
+  check_rank(name, tensor.ndim);
+  view.shape = Dims(std::span(tensor.shape, tensor.ndim));
+  if (tensor.strides != nullptr) view.strides = Dims(std::span(tensor.strides, tensor.ndim));
+  view.device = {device_kind_from_dlpack(tensor.device.device_type), tensor.device.device_id};
+  return view;
+}
+
+DType dtype_of(const char* name, nb::handle array, const ArrayStruct& info) {
+  if (info.kind == 'V' && text_of(array.attr("dtype")) == "bfloat16") return DType::bfloat16;
+  const std::size_t code = std::string_view("iuf...b").find(info.kind);  // DLPack's codes
+  try {
+    return dtype_from_dlpack(static_cast<int>(code), 8 * info.item_size, 1);
+  } catch (const TypeError&) {
+    refuse_type(name, array);
+  }
+}
+
+View from_numpy(const char* name, nb::handle array, bool written) {
+  const nb::object capsule = array.attr("__array_struct__");
+  const auto* const info =
+      static_cast<const ArrayStruct*>(PyCapsule_GetPointer(capsule.ptr(), nullptr));
+  if (info == nullptr) throw nb::python_error();
+  View view{info->data, dtype_of(name, array, *info)};
+  check_rank(name, info->rank);
+  if (written && (info->flags & kWritable) == 0)
+    throw ArgumentError(std::string(name) + " is read-only");
+  bool is_plain = (info->flags & kNativeAndAligned) == kNativeAndAligned;
+  for (int axis = 0; axis < info->rank; ++axis) {
+    view.shape.push_back(info->shape[axis]);
+    view.strides.push_back(info->strides[axis] / info->item_size);
+    is_plain = is_plain && (info->shape[axis] <= 1 || info->strides[axis] % info->item_size == 0);
+  }
+  if (!is_plain) throw ArgumentError(std::string(name) + " is byte-swapped or unaligned");
+  return view;
+}
+
+// Null if the type has none. A type's table lives as long as the process.
+const DlpackExchange* exchange_of(nb::handle type) {
+  static PyObject* const kAttribute = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
+  const nb::object capsule = nb::getattr(type, nb::handle(kAttribute), nb::none());
+  if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") == 0) return nullptr;
+  const auto* const table = static_cast<const DlpackExchange*>(
+      PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
+  return table->major_version == 1 && table->describe != nullptr ? table : nullptr;
+}
+
+View view_of(const char* name, nb::handle array, bool written) {
+  static const nb::handle kNumpyArray =
+      nb::object(nb::module_::import_("numpy").attr("ndarray")).release();
+  if (nb::isinstance(array, kNumpyArray)) return from_numpy(name, array, written);
+  if (const DlpackExchange* const exchange = exchange_of(array.type())) {
+    nb::dlpack::dltensor tensor;
+    if (exchange->describe(array.ptr(), &tensor) != 0) throw nb::python_error();
+    return from_dltensor(name, array, tensor);
+  }
+  // PyTorch before the table. The capsule's struct starts with the tensor's description.
+  const nb::object capsule = nb::module_::import_("torch.utils.dlpack").attr("to_dlpack")(array);
+  const void* const tensor = PyCapsule_GetPointer(capsule.ptr(), "dltensor");
+  if (tensor == nullptr) throw nb::python_error();
+  return from_dltensor(name, array, *static_cast<const nb::dlpack::dltensor*>(tensor));
+}
+
+}  // namespace
+
+ConstView input_view(const char* name, nb::handle array) { return view_of(name, array, false); }
+
+std::vector<ConstView> input_views(const char* name, const nb::tuple& arrays) {
+  std::vector<ConstView> views;
+  for (const nb::handle array : arrays) views.push_back(input_view(name, array));
+  return views;
+}
+
+View output_view(const char* name, nb::handle array, bool fresh) {
+  const View view = view_of(name, array, true);
+  if (fresh && view.device.kind == DeviceKind::cpu) {
+    std::size_t bytes = size_of(view.dtype);
+    for (const std::int64_t size : view.shape) bytes *= size;
+    cpu::advise_huge_pages(view.data, bytes);
+  }
+  return view;
+}
+
+std::optional<View> optional_output_view(const char* name, nb::handle array, bool fresh) {
+  if (array.is_none()) return std::nullopt;
+  return output_view(name, array, fresh);
+}
+
+Dims to_dims(nb::handle sizes) {
+  Dims dims;
+  for (const nb::handle size : sizes) dims.push_back(nb::cast<std::int64_t>(size));
+  return dims;
+}
+
+nb::tuple to_tuple(const Dims& dims) {
+  auto tuple = nb::steal<nb::tuple>(PyTuple_New(dims.size()));
+  for (int axis = 0; axis < dims.size(); ++axis) {
+    PyTuple_SetItem(tuple.ptr(), axis, PyLong_FromLongLong(dims[axis]));
+  }
+  return tuple;
+}
+
+}  // namespace gridwarp::python

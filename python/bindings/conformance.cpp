@@ -1,0 +1,63 @@
+// The reference and the list of cases.
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "arrays.h"
+#include "bindings.h"
+#include "conformance/cases.h"
+#include "conformance/tolerance.h"
+#include "reference/grid_sample.h"
+
+namespace gridwarp::python {
+namespace {
+
+using conformance::Case;
+
+nb::object to_numpy(const reference::Tensor& tensor) {
+  nb::object array = nb::module_::import_("numpy").attr("empty")(to_tuple(tensor.shape));
+  std::ranges::copy(tensor.values, static_cast<double*>(output_view("result", array, false).data));
+  return array;
+}
+
+nb::tuple to_python(const reference::Sums& sums, DType stored, DType summed) {
+  const conformance::Expected expected(sums, stored, summed);
+  return nb::make_tuple(to_numpy(expected.value), to_numpy(expected.tolerance));
+}
+
+nb::tuple reference_grid_sample(nb::handle input, nb::handle grid, nb::handle grad_output,
+                                const nb::tuple& fields) {
+  const SampleOptions options(fields);
+  const ConstView image = input_view("input", input);
+  const ConstView coordinates = input_view("grid", grid);
+  const ConstView upstream = input_view("grad_output", grad_output);
+  // The reference checks nothing itself; a backward with no gradients only checks.
+  grid_sample_backward(upstream, image, coordinates, {}, options);
+  const auto exact = reference::grid_sample(image, coordinates, upstream, options);
+  const DType summed = conformance::sum_type(image.dtype, coordinates.dtype);
+  return nb::make_tuple(to_python(exact.output, image.dtype, summed),
+                        to_python(exact.grad_input, image.dtype, summed),
+                        to_python(exact.grad_grid, coordinates.dtype, summed));
+}
+
+}  // namespace
+
+void bind_conformance(nb::module_& module) {
+  module.def("reference_grid_sample", reference_grid_sample);
+
+  nb::class_<Case>(module, "Case").def_prop_ro("name", &Case::name).def("run", [](const Case& one) {
+    const nb::gil_scoped_release unlocked;
+    return one.run(conformance::all_targets());
+  });
+  module.def("cases", [](bool full) {
+    return full ? conformance::all_cases() : conformance::pairwise_subset(conformance::all_cases());
+  });
+  module.def("target_names", [] {
+    std::vector<std::string> names;
+    for (const conformance::Target& target : conformance::all_targets())
+      names.push_back(target.name);
+    return names;
+  });
+}
+
+}  // namespace gridwarp::python

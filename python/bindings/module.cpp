@@ -1,0 +1,30 @@
+#include <nanobind/stl/string_view.h>
+
+#include "bindings.h"
+#include "gridwarp/gridwarp.h"
+
+namespace nb = nanobind;
+namespace gw = gridwarp;
+
+NB_MODULE(_core, module) {
+  // The other ArgumentErrors become ValueError, as any std::invalid_argument does.
+  nb::register_exception_translator([](const std::exception_ptr& error, void* /*payload*/) {
+    try {
+      std::rethrow_exception(error);
+    } catch (const gw::TypeError& type_error) {
+      PyErr_SetString(PyExc_TypeError, type_error.what());
+    }
+  });
+
+  module.attr("__version__") = GRIDWARP_VERSION;
+  module.def("set_num_threads", gw::set_num_threads, nb::arg("count"));
+  module.def("get_num_threads", gw::get_num_threads);
+  module.def("default_isa", [] { return gw::name_of(gw::default_isa()); });
+  module.def("available_isas", [] {
+    nb::list names;
+    for (const gw::Isa isa : gw::available_isas()) names.append(gw::name_of(isa));
+    return names;
+  });
+  gw::python::bind_grid_sample(module);
+  gw::python::bind_conformance(module);
+}

@@ -1,0 +1,5 @@
+import sys
+
+from gridwarp._cli import main
+
+sys.exit(main())

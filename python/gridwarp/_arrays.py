@@ -1,0 +1,37 @@
+"""Tells NumPy arrays from torch tensors, without importing torch."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import torch
+
+Array = TypeVar("Array", NDArray[Any], "torch.Tensor")
+
+
+def is_tensor(value: object) -> bool:
+    module = sys.modules.get("torch")
+    return module is not None and isinstance(value, module.Tensor)
+
+
+def is_plain(array: NDArray[Any]) -> bool:
+    """Whether the kernels can use the array's memory as it is."""
+    return array.flags.aligned and array.dtype.isnative
+
+
+def require_numpy(name: str, value: object) -> NDArray[Any]:
+    if isinstance(value, np.ndarray):
+        return value
+    expected = "a NumPy array like the others" if is_tensor(value) else "an array or a tensor"
+    raise TypeError(f"{name} is a {type(value).__name__}, expected {expected}")
+
+
+def as_plain(name: str, value: object) -> NDArray[Any]:
+    """Return the array itself, or a copy if it is byte-swapped or unaligned."""
+    array = require_numpy(name, value)
+    return array if is_plain(array) else array.astype(array.dtype.newbyteorder("="))

@@ -1,0 +1,57 @@
+"""The `gridwarp` command."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+import gridwarp
+from gridwarp import _core
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="gridwarp", description=gridwarp.__doc__)
+    parser.add_argument("--version", action="version", version=gridwarp.__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    info = commands.add_parser("info", help="show the back ends, instruction sets and threads")
+    info.set_defaults(command=_info)
+
+    check = commands.add_parser("check", help="hold every back end here to the reference")
+    check.add_argument("--full", action="store_true", help="all cases, not a pairwise subset")
+    check.set_defaults(command=_check)
+
+    arguments = parser.parse_args(argv)
+    try:
+        status: int = arguments.command(arguments)
+    except KeyboardInterrupt:
+        return 130
+    return status
+
+
+def _info(_: argparse.Namespace) -> int:
+    try:
+        facts = gridwarp.info()
+    except ValueError as error:
+        print(f"gridwarp: {error}", file=sys.stderr)
+        return 2
+    print(f"gridwarp {facts['version']}")
+    print(f"back ends:        {', '.join(facts['backends'])}")
+    print(f"instruction set:  {facts['isa']} (available: {', '.join(facts['available_isas'])})")
+    print(f"threads:          {facts['threads']}")
+    return 0
+
+
+def _check(arguments: argparse.Namespace) -> int:
+    cases = _core.cases(arguments.full)
+    print(f"{len(cases)} cases on {', '.join(_core.target_names())}", flush=True)
+    failed = 0
+    for done, case in enumerate(cases):
+        if sys.stderr.isatty():
+            print(f"{done}/{len(cases)}", end="\r", file=sys.stderr)
+        if failures := case.run():
+            failed += 1
+            print(f"FAILED {case.name}", *failures, sep="\n  ", flush=True)
+    print(f"{len(cases) - failed} passed, {failed} failed")
+    return 1 if failed else 0

@@ -1,0 +1,102 @@
+"""grid_sample and its backward. Tensors are handed on to gridwarp.torch."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gridwarp import _core
+from gridwarp._arrays import Array, as_plain, is_plain, is_tensor, require_numpy
+from gridwarp._options import check_device, sample_options
+
+
+def grid_sample(
+    input: Array,
+    grid: Array,
+    mode: str = "bilinear",
+    padding_mode: str = "zeros",
+    align_corners: bool | None = None,
+    *,
+    fill: float | Sequence[float] = 0,
+    out: Array | None = None,
+    device: str | None = None,
+) -> Array:
+    """Read `input` at the positions in `grid`, as torch.nn.functional.grid_sample does.
+
+    Args:
+        input: (N, C, *S), with one to three spatial axes.
+        grid: (N, *P, D), of any floating type. `grid[..., 0]` is x and indexes the last axis of
+            `input`; -1 and 1 are its two ends. Either batch may be 1.
+        mode: "nearest", "linear" or "cubic", also with "bi" or "tri" in front of the last two.
+        padding_mode: "zeros" (or "constant"), "border", "reflection", "mirror", or "wrap" (or
+            "circular").
+        align_corners: whether -1 and 1 are the centres of the end pixels, not their outer edges.
+        fill: the value outside the input under "zeros": a number, or one for each channel.
+        out: where to write the result. It must not overlap an input, and has no gradient.
+        device: the back end. None is the one that holds the arrays.
+
+    Returns:
+        (N, C, *P), contiguous, of the kind and type of `input`. A tensor is differentiable.
+    """
+    options = sample_options(mode, padding_mode, align_corners, fill)
+    check_device(device)
+    result: Any
+    if is_tensor(input):
+        import gridwarp.torch._grid_sample as on_tensors
+
+        result = on_tensors.grid_sample(input, grid, options, out)
+        return result
+
+    image, points = as_plain("input", input), as_plain("grid", grid)
+    if out is None:
+        result = np.empty(_core.grid_sample_shape(image.shape, points.shape), image.dtype)
+        _core.grid_sample(image, points, (), result, options, True)
+        return result
+
+    target = require_numpy("out", out)
+    if is_plain(target) or not target.flags.writeable:
+        _core.grid_sample(image, points, (), target, options, False)
+    else:
+        staged = np.empty(target.shape, target.dtype.newbyteorder("="))
+        _core.grid_sample(image, points, (), staged, options, True)
+        target[...] = staged
+    return out
+
+
+def grid_sample_backward(
+    grad_output: Array,
+    input: Array,
+    grid: Array,
+    mode: str = "bilinear",
+    padding_mode: str = "zeros",
+    align_corners: bool | None = None,
+    *,
+    fill: float | Sequence[float] = 0,
+    need_input: bool = True,
+    need_grid: bool = True,
+    deterministic: bool = False,  # noqa: ARG001
+    device: str | None = None,
+) -> tuple[Array | None, Array | None]:
+    """Return the gradients of `grid_sample` for `input` and `grid`, for callers with no autograd.
+
+    Each has the shape, type and memory order of its argument. One that is not needed is None, and
+    is neither computed nor allocated. The CPU is deterministic whatever `deterministic` says.
+    """
+    options = sample_options(mode, padding_mode, align_corners, fill)
+    check_device(device)
+    gradients: Any
+    if is_tensor(input):
+        import gridwarp.torch._grid_sample as on_tensors
+
+        gradients = on_tensors.backward(grad_output, input, grid, options, need_input, need_grid)
+    else:
+        upstream = as_plain("grad_output", grad_output)
+        image, points = as_plain("input", input), as_plain("grid", grid)
+        gradients = (
+            np.empty_like(image, subok=False) if need_input else None,
+            np.empty_like(points, subok=False) if need_grid else None,
+        )
+        _core.grid_sample_backward(upstream, image, points, (), *gradients, options)
+    return gradients[0], gradients[1]

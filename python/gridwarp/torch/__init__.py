@@ -1,0 +1,1 @@
+"""gridwarp's operators on torch tensors."""

@@ -1,0 +1,73 @@
+add_library(gridwarp
+  api/checks.cpp
+  api/grid_sample.cpp
+  api/names.cpp
+  cpu/bins.cpp
+  cpu/dispatch.cpp
+  cpu/process.cpp
+  cpu/reader.cpp
+  cpu/sampling.cpp
+  cpu/scatter.cpp
+  cpu/scratch.cpp
+  cpu/threads.cpp
+  cpu/tiling.cpp)
+add_library(gridwarp::gridwarp ALIAS gridwarp)
+gridwarp_configure(gridwarp)
+set_target_properties(gridwarp PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+target_include_directories(gridwarp PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(gridwarp PRIVATE Threads::Threads)
+if(OpenMP_CXX_FOUND)
+  target_link_libraries(gridwarp PRIVATE OpenMP::OpenMP_CXX)
+  set(threading OpenMP)
+else()
+  set(threading std::thread)
+endif()
+
+# Builds the kernels for one instruction set. The other arguments are macros that tell Highway which.
+function(gridwarp_add_kernels isa)
+  add_library(gridwarp_${isa} OBJECT cpu/kernels/table.cpp)
+  gridwarp_configure(gridwarp_${isa})
+  target_include_directories(gridwarp_${isa} SYSTEM PRIVATE ${GRIDWARP_HIGHWAY_DIR})
+  target_compile_definitions(gridwarp_${isa} PRIVATE
+    GRIDWARP_KERNELS=kernels_${isa} HWY_DISABLE_PCLMUL_AES ${ARGN})
+  if(GRIDWARP_CAN_ALIGN_JUMPS)
+    target_compile_options(gridwarp_${isa} PRIVATE -Wa,-mbranches-within-32B-boundaries)
+  endif()
+  target_sources(gridwarp PRIVATE $<TARGET_OBJECTS:gridwarp_${isa}>)
+  string(TOUPPER ${isa} upper)
+  target_compile_definitions(gridwarp PRIVATE GRIDWARP_HAS_${upper})
+  set(isas ${isas} ${isa} PARENT_SCOPE)
+endfunction()
+
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(__x86_64__ "" GRIDWARP_IS_X86_64)
+check_cxx_symbol_exists(__aarch64__ "" GRIDWARP_IS_ARM64)
+if(GRIDWARP_IS_X86_64)
+  gridwarp_add_kernels(avx512 HWY_COMPILE_ONLY_STATIC HWY_BASELINE_TARGETS=HWY_AVX3)
+  gridwarp_add_kernels(avx2 HWY_COMPILE_ONLY_STATIC HWY_BASELINE_TARGETS=HWY_AVX2)
+  gridwarp_add_kernels(sse4 HWY_COMPILE_ONLY_STATIC HWY_BASELINE_TARGETS=HWY_SSE4)
+elseif(GRIDWARP_IS_ARM64)
+  # Only fixed-width vectors can be kept in arrays, so SVE is ruled out even if the flags allow it.
+  gridwarp_add_kernels(neon HWY_COMPILE_ONLY_STATIC
+    "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+endif()
+gridwarp_add_kernels(portable HWY_COMPILE_ONLY_SCALAR)
+string(REPLACE ";" ", " isas "${isas}")
+message(STATUS "gridwarp: CPU kernels for ${isas}, on ${threading}")
+
+# The reference and the list of cases, for the tests and for `gridwarp check`.
+if(GRIDWARP_BUILD_TESTS OR GRIDWARP_BUILD_PYTHON)
+  add_library(gridwarp_conformance STATIC
+    conformance/array.cpp
+    conformance/cases.cpp
+    conformance/grid_sample_case.cpp
+    conformance/grid_sample_cases.cpp
+    conformance/tolerance.cpp
+    reference/axis.cpp
+    reference/grid_sample.cpp
+    reference/tensor.cpp)
+  gridwarp_configure(gridwarp_conformance)
+  target_link_libraries(gridwarp_conformance PUBLIC gridwarp Threads::Threads)
+endif()

@@ -1,0 +1,146 @@
+#include "api/checks.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <utility>
+
+#include "core/element.h"
+
+namespace gridwarp {
+namespace {
+
+// Offsets in bytes, and sums of a few of them, stay far below 2^63.
+constexpr std::int64_t kMaxElements = std::int64_t{1} << 56;
+
+Dims c_order_strides(const Dims& shape) {
+  Dims strides = shape;
+  std::int64_t stride = 1;
+  for (int axis = shape.size() - 1; axis >= 0; --axis) {
+    strides[axis] = stride;
+    stride *= std::max<std::int64_t>(shape[axis], 1);
+  }
+  return strides;
+}
+
+// True if each axis steps over everything that the axes with smaller strides reach.
+bool has_distinct_elements(const Argument& argument) {
+  std::array<std::pair<std::int64_t, std::int64_t>, kMaxRank> axes{};
+  for (int axis = 0; axis < argument.shape.size(); ++axis) {
+    axes[axis] = {std::abs(argument.strides[axis]), argument.shape[axis]};
+  }
+  std::sort(axes.begin(), axes.end());
+  std::int64_t reach = 0;
+  for (const auto& [stride, size] : axes) {
+    if (size <= 1) continue;
+    if (stride <= reach) return false;
+    reach += stride * (size - 1);
+  }
+  return true;
+}
+
+std::string_view name_of(DeviceKind kind) {
+  constexpr std::array<std::string_view, 5> kNames{"cpu", "cuda", "rocm", "vulkan", "metal"};
+  const auto index = static_cast<std::size_t>(kind);
+  return index < kNames.size() ? kNames[index] : "unknown";
+}
+
+}  // namespace
+
+std::ostream& operator<<(std::ostream& stream, const Dims& dims) {
+  stream << '(';
+  for (int axis = 0; axis < dims.size(); ++axis) stream << (axis == 0 ? "" : ", ") << dims[axis];
+  return stream << ')';
+}
+
+std::ostream& operator<<(std::ostream& stream, DType dtype) { return stream << name_of(dtype); }
+
+std::int64_t Checker::element_count(std::string_view name, const Dims& shape) const {
+  // Axes of size 0 are left out of the product, so that no part of it can overflow later.
+  std::int64_t product = 1;
+  bool empty = false;
+  for (const std::int64_t size : shape) {
+    if (size < 0) fail(name, " has a negative size in its shape ", shape);
+    empty = empty || size == 0;
+    if (size > 0 && (__builtin_mul_overflow(product, size, &product) || product > kMaxElements)) {
+      fail(name, " has shape ", shape, ", whose size overflows");
+    }
+  }
+  return empty ? 0 : product;
+}
+
+Argument Checker::describe(std::string_view name, const ConstView& view) const {
+  if (view.dtype > DType::boolean) {
+    fail<TypeError>(name, " has the unknown type ", static_cast<int>(view.dtype));
+  }
+  if (view.device.kind != DeviceKind::cpu) {
+    fail(name, " is on a ", name_of(view.device.kind), " device, but this build has no ",
+         name_of(view.device.kind), " back end");
+  }
+  if (!view.strides.empty() && view.strides.size() != view.shape.size()) {
+    fail(name, " has shape ", view.shape, " but strides ", view.strides);
+  }
+  Argument argument{view, name, element_count(name, view.shape)};
+  if (view.strides.empty() || argument.elements == 0) {
+    argument.strides = c_order_strides(view.shape);
+  }
+  if (argument.elements == 0) return argument;
+
+  const int size = size_of(view.dtype);
+  const auto address = reinterpret_cast<std::uintptr_t>(view.data);
+  if (address == 0) fail(name, " has shape ", view.shape, " but a null pointer");
+  if (address % size != 0) fail(name, " is at ", view.data, ", not aligned for ", view.dtype);
+
+  std::int64_t below = 0;
+  std::int64_t above = 0;
+  for (int axis = 0; axis < view.shape.size(); ++axis) {
+    if (view.shape[axis] == 1) argument.strides[axis] = 0;  // never used, so it may be anything
+    std::int64_t reach = 0;
+    if (__builtin_mul_overflow(view.shape[axis] - 1, argument.strides[axis], &reach) ||
+        reach > kMaxElements - above || reach < -kMaxElements - below) {
+      fail(name, " has shape ", view.shape, " and strides ", view.strides, ", which overflow");
+    }
+    (reach < 0 ? below : above) += reach;
+  }
+  argument.begin = address + below * size;
+  argument.end = address + (above + 1) * size;
+  return argument;
+}
+
+Argument Checker::input(std::string_view name, const ConstView& view) {
+  const Argument argument = describe(name, view);
+  seen_.reserve(8);
+  seen_.push_back({name, argument.begin, argument.end});
+  return argument;
+}
+
+Argument Checker::output(std::string_view name, const View& view, const Dims& shape, DType dtype) {
+  const Argument argument = describe(name, view);
+  require_shape(argument, shape);
+  if (view.dtype != dtype) fail<TypeError>(name, " has type ", view.dtype, ", expected ", dtype);
+  if (argument.elements == 0) return argument;
+  if (!has_distinct_elements(argument)) {
+    fail(name, " has shape ", shape, " and strides ", view.strides, ", so its elements overlap");
+  }
+  for (const Extent& other : seen_) {
+    if (argument.begin < other.end && other.begin < argument.end) {
+      fail(name, " overlaps ", other.name, " in memory");
+    }
+  }
+  seen_.push_back({name, argument.begin, argument.end});
+  return argument;
+}
+
+void Checker::require_shape(const Argument& argument, const Dims& shape) const {
+  if (argument.shape != shape) {
+    fail(argument.name, " has shape ", argument.shape, ", expected ", shape);
+  }
+}
+
+void Checker::require_floating(const Argument& argument) const {
+  if (!is_floating(argument.dtype)) {
+    fail<TypeError>(argument.name, " has type ", argument.dtype, ", expected a floating type");
+  }
+}
+
+}  // namespace gridwarp

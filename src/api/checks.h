@@ -1,0 +1,62 @@
+// Argument checks that all operators share.
+#pragma once
+
+#include <cstdint>
+#include <sstream>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "gridwarp/error.h"
+#include "gridwarp/view.h"
+
+namespace gridwarp {
+
+std::ostream& operator<<(std::ostream& stream, const Dims& dims);
+std::ostream& operator<<(std::ostream& stream, DType dtype);
+
+// An argument that has passed its checks: its sizes fit, and its strides are spelt out.
+struct Argument : ConstView {
+  std::string_view name{};
+  std::int64_t elements = 0;
+  std::uintptr_t begin = 0;  // the range of addresses that holds its elements
+  std::uintptr_t end = 0;
+};
+
+// Checks the arguments of one call. Each error starts with the operator's name.
+class Checker {
+ public:
+  explicit Checker(std::string_view operator_name) : operator_name_(operator_name) {}
+
+  template <class Error = ArgumentError, class... Parts>
+  [[noreturn]] void fail(const Parts&... parts) const {
+    std::ostringstream message;
+    message << operator_name_ << ": ";
+    (message << ... << parts);
+    throw Error(message.str());
+  }
+
+  // The number of elements, which must leave room for any element size.
+  std::int64_t element_count(std::string_view name, const Dims& shape) const;
+
+  // Check every input before the first output, which is compared with all that came before.
+  Argument input(std::string_view name, const ConstView& view);
+  Argument output(std::string_view name, const View& view, const Dims& shape, DType dtype);
+
+  void require_shape(const Argument& argument, const Dims& shape) const;
+  void require_floating(const Argument& argument) const;
+
+ private:
+  struct Extent {
+    std::string_view name;
+    std::uintptr_t begin;
+    std::uintptr_t end;
+  };
+
+  [[nodiscard]] Argument describe(std::string_view name, const ConstView& view) const;
+
+  std::string_view operator_name_;
+  std::vector<Extent> seen_;
+};
+
+}  // namespace gridwarp

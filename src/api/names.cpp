@@ -1,0 +1,117 @@
+// The names and codes of the public enumerations.
+#include <array>
+#include <string>
+#include <string_view>
+
+#include "gridwarp/dlpack_codes.h"
+#include "gridwarp/gridwarp.h"
+
+namespace gridwarp {
+namespace {
+
+struct TypeFacts {
+  std::string_view name;
+  int size;
+  int dlpack_code;
+};
+
+// In the order of DType.
+constexpr std::array<TypeFacts, 13> kTypes{{
+    {"float16", 2, 2},
+    {"bfloat16", 2, 4},
+    {"float32", 4, 2},
+    {"float64", 8, 2},
+    {"int8", 1, 0},
+    {"uint8", 1, 1},
+    {"int16", 2, 0},
+    {"uint16", 2, 1},
+    {"int32", 4, 0},
+    {"uint32", 4, 1},
+    {"int64", 8, 0},
+    {"uint64", 8, 1},
+    {"bool", 1, 6},
+}};
+
+// In the order of DeviceKind.
+constexpr std::array<int, 5> kDlpackDevices{1, 2, 10, 7, 8};
+
+template <class Enum>
+struct Spelling {
+  std::string_view name;
+  Enum value;
+};
+
+// The first spelling of a value is its own name.
+constexpr std::array<Spelling<Mode>, 7> kModes{{
+    {"nearest", Mode::nearest},
+    {"linear", Mode::linear},
+    {"bilinear", Mode::linear},
+    {"trilinear", Mode::linear},
+    {"cubic", Mode::cubic},
+    {"bicubic", Mode::cubic},
+    {"tricubic", Mode::cubic},
+}};
+
+constexpr std::array<Spelling<Padding>, 7> kPaddings{{
+    {"zeros", Padding::zeros},
+    {"constant", Padding::zeros},
+    {"border", Padding::border},
+    {"reflection", Padding::reflection},
+    {"mirror", Padding::mirror},
+    {"wrap", Padding::wrap},
+    {"circular", Padding::wrap},
+}};
+
+template <class Spellings>
+auto parse(const Spellings& spellings, std::string_view argument, std::string_view name) {
+  for (const auto& spelling : spellings) {
+    if (spelling.name == name) return spelling.value;
+  }
+  std::string known;
+  for (const auto& spelling : spellings) (known += known.empty() ? "" : ", ") += spelling.name;
+  throw ArgumentError(std::string(argument) + " is '" + std::string(name) + "', expected one of " +
+                      known);
+}
+
+template <class Spellings, class Enum>
+std::string_view spell(const Spellings& spellings, Enum value) {
+  for (const auto& spelling : spellings) {
+    if (spelling.value == value) return spelling.name;
+  }
+  return "unknown";
+}
+
+}  // namespace
+
+int size_of(DType dtype) { return kTypes.at(static_cast<std::size_t>(dtype)).size; }
+std::string_view name_of(DType dtype) { return kTypes.at(static_cast<std::size_t>(dtype)).name; }
+
+Mode parse_mode(std::string_view name) { return parse(kModes, "mode", name); }
+Padding parse_padding(std::string_view name) { return parse(kPaddings, "padding_mode", name); }
+std::string_view name_of(Mode mode) { return spell(kModes, mode); }
+std::string_view name_of(Padding padding) { return spell(kPaddings, padding); }
+
+int dlpack_code_of(DType dtype) { return kTypes.at(static_cast<std::size_t>(dtype)).dlpack_code; }
+int dlpack_code_of(DeviceKind kind) { return kDlpackDevices.at(static_cast<std::size_t>(kind)); }
+
+DType dtype_from_dlpack(int code, int bits, int lanes) {
+  for (std::size_t index = 0; index < kTypes.size(); ++index) {
+    if (kTypes[index].dlpack_code == code && kTypes[index].size * 8 == bits && lanes == 1) {
+      return static_cast<DType>(index);
+    }
+  }
+  throw TypeError("unsupported element type: DLPack code " + std::to_string(code) + ", " +
+                  std::to_string(bits) + " bits, " + std::to_string(lanes) + " lanes");
+}
+
+DeviceKind device_kind_from_dlpack(int code) {
+  constexpr int kPinnedByCuda = 3;
+  constexpr int kPinnedByRocm = 11;
+  if (code == kPinnedByCuda || code == kPinnedByRocm) return DeviceKind::cpu;
+  for (std::size_t index = 0; index < kDlpackDevices.size(); ++index) {
+    if (kDlpackDevices[index] == code) return static_cast<DeviceKind>(index);
+  }
+  throw ArgumentError("unsupported device: DLPack code " + std::to_string(code));
+}
+
+}  // namespace gridwarp

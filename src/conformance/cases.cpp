@@ -1,0 +1,54 @@
+#include "conformance/cases.h"
+
+#include <set>
+#include <utility>
+
+#include "conformance/grid_sample_case.h"
+#include "conformance/plain_executor.h"
+
+namespace gridwarp::conformance {
+
+std::string Case::name() const {
+  std::string joined;
+  for (const std::string& factor : factors) (joined += joined.empty() ? "" : " ") += factor;
+  return joined;
+}
+
+std::vector<Target> all_targets() {
+  std::vector<Target> targets;
+  for (const Isa isa : available_isas()) {
+    const std::string family = "cpu " + std::string(name_of(isa));
+    for (const int threads : {1, 2, 7}) {
+      const auto executor = std::make_shared<PlainExecutor>(threads);
+      targets.push_back({family + " x" + std::to_string(threads), family, executor,
+                         Context{.executor = executor.get(), .isa = isa}});
+    }
+  }
+  return targets;
+}
+
+std::vector<Case> all_cases() { return grid_sample_cases(); }
+
+std::vector<Case> pairwise_subset(const std::vector<Case>& cases) {
+  std::set<std::string> seen;
+  std::vector<Case> subset;
+  // Going through the list several times, with a falling threshold, takes the richest cases first.
+  for (const std::size_t least_new_pairs : {40, 20, 10, 5, 2, 1}) {
+    for (const Case& candidate : cases) {
+      const std::vector<std::string>& factors = candidate.factors;
+      std::vector<std::string> fresh;
+      for (std::size_t first = 1; first < factors.size(); ++first) {
+        for (std::size_t second = first + 1; second < factors.size(); ++second) {
+          std::string pair = factors[0] + ' ' + factors[first] + ' ' + factors[second];
+          if (!seen.contains(pair)) fresh.push_back(std::move(pair));
+        }
+      }
+      if (fresh.size() < least_new_pairs) continue;
+      seen.insert(fresh.begin(), fresh.end());
+      subset.push_back(candidate);
+    }
+  }
+  return subset;
+}
+
+}  // namespace gridwarp::conformance

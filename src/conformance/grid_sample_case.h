@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "conformance/array.h"
+#include "conformance/cases.h"
+#include "gridwarp/grid_sample.h"
+
+namespace gridwarp::conformance {
+
+enum class GridKind : std::uint8_t {
+  smooth,     // near the identity, so that most vectors of points are interior
+  scattered,  // across the image and a little beyond
+  far,        // several periods away
+  ties,       // on whole and half pixels
+  hostile,    // scattered, with NaN, infinities and huge values
+};
+
+enum class FillKind : std::uint8_t { zero, scalar, per_channel };
+
+struct GridSampleCase {
+  [[nodiscard]] Failures run(std::span<const Target> targets) const;
+
+  std::uint64_t seed = 0;
+  Mode mode = Mode::linear;
+  Padding padding = Padding::zeros;
+  bool align_corners = false;
+  DType data_type = DType::float32;
+  DType grid_type = DType::float32;
+  Dims input_shape{};
+  Dims grid_shape{};
+  Layout input_layout = Layout::contiguous;   // and its gradient's
+  Layout grid_layout = Layout::contiguous;    // and its gradient's
+  Layout output_layout = Layout::contiguous;  // and its gradient's
+  GridKind grid_kind = GridKind::scattered;
+  FillKind fill_kind = FillKind::zero;
+  bool non_finite_data = false;
+  int directions = 0;
+};
+
+std::vector<Case> grid_sample_cases();
+
+}  // namespace gridwarp::conformance

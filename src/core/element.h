@@ -1,0 +1,163 @@
+// Element types, and conversions that round once, to nearest even. They have no branches, so that
+// loops over them vectorise.
+#pragma once
+
+#include <bit>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+
+#include "gridwarp/view.h"
+
+namespace gridwarp {
+
+enum class Float16 : std::uint16_t {};
+enum class BFloat16 : std::uint16_t {};
+
+template <class Real>
+inline constexpr DType kDTypeOf = std::is_same_v<Real, float> ? DType::float32 : DType::float64;
+
+constexpr bool is_floating(DType dtype) { return dtype <= DType::float64; }
+
+// The types that linear and cubic interpolation take.
+constexpr bool is_interpolable(DType dtype) {
+  return is_floating(dtype) || dtype == DType::uint8 || dtype == DType::int16 ||
+         dtype == DType::uint16;
+}
+
+// Calls visit(T{}) with the C++ type of a floating `dtype`.
+template <class Visit>
+void visit_floating(DType dtype, const Visit& visit) {
+  if (dtype == DType::float32) return visit(float{});
+  if (dtype == DType::float64) return visit(double{});
+  if (dtype == DType::float16) return visit(Float16{});
+  return visit(BFloat16{});
+}
+
+template <class Visit>
+void visit_interpolable(DType dtype, const Visit& visit) {
+  if (dtype == DType::uint8) return visit(std::uint8_t{});
+  if (dtype == DType::int16) return visit(std::int16_t{});
+  if (dtype == DType::uint16) return visit(std::uint16_t{});
+  return visit_floating(dtype, visit);
+}
+
+template <class Visit>
+void visit_any(DType dtype, const Visit& visit) {
+  if (dtype == DType::boolean) return visit(bool{});
+  if (dtype == DType::int8) return visit(std::int8_t{});
+  if (dtype == DType::int32) return visit(std::int32_t{});
+  if (dtype == DType::uint32) return visit(std::uint32_t{});
+  if (dtype == DType::int64) return visit(std::int64_t{});
+  if (dtype == DType::uint64) return visit(std::uint64_t{});
+  return visit_interpolable(dtype, visit);
+}
+
+// Calls visit(T{}) with an unsigned integer type of that many bytes, for code that only moves bits.
+template <class Visit>
+void visit_word(int bytes, const Visit& visit) {
+  if (bytes == 4) return visit(std::uint32_t{});
+  if (bytes == 8) return visit(std::uint64_t{});
+  if (bytes == 2) return visit(std::uint16_t{});
+  return visit(std::uint8_t{});
+}
+
+// Adding this to a value below a third of it leaves the nearest integer in the low bits.
+template <class Real>
+inline constexpr Real kRoundingBias = std::is_same_v<Real, float> ? 0x1.8p23 : 0x1.8p52;
+
+namespace detail {
+
+inline constexpr std::uint32_t kFloatSign = 0x80000000;
+inline constexpr std::uint32_t kFloatInfinity = 0x7F800000;
+inline constexpr std::uint32_t kHalfExponentShift = (127 - 15) << 23;
+
+inline float widen_half(Float16 value) {
+  const auto bits = static_cast<std::uint32_t>(value);
+  const std::uint32_t magnitude = bits & 0x7FFF;
+  const std::uint32_t normal =
+      (magnitude << 13) + (magnitude >= 0x7C00 ? 2 * kHalfExponentShift : kHalfExponentShift);
+  const float subnormal = static_cast<float>(static_cast<std::int32_t>(magnitude)) * 0x1p-24F;
+  const std::uint32_t result = magnitude < 0x400 ? std::bit_cast<std::uint32_t>(subnormal) : normal;
+  return std::bit_cast<float>(result | ((bits << 16) & kFloatSign));
+}
+
+inline std::uint32_t shift_right_rounding(std::uint32_t bits, int count) {
+  return (bits + ((1U << (count - 1)) - 1) + ((bits >> count) & 1)) >> count;
+}
+
+inline Float16 narrow_to_half(float value) {
+  const auto bits = std::bit_cast<std::uint32_t>(value);
+  const std::uint32_t magnitude = bits & ~kFloatSign;
+  // Floats just above 0.5 are spaced as subnormal halves are, so the addition does the rounding.
+  const std::uint32_t subnormal =
+      std::bit_cast<std::uint32_t>(std::fabs(value) + 0.5F) - std::bit_cast<std::uint32_t>(0.5F);
+  std::uint32_t result = shift_right_rounding(magnitude - kHalfExponentShift, 13);
+  result = result < 0x7C00 ? result : 0x7C00;
+  result = magnitude < std::bit_cast<std::uint32_t>(0x1p-14F) ? subnormal : result;
+  result = magnitude > kFloatInfinity ? 0x7E00 : result;
+  return static_cast<Float16>(result | ((bits & kFloatSign) >> 16));
+}
+
+inline BFloat16 narrow_to_bfloat(float value) {
+  const auto bits = std::bit_cast<std::uint32_t>(value);
+  const bool is_nan = (bits & ~kFloatSign) > kFloatInfinity;
+  return static_cast<BFloat16>(is_nan ? 0x7FC0 : shift_right_rounding(bits, 16));
+}
+
+// Rounds to odd, after which a second rounding to fewer bits gives what one rounding would have.
+inline float to_sticky_float(double value) {
+  const auto nearest = static_cast<float>(value);
+  auto bits = std::bit_cast<std::uint32_t>(nearest);
+  bits -= std::fabs(static_cast<double>(nearest)) > std::fabs(value) ? 1 : 0;
+  bits |= static_cast<double>(nearest) != value ? 1 : 0;
+  return std::bit_cast<float>(bits);
+}
+inline float to_sticky_float(float value) { return value; }
+
+template <class Integer, class Real>
+Integer saturate(Real value) {
+  using Limits = std::numeric_limits<Integer>;
+  constexpr auto lowest = static_cast<Real>(Limits::lowest());
+  constexpr auto highest = static_cast<Real>(Limits::max());
+  value = value == value ? value : Real{0};
+  if constexpr (sizeof(Integer) <= 2) {
+    value = value < lowest ? lowest : value;
+    value = value > highest ? highest : value;
+    const Real rounded = (value + kRoundingBias<Real>)-kRoundingBias<Real>;
+    return static_cast<Integer>(static_cast<std::int32_t>(rounded));
+  } else {
+    if (value >= highest) return Limits::max();
+    return value <= lowest ? Limits::lowest() : static_cast<Integer>(std::nearbyint(value));
+  }
+}
+
+}  // namespace detail
+
+template <class Real, class T>
+Real widen(T value) {
+  if constexpr (std::is_same_v<T, Float16>) {
+    return detail::widen_half(value);
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
+    return std::bit_cast<float>(static_cast<std::uint32_t>(value) << 16);
+  } else {
+    return static_cast<Real>(value);
+  }
+}
+
+// Integers saturate, and NaN becomes 0.
+template <class T, class Real>
+T narrow(Real value) {
+  if constexpr (std::is_same_v<T, Float16>) {
+    return detail::narrow_to_half(detail::to_sticky_float(value));
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
+    return detail::narrow_to_bfloat(detail::to_sticky_float(value));
+  } else if constexpr (std::is_floating_point_v<T> || std::is_same_v<T, bool>) {
+    return static_cast<T>(value);
+  } else {
+    return detail::saturate<T>(value);
+  }
+}
+
+}  // namespace gridwarp

@@ -1,0 +1,54 @@
+// A checked sampling call, in the form that back ends take. Spatial axes are numbered from x.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+
+#include "core/point_array.h"
+#include "gridwarp/grid_sample.h"
+
+namespace gridwarp {
+
+inline constexpr int kMaxSpatialRank = 3;
+
+template <class T>
+using PerAxis = std::array<T, kMaxSpatialRank>;
+
+// The array that is sampled, or its gradient.
+struct Image {
+  PointArray array{};
+  PerAxis<std::int64_t> stride{};
+};
+
+struct Sampling {
+  int rank = 0;
+  Mode mode = Mode::linear;
+  Padding padding = Padding::zeros;  // reflection is always about the outer edge here
+  std::int64_t batch = 0;
+  std::int64_t channels = 0;
+  std::int64_t points = 0;  // in one item of the batch
+  PerAxis<std::int64_t> extent{1, 1, 1};
+
+  // position = (coordinate + 1) * scale + shift
+  PointArray coordinates{};
+  PerAxis<double> scale{};
+  double shift = 0;
+  bool float64 = false;  // the precision of positions, and the least precision of sums
+
+  // The weights are differentiated once along each of these.
+  std::span<const PointArray> directions{};
+
+  double fill = 0;
+  std::span<const double> channel_fill{};
+
+  [[nodiscard]] double fill_of(std::int64_t channel) const {
+    return channel_fill.empty() ? fill : channel_fill[channel];
+  }
+  [[nodiscard]] bool is_empty() const { return batch == 0 || channels == 0 || points == 0; }
+  [[nodiscard]] std::int64_t pixels() const { return extent[0] * extent[1] * extent[2]; }
+  [[nodiscard]] int taps_per_axis() const { return 1 << static_cast<int>(mode); }
+  [[nodiscard]] int corners() const { return 1 << (static_cast<int>(mode) * rank); }
+};
+
+}  // namespace gridwarp

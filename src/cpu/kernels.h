@@ -1,0 +1,89 @@
+// The leaf kernels, which are built once for each instruction set. They work on one block of
+// points, and know nothing of threads or allocation; the code that drives them is built once.
+#pragma once
+
+#include <span>
+
+#include "core/sampling.h"
+#include "cpu/rows.h"
+#include "cpu/taps.h"
+#include "cpu/tiling.h"
+#include "gridwarp/context.h"
+
+namespace gridwarp::cpu {
+
+template <class Real>
+struct RowKernels {
+  int lanes;
+
+  // Returns the slice as rows: its own memory where possible, or else `buffer`, zero-padded.
+  Rows<Real> (*read)(const Slice& slice, const PointSet& points, Rows<Real> buffer);
+
+  // Rounds rows into the slice. Does nothing if they are its own memory, from rows_for().
+  void (*write)(const Slice& slice, const PointSet& points, Rows<Real> rows);
+};
+
+// One set of rows for each direction, with one row for each axis.
+template <class Real>
+using Directions = std::span<const Rows<Real>>;
+
+template <class Real>
+struct GeometryKernels {
+  void (*positions)(const Sampling& sampling, Rows<Real> coordinates, int points,
+                    Positions<Real>& positions);
+
+  // Sets everything in `taps` but the weights.
+  void (*locate)(const Sampling& sampling, const Window& window, const Positions<Real>& positions,
+                 Taps<Real>& taps);
+
+  void (*weigh)(const Sampling& sampling, Directions<Real> directions, Taps<Real>& taps);
+
+  // The gradient of the sum of weight * dots with respect to the coordinates.
+  void (*slope)(const Sampling& sampling, Directions<Real> directions, const Taps<Real>& taps,
+                const Real* dots, Rows<Real> gradient);
+
+  void (*find_tiles)(const Sampling& sampling, const Tiling& tiling,
+                     const Positions<Real>& positions, TileSpans<Real>& spans);
+};
+
+template <class Real>
+struct MoverKernels {
+  // values[channel][point] = sum over corners of weight * pixel
+  void (*gather)(const Taps<Real>& taps, const Source<Real>& source, Fetched<Real>& fetched,
+                 Rows<Real> values);
+
+  // dots[slot] += sum over channels of values[channel][point] * pixel
+  void (*dot)(const Taps<Real>& taps, const Source<Real>& source, Fetched<Real>& fetched,
+              Rows<Real> values, Real* dots);
+
+  // sums[offset + channel] += weight * values[point * channels + channel], point after point, for
+  // 1, 2, 4 or 8 channels. Outside corners land in kSparePixels pixels from offset `spare`.
+  void (*scatter)(const Taps<Real>& taps, const double* values, int channels, double* sums,
+                  std::int64_t spare);
+};
+
+template <class Real>
+struct KernelsFor {
+  RowKernels<Real> rows;
+  GeometryKernels<Real> geometry;
+  MoverKernels<Real> movers;
+};
+
+struct Kernels {
+  KernelsFor<float> float32;
+  KernelsFor<double> float64;
+
+  template <class Real>
+  [[nodiscard]] const KernelsFor<Real>& in() const {
+    if constexpr (std::is_same_v<Real, float>) {
+      return float32;
+    } else {
+      return float64;
+    }
+  }
+};
+
+// Throws ArgumentError if the instruction set is not available.
+const Kernels& kernels_for(const Context& context);
+
+}  // namespace gridwarp::cpu

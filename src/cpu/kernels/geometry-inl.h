@@ -1,0 +1,154 @@
+// From coordinates to positions, and from positions to the offsets of their taps.
+#pragma once
+
+#include "core/geometry.h"
+#include "cpu/kernels/simd-inl.h"
+
+namespace gridwarp::cpu::HWY_NAMESPACE {
+
+template <class Real>
+void find_positions(const Sampling& sampling, Rows<Real> coordinates, int points,
+                    Positions<Real>& positions) {
+  using L = Simd<Real>;
+  positions.points = points;
+  const auto shift = static_cast<Real>(sampling.shift);
+  for (int axis = 0; axis < sampling.rank; ++axis) {
+    const Real* const from = coordinates[axis];
+    Real* const to = positions.along[axis];
+    const auto scale = static_cast<Real>(sampling.scale[axis]);
+    if (std::is_same_v<Real, double> && !sampling.float64) {
+      // Here only the offsets need 64 bits. The positions are still defined in float32.
+      for (int point = 0; point < points || point % kLanes<Real> != 0; ++point) {
+        to[point] = (static_cast<float>(from[point]) + 1) * static_cast<float>(scale) +
+                    static_cast<float>(shift);
+      }
+      continue;
+    }
+    for (int point = 0; point < points; point += kLanes<Real>) {
+      store((load(from + point) + L::splat(1)) * L::splat(scale) + L::splat(shift), to + point);
+    }
+  }
+}
+
+template <class Real>
+geometry::Axis<Simd<Real>> axis_of(const Sampling& sampling, int axis) {
+  return {static_cast<Real>(sampling.extent[axis]), sampling.padding};
+}
+
+// One vector of points that need the boundary rule, or have taps beyond the window.
+template <class Real, int kRank, int kTaps>
+HWY_NOINLINE void locate_edge(const Sampling& sampling, const Window& window,
+                              const Positions<Real>& positions, int point, Taps<Real>& taps) {
+  using L = Simd<Real>;
+  constexpr int kCorners = power(kTaps, kRank);
+  const auto zero = L::splat(0);
+  typename L::Offsets offset[kRank][kTaps];
+  Vec<Real> inside[kRank][kTaps];
+  Vec<Real> gain[kRank];
+  auto covered = L::splat(1);
+  GRIDWARP_UNROLL
+  for (int axis = 0; axis < kRank; ++axis) {
+    const auto along = geometry::axis_taps<L, kTaps>(
+        geometry::split<L>(load(positions.along[axis] + point)), axis_of<Real>(sampling, axis));
+    auto any_inside = zero;
+    GRIDWARP_UNROLL
+    for (int tap = 0; tap < kTaps; ++tap) {
+      const auto pixel = along.pixel[tap] - L::splat(static_cast<Real>(window.origin[axis]));
+      const auto within =
+          L::both(pixel >= zero, pixel < L::splat(static_cast<Real>(window.size[axis])));
+      inside[axis][tap] = L::flag(within);
+      offset[axis][tap] =
+          L::to_offset(L::select(within, pixel, zero)) * L::splat_offset(window.stride[axis]);
+      any_inside = L::max(any_inside, inside[axis][tap]);
+    }
+    covered = covered * any_inside;
+    gain[axis] = along.gain * L::splat(static_cast<Real>(sampling.scale[axis]));
+    store(along.fraction, taps.fraction[axis] + point);
+  }
+
+  store(covered, taps.covered + point);
+  GRIDWARP_UNROLL
+  for (int axis = 0; axis < kRank; ++axis) store(gain[axis] * covered, taps.gain[axis] + point);
+  taps.reach[point] = hn::AllFalse(Full<Real>(), L::is_set(covered)) ? Reach::outside : Reach::edge;
+
+  GRIDWARP_UNROLL
+  for (int corner = 0; corner < kCorners; ++corner) {
+    auto sum = offset[0][corner % kTaps];
+    auto all_inside = inside[0][corner % kTaps];
+    GRIDWARP_UNROLL
+    for (int axis = 1; axis < kRank; ++axis) {
+      const int tap = corner / power(kTaps, axis) % kTaps;
+      sum = sum + offset[axis][tap];
+      all_inside = all_inside * inside[axis][tap];
+    }
+    const int slot = point * kCorners + corner * kLanes<Real>;
+    store(L::select_offset(L::is_set(all_inside), sum, L::splat_offset(0)), taps.offset + slot);
+    store(all_inside, taps.inside + slot);
+  }
+}
+
+template <class Real, int kRank, int kTaps>
+void locate_block(const Sampling& sampling, const Window& window, const Positions<Real>& positions,
+                  Taps<Real>& taps) {
+  using L = Simd<Real>;
+  constexpr int kCorners = power(kTaps, kRank);
+  const int points = positions.points;
+  taps.points = points;
+  taps.corners = kCorners;
+  taps.taps_per_axis = kTaps;
+  taps.all_interior = true;
+  GRIDWARP_UNROLL
+  for (int corner = 0; corner < kCorners; ++corner) {
+    taps.step[corner] = 0;
+    for (int axis = 0; axis < kRank; ++axis) {
+      taps.step[corner] += corner / power(kTaps, axis) % kTaps * window.stride[axis];
+    }
+  }
+
+  Vec<Real> origin[kRank];
+  Vec<Real> last_start[kRank];
+  typename L::Offsets stride[kRank];
+  for (int axis = 0; axis < kRank; ++axis) {
+    origin[axis] = L::splat(static_cast<Real>(window.origin[axis]));
+    last_start[axis] = L::splat(static_cast<Real>(window.size[axis] - kTaps));
+    stride[axis] = L::splat_offset(window.stride[axis]);
+  }
+  // A rule that folds gives position 0 no slope, so that one counts as an edge.
+  const auto lower_end =
+      L::splat(kTaps == 2 && geometry::folds(axis_of<Real>(sampling, 0)) ? 0 : -1);
+
+  for (int point = 0; point < points; point += kLanes<Real>) {
+    Vec<Real> start[kRank];
+    auto interior = hn::FirstN(Full<Real>(), kLanes<Real>);
+    GRIDWARP_UNROLL
+    for (int axis = 0; axis < kRank; ++axis) {
+      const auto position = load(positions.along[axis] + point);
+      const auto cell = geometry::split<L>(position);
+      start[axis] = geometry::first_tap<L, kTaps>(cell) - origin[axis];
+      interior = L::both(L::both(interior, position > lower_end),
+                         L::both(start[axis] >= L::splat(0), start[axis] <= last_start[axis]));
+      if constexpr (kTaps > 1) store(cell.fraction, taps.fraction[axis] + point);
+    }
+    if (HWY_UNLIKELY(!hn::AllTrue(Full<Real>(), interior))) {
+      taps.all_interior = false;
+      locate_edge<Real, kRank, kTaps>(sampling, window, positions, point, taps);
+      continue;
+    }
+    auto offset = L::to_offset(start[0]) * stride[0];
+    GRIDWARP_UNROLL
+    for (int axis = 1; axis < kRank; ++axis)
+      offset = offset + L::to_offset(start[axis]) * stride[axis];
+    store(offset, taps.offset + point * kCorners);
+    taps.reach[point] = Reach::interior;
+  }
+}
+
+template <class Real>
+void locate(const Sampling& sampling, const Window& window, const Positions<Real>& positions,
+            Taps<Real>& taps) {
+  visit_stencil(sampling, [&](auto rank, auto width) {
+    locate_block<Real, rank, width>(sampling, window, positions, taps);
+  });
+}
+
+}  // namespace gridwarp::cpu::HWY_NAMESPACE

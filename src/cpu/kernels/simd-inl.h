@@ -1,0 +1,153 @@
+// The vector vocabulary of the kernels, on top of Highway.
+#pragma once
+
+#define GRIDWARP_UNROLL _Pragma("GCC unroll 16")
+#define GRIDWARP_INLINE __attribute__((always_inline))
+
+namespace gridwarp::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <class T>
+using Full = hn::ScalableTag<T>;
+template <class T>
+using Vec = hn::Vec<Full<T>>;
+template <class T>
+constexpr int kLanes = static_cast<int>(hn::MaxLanes(Full<T>()));
+
+// The narrowest vector that is worth transposing.
+template <class T>
+constexpr int kLeastLanes = 16 / sizeof(T);
+
+template <int kValue>
+using Constant = std::integral_constant<int, kValue>;
+
+template <class T>
+HWY_INLINE Vec<T> load(const T* from) {
+  return hn::LoadU(Full<T>(), from);
+}
+
+template <class T>
+HWY_INLINE void store(Vec<T> value, T* to) {
+  hn::StoreU(value, Full<T>(), to);
+}
+
+// The lane type that core/geometry.h asks for.
+template <class T>
+struct Simd {
+  using Real = T;
+  using Value = Vec<T>;
+  using Mask = hn::Mask<Full<T>>;
+  using Offsets = Vec<Offset<T>>;
+
+  static HWY_INLINE Value splat(Real value) { return hn::Set(Full<T>(), value); }
+  static HWY_INLINE Value floor(Value value) { return hn::Floor(value); }
+  static HWY_INLINE Value abs(Value value) { return hn::Abs(value); }
+  static HWY_INLINE Value min(Value a, Value b) { return hn::Min(a, b); }
+  static HWY_INLINE Value max(Value a, Value b) { return hn::Max(a, b); }
+  static HWY_INLINE Mask both(Mask a, Mask b) { return hn::And(a, b); }
+  static HWY_INLINE Value select(Mask mask, Value yes, Value no) {
+    return hn::IfThenElse(mask, yes, no);
+  }
+
+  // Masks are stored as 1 or 0, which scalar code can read too.
+  static HWY_INLINE Value flag(Mask mask) { return hn::IfThenElseZero(mask, splat(1)); }
+  static HWY_INLINE Mask is_set(Value flags) { return flags > splat(0); }
+
+  static HWY_INLINE Offsets splat_offset(std::int64_t value) {
+    return hn::Set(Full<Offset<T>>(), static_cast<Offset<T>>(value));
+  }
+
+  // For whole numbers below a third of kRoundingBias.
+  static HWY_INLINE Offsets to_offset(Value whole) {
+    const Full<Offset<T>> tag;
+    const Value bias = splat(kRoundingBias<T>);
+    return hn::BitCast(tag, whole + bias) - hn::BitCast(tag, bias);
+  }
+
+  static HWY_INLINE Offsets select_offset(Mask mask, Offsets yes, Offsets no) {
+    return hn::IfThenElse(hn::RebindMask(Full<Offset<T>>(), mask), yes, no);
+  }
+};
+
+// Transposes a square of as many vectors as each has lanes.
+template <class Tag, int kCount>
+HWY_INLINE void transpose([[maybe_unused]] Tag tag, hn::Vec<Tag> (&vectors)[kCount]) {
+  if constexpr (kCount > 1) {
+    GRIDWARP_UNROLL
+    for (int span = 1; span < kCount; span *= 2) {
+      hn::Vec<Tag> parted[kCount];
+      GRIDWARP_UNROLL
+      for (int pair = 0; pair < kCount / 2; ++pair) {
+        parted[pair] = ConcatEven(tag, vectors[2 * pair + 1], vectors[2 * pair]);
+        parted[pair + kCount / 2] = ConcatOdd(tag, vectors[2 * pair + 1], vectors[2 * pair]);
+      }
+      GRIDWARP_UNROLL
+      for (int index = 0; index < kCount; ++index) vectors[index] = parted[index];
+    }
+  }
+}
+
+// Lane i of the result is the sum of the lanes of vectors[i]. Overwrites the vectors.
+template <class Tag, int kCount>
+HWY_INLINE hn::Vec<Tag> sum_each(Tag tag, hn::Vec<Tag> (&vectors)[kCount]) {
+  GRIDWARP_UNROLL
+  for (int count = kCount / 2; count > 0; count /= 2) {
+    GRIDWARP_UNROLL
+    for (int pair = 0; pair < count; ++pair) {
+      vectors[pair] = ConcatEven(tag, vectors[2 * pair + 1], vectors[2 * pair]) +
+                      ConcatOdd(tag, vectors[2 * pair + 1], vectors[2 * pair]);
+    }
+  }
+  return vectors[0];
+}
+
+template <class T, int kCount>
+HWY_INLINE void load_interleaved(const T* from, Vec<T> (&v)[kCount]) {
+  if constexpr (kCount == 1) v[0] = load(from);
+  if constexpr (kCount == 2) hn::LoadInterleaved2(Full<T>(), from, v[0], v[1]);
+  if constexpr (kCount == 3) hn::LoadInterleaved3(Full<T>(), from, v[0], v[1], v[2]);
+  if constexpr (kCount == 4) hn::LoadInterleaved4(Full<T>(), from, v[0], v[1], v[2], v[3]);
+}
+
+template <class T, int kCount>
+HWY_INLINE void store_interleaved(const Vec<T> (&v)[kCount], T* to) {
+  if constexpr (kCount == 2) hn::StoreInterleaved2(v[0], v[1], Full<T>(), to);
+  if constexpr (kCount == 3) hn::StoreInterleaved3(v[0], v[1], v[2], Full<T>(), to);
+  if constexpr (kCount == 4) hn::StoreInterleaved4(v[0], v[1], v[2], v[3], Full<T>(), to);
+}
+
+// Covers channels [first, count) with the widest vectors that fit, calling
+// visit(Constant<width>(), first channel) for each. Returns the first channel left over.
+template <class T, int kWidth = kLanes<T>, class Visit>
+HWY_INLINE int for_each_channel_vector(int first, int count, const Visit& visit) {
+  if constexpr (kWidth < kLeastLanes<T>) {
+    return first;
+  } else {
+    for (; first + kWidth <= count; first += kWidth) visit(Constant<kWidth>(), first);
+    return for_each_channel_vector<T, kWidth / 2>(first, count, visit);
+  }
+}
+
+template <class Visit>
+HWY_INLINE void visit_taps(int taps_per_axis, const Visit& visit) {
+  if (taps_per_axis == 2) return visit(Constant<2>());
+  if (taps_per_axis == 1) return visit(Constant<1>());
+  return visit(Constant<4>());
+}
+
+// Calls visit(Constant<rank>(), Constant<taps per axis>()).
+template <class Visit>
+HWY_INLINE void visit_stencil(const Sampling& sampling, const Visit& visit) {
+  visit_taps(sampling.taps_per_axis(), [&](auto taps) {
+    if (sampling.rank == 2) return visit(Constant<2>(), taps);
+    if (sampling.rank == 3) return visit(Constant<3>(), taps);
+    return visit(Constant<1>(), taps);
+  });
+}
+
+constexpr int power(int base, int exponent) {
+  return exponent == 0 ? 1 : base * power(base, exponent - 1);
+}
+
+}  // namespace gridwarp::cpu::HWY_NAMESPACE

@@ -1,0 +1,44 @@
+// Built once for each instruction set, with no compiler flag that enables it. Highway enables it
+// for the code between its two markers alone, so no inline function from another header can be
+// compiled for a wide instruction set and then linked into code for a narrow one. Hence every
+// header that is not a kernel comes first, and the kernel headers include no others.
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <type_traits>
+
+#include "core/element.h"
+#include "cpu/kernels.h"
+
+HWY_BEFORE_NAMESPACE();
+
+#include "cpu/kernels/geometry-inl.h"
+#include "cpu/kernels/read-inl.h"
+#include "cpu/kernels/rows-inl.h"
+#include "cpu/kernels/scatter-inl.h"
+#include "cpu/kernels/tiles-inl.h"
+#include "cpu/kernels/weights-inl.h"
+
+HWY_AFTER_NAMESPACE();
+
+namespace gridwarp::cpu {
+namespace HWY_NAMESPACE {
+
+template <class Real>
+constexpr KernelsFor<Real> kKernels{
+    .rows = {kLanes<Real>, read_rows<Real>, write_rows<Real>},
+    .geometry = {find_positions<Real>, locate<Real>, weigh<Real>, slope<Real>, find_tiles<Real>},
+    .movers = {gather<Real>, dot<Real>, scatter<Real>},
+};
+
+}  // namespace HWY_NAMESPACE
+
+extern const Kernels GRIDWARP_KERNELS;
+constexpr Kernels GRIDWARP_KERNELS{HWY_NAMESPACE::kKernels<float>, HWY_NAMESPACE::kKernels<double>};
+
+}  // namespace gridwarp::cpu

@@ -1,0 +1,96 @@
+#include "cpu/process.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+#include <cstdlib>
+#include <fstream>
+#include <sstream>
+#include <string>
+#include <thread>
+
+#if __has_include(<pthread.h>)
+#include <pthread.h>
+#endif
+#ifdef __linux__
+#include <sched.h>
+#endif
+
+#include "gridwarp/context.h"
+#include "gridwarp/error.h"
+
+namespace gridwarp {
+namespace {
+
+// OpenMP ends the process if it cannot start the threads that it was asked for.
+constexpr int kMaxThreads = 1024;
+
+std::atomic<int> chosen_threads = 0;
+
+// Covers a library that is first loaded in the child, too late for pthread_atfork.
+bool linux_says_forked() {
+  std::string line;
+  std::getline(std::ifstream("/proc/self/stat"), line);
+  std::istringstream fields(line.substr(line.rfind(')') + 1));
+  std::string skipped;
+  for (int field = 0; field < 6; ++field) fields >> skipped;
+  std::uint64_t flags = 0;
+  fields >> flags;
+  constexpr std::uint64_t kForkedWithoutExec = 0x40;
+  return (flags & kForkedWithoutExec) != 0;
+}
+
+std::atomic<bool> forked = [] {
+#if __has_include(<pthread.h>)
+  pthread_atfork(nullptr, nullptr, [] { forked = true; });
+#endif
+  return linux_says_forked();
+}();
+
+// A container's CPU limit, rounded up to whole cores, or 0 if there is none.
+std::int64_t cgroup_cores() {
+  std::int64_t quota = 0;
+  std::int64_t period = 0;
+  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
+    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
+    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
+  }
+  return quota > 0 && period > 0 ? (quota + period - 1) / period : 0;
+}
+
+std::int64_t usable_cores() {
+  std::int64_t cores = std::thread::hardware_concurrency();
+#ifdef __linux__
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0) cores = CPU_COUNT(&allowed);
+#endif
+  const std::int64_t limit = cgroup_cores();
+  return limit > 0 ? std::min(cores, limit) : cores;
+}
+
+int default_threads() {
+  const char* variable = std::getenv("OMP_NUM_THREADS");
+  const std::int64_t asked = variable != nullptr ? std::strtoll(variable, nullptr, 10) : 0;
+  return static_cast<int>(
+      std::clamp<std::int64_t>(asked > 0 ? asked : usable_cores(), 1, kMaxThreads));
+}
+
+}  // namespace
+
+bool cpu::is_forked_child() { return forked; }
+
+void set_num_threads(int count) {
+  if (count < 1 || count > kMaxThreads) {
+    throw ArgumentError("set_num_threads: count is " + std::to_string(count) + ", expected 1 to " +
+                        std::to_string(kMaxThreads));
+  }
+  chosen_threads = count;
+}
+
+int get_num_threads() {
+  if (const int chosen = chosen_threads; chosen > 0) return chosen;
+  static const int kDefault = default_threads();
+  return kDefault;
+}
+
+}  // namespace gridwarp

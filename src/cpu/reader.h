@@ -1,0 +1,67 @@
+// What gather and slope share: the input in the form that is quickest to read, and scratch.
+#pragma once
+
+#include <cstdint>
+
+#include "cpu/block_geometry.h"
+#include "cpu/blocks.h"
+#include "cpu/machine.h"
+#include "cpu/scratch.h"
+
+namespace gridwarp::cpu {
+
+// Where many channels are each read several times over, a channels-last copy pays for itself. It is
+// made for a few items of the batch at a time, a wave, so that it stays small and in cache.
+template <class Real>
+class Reader {
+ public:
+  struct Worker {
+    BlockGeometry<Real> geometry;
+    Fetched<Real> fetched;
+    RowBuffer<Real, kGroupChannels> values;
+    alignas(kCacheLine) Real dots[kCornerSlots];
+  };
+
+  // With `whole_batch`, one block covers its points in every item, and has item 0.
+  Reader(const Sampling& sampling, const Image& input, const Machine& machine, bool whole_batch);
+
+  // Calls body(item, points, worker) for each block of points, in parallel.
+  template <class Body>
+  void run(const Body& body) {
+    for (first_item_ = 0; first_item_ < sampling_.batch; first_item_ += wave_items_) {
+      const std::int64_t items = std::min(wave_items_, sampling_.batch - first_item_);
+      if (copy_.data() != nullptr) copy_wave(items);
+      sampling_blocks(items).run(machine_.threads, [&](std::int64_t item, Run run, int worker) {
+        body(first_item_ + item, only(run), workers_[worker]);
+      });
+    }
+  }
+
+  [[nodiscard]] const Window& window() const { return window_; }
+
+  // For an item of the current wave.
+  [[nodiscard]] Source<Real> source(std::int64_t item, std::int64_t channel, int count) const {
+    return {{image_, item - first_item_, channel, count},
+            fill_.data() + (sampling_.channel_fill.empty() ? 0 : channel)};
+  }
+
+ private:
+  [[nodiscard]] Blocks sampling_blocks(std::int64_t items) const;
+  [[nodiscard]] Blocks copying_blocks(std::int64_t items) const;
+  void plan_copy();
+  void copy_wave(std::int64_t items);
+
+  const Sampling& sampling_;
+  const Image& input_;
+  const Machine& machine_;
+  bool whole_batch_;
+  PointArray image_;  // the input, or the copy
+  Window window_;
+  std::int64_t wave_items_;
+  std::int64_t first_item_ = 0;
+  Scratch<Real> copy_;
+  Scratch<Real> fill_;
+  Scratch<Worker> workers_;
+};
+
+}  // namespace gridwarp::cpu

@@ -1,0 +1,92 @@
+// Kernels work on a block of points at a time, held as one row of numbers per channel.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+
+#include "core/element.h"
+#include "core/point_array.h"
+#include "cpu/scratch.h"
+
+namespace gridwarp::cpu {
+
+inline constexpr int kBlockPoints = 256;
+inline constexpr int kGroupChannels = 16;
+
+struct Run {
+  std::int64_t first;
+  int count;
+};
+
+// Up to kBlockPoints points of one item of the batch.
+struct PointSet {
+  std::span<const Run> runs;
+  int count;
+};
+
+inline PointSet only(const Run& run) { return {{&run, 1}, run.count}; }
+
+// Up to kGroupChannels channels of one item of an array.
+struct Slice {
+  const PointArray& array;
+  std::int64_t item;
+  std::int64_t first_channel;
+  int channels;
+
+  [[nodiscard]] std::byte* data() const { return array.at(item, first_channel); }
+};
+
+// Each row has room for its points, rounded up to whole vectors.
+template <class Real>
+struct Rows {
+  Real* data;
+  std::int64_t stride;
+
+  Real* operator[](std::int64_t row) const { return data + row * stride; }
+};
+
+template <class Real, int kRows>
+struct RowBuffer {
+  // The extra line keeps the rows out of each other's cache sets.
+  static constexpr int kStride = kBlockPoints + kCacheLine / sizeof(Real);
+  alignas(kCacheLine) Real data[kRows * kStride];
+
+  Rows<Real> rows() { return {data, kStride}; }
+};
+
+// The slice's own memory if that already has the form of rows, or else `buffer`.
+template <class Real>
+Rows<Real> rows_for(const Slice& slice, const PointSet& points, int lanes, Rows<Real> buffer) {
+  const PointArray& array = slice.array;
+  if (array.dtype != kDTypeOf<Real> || points.runs.size() != 1 ||
+      (points.count & (lanes - 1)) != 0 || !array.points.is_uniform() ||
+      array.points.inner_stride() != 1) {
+    return buffer;
+  }
+  return {reinterpret_cast<Real*>(slice.data()) + points.runs[0].first, array.channel_stride};
+}
+
+// Splits a set into pieces whose points lie axes.inner_stride() apart, and calls
+// visit(offset in the array, index in the set, count) for each.
+template <class Visit>
+[[gnu::always_inline]] inline void for_each_piece(const FlatAxes& axes, const PointSet& points,
+                                                  const Visit& visit) {
+  const bool uniform = axes.is_uniform();
+  const std::int64_t step = axes.inner_stride();
+  int index = 0;
+  for (Run rest : points.runs) {
+    while (rest.count > 0) {
+      int count = rest.count;
+      if (!uniform) {
+        const std::int64_t line = axes.inner_size();
+        count = static_cast<int>(std::min<std::int64_t>(count, line - rest.first % line));
+      }
+      visit(uniform ? rest.first * step : axes.offset_of(rest.first), index, count);
+      rest = {rest.first + count, rest.count - count};
+      index += count;
+    }
+  }
+}
+
+}  // namespace gridwarp::cpu

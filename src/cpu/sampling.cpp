@@ -1,0 +1,100 @@
+#include "cpu/sampling.h"
+
+#include <cstdlib>
+#include <limits>
+
+#include "cpu/gather.h"
+#include "cpu/nearest.h"
+#include "cpu/scatter.h"
+#include "cpu/slope.h"
+
+namespace gridwarp::cpu {
+namespace {
+
+// Whether float32 holds every pixel index exactly, and int32 every offset.
+bool fits_float32(const Sampling& sampling, const Image& input) {
+  constexpr std::int64_t kMaxExtent = 1 << 20;
+  constexpr std::int64_t kMaxOffset = std::numeric_limits<std::int32_t>::max();
+  std::int64_t reach = 0;
+  for (int axis = 0; axis < sampling.rank; ++axis) {
+    if (sampling.extent[axis] > kMaxExtent) return false;
+    reach += (sampling.extent[axis] - 1) * std::abs(input.stride[axis]);
+  }
+  return !sampling.float64 && reach <= kMaxOffset && sampling.pixels() <= kMaxOffset;
+}
+
+// The weights are polynomials, so a derivative of high enough order is zero.
+bool vanishes(const Sampling& sampling, int further_orders) {
+  return std::ssize(sampling.directions) + further_orders >
+         std::int64_t{sampling.rank} * (sampling.taps_per_axis() - 1);
+}
+
+void clear(const PointArray& array, std::int64_t channels, std::int64_t points,
+           const Machine& machine) {
+  alignas(kCacheLine) float zeros[kBlockPoints] = {};
+  const Blocks blocks(array.batch, channels == 0 ? 0 : points, kBlockPoints, channels);
+  blocks.run(machine.threads, [&](std::int64_t item, const Run& run, int /*worker*/) {
+    for_each_group(channels, [&](std::int64_t channel, int count) {
+      machine.kernels.float32.rows.write({array, item, channel, count}, only(run), {zeros, 0});
+    });
+  });
+}
+
+template <class Real>
+void forward(const Sampling& sampling, const Image& input, const PointArray& output,
+             const Machine& machine) {
+  if (vanishes(sampling, 0)) {
+    clear(output, sampling.channels, sampling.points, machine);
+  } else if (sampling.mode == Mode::nearest) {
+    copy_nearest<Real>(sampling, input, output, machine);
+  } else {
+    gather<Real>(sampling, input, output, machine);
+  }
+}
+
+template <class Real>
+void backward(const Sampling& sampling, const PointArray& grad_output, const Image& input,
+              const std::optional<Image>& grad_input,
+              const std::optional<PointArray>& grad_coordinates, const Machine& machine) {
+  // Both allocate before either writes, so that running out of memory leaves nothing half done.
+  std::optional<Scatter<Real>> scatter;
+  std::optional<Slope<Real>> slope;
+  if (grad_input && !sampling.is_empty() && !vanishes(sampling, 0)) {
+    scatter.emplace(sampling, grad_output, *grad_input, machine);
+  }
+  if (grad_coordinates && !sampling.is_empty() && !vanishes(sampling, 1)) {
+    slope.emplace(sampling, grad_output, input, *grad_coordinates, machine);
+  }
+
+  if (scatter) {
+    scatter->run();
+  } else if (grad_input) {
+    clear(grad_input->array, sampling.channels, sampling.pixels(), machine);
+  }
+  if (slope) {
+    slope->run();
+  } else if (grad_coordinates) {
+    clear(*grad_coordinates, sampling.rank, sampling.points, machine);
+  }
+}
+
+}  // namespace
+
+void sample(const Sampling& sampling, const Image& input, const PointArray& output,
+            const Context& context) {
+  const Machine machine{kernels_for(context), Threads(context)};
+  if (sampling.is_empty()) return;
+  (fits_float32(sampling, input) ? forward<float> : forward<double>)(sampling, input, output,
+                                                                     machine);
+}
+
+void sample_backward(const Sampling& sampling, const PointArray& grad_output, const Image& input,
+                     const std::optional<Image>& grad_input,
+                     const std::optional<PointArray>& grad_coordinates, const Context& context) {
+  const Machine machine{kernels_for(context), Threads(context)};
+  (fits_float32(sampling, input) ? backward<float> : backward<double>)(sampling, grad_output, input,
+                                                                       grad_input, grad_coordinates,
+                                                                       machine);
+}
+
+}  // namespace gridwarp::cpu

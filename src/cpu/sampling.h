@@ -1,0 +1,18 @@
+// The CPU back end of the sampling operators.
+#pragma once
+
+#include <optional>
+
+#include "core/sampling.h"
+#include "gridwarp/context.h"
+
+namespace gridwarp::cpu {
+
+void sample(const Sampling& sampling, const Image& input, const PointArray& output,
+            const Context& context);
+
+void sample_backward(const Sampling& sampling, const PointArray& grad_output, const Image& input,
+                     const std::optional<Image>& grad_input,
+                     const std::optional<PointArray>& grad_coordinates, const Context& context);
+
+}  // namespace gridwarp::cpu

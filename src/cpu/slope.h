@@ -1,0 +1,62 @@
+// The gradient of the coordinates.
+#pragma once
+
+#include <algorithm>
+
+#include "cpu/reader.h"
+
+namespace gridwarp::cpu {
+
+// The constructor allocates, and run() writes.
+template <class Real>
+class Slope {
+ public:
+  Slope(const Sampling& sampling, const PointArray& grad_output, const Image& input,
+        const PointArray& gradient, const Machine& machine)
+      : sampling_(sampling),
+        grad_output_(grad_output),
+        gradient_(gradient),
+        kernels_(machine.kernels.in<Real>()),
+        items_per_block_(sampling.batch / gradient.batch),
+        reader_(sampling, input, machine, /*whole_batch=*/items_per_block_ > 1) {}
+
+  void run() {
+    reader_.run([this](std::int64_t item, const PointSet& points, Worker& worker) {
+      run_block(item, points, worker);
+    });
+  }
+
+ private:
+  using Worker = typename Reader<Real>::Worker;
+
+  void run_block(std::int64_t item, const PointSet& points, Worker& worker) const {
+    const RowKernels<Real>& rows = kernels_.rows;
+    const Taps<Real>& taps =
+        worker.geometry.locate(sampling_, kernels_, reader_.window(), item, points);
+    const int padded_points = (points.count + rows.lanes - 1) & -rows.lanes;
+    std::fill_n(worker.dots, padded_points * taps.corners, 0);
+    for (std::int64_t summed = item; summed < item + items_per_block_; ++summed) {
+      for_each_group(sampling_.channels, [&](std::int64_t channel, int count) {
+        const Rows<Real> values =
+            rows.read({grad_output_, summed, channel, count}, points, worker.values.rows());
+        kernels_.movers.dot(taps, reader_.source(summed, channel, count), worker.fetched, values,
+                            worker.dots);
+      });
+    }
+    const Slice target{gradient_, item, 0, sampling_.rank};
+    const Rows<Real> result = rows_for(target, points, rows.lanes, worker.values.rows());
+    kernels_.geometry.slope(sampling_,
+                            worker.geometry.read_directions(sampling_, kernels_, item, points),
+                            taps, worker.dots, result);
+    rows.write(target, points, result);
+  }
+
+  const Sampling& sampling_;
+  const PointArray& grad_output_;
+  const PointArray& gradient_;
+  const KernelsFor<Real>& kernels_;
+  std::int64_t items_per_block_;  // broadcast coordinates get the sum over the batch
+  Reader<Real> reader_;
+};
+
+}  // namespace gridwarp::cpu

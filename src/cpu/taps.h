@@ -1,0 +1,86 @@
+// What geometry works out for a block of points, and the movers then use for every channel.
+//
+// A corner is one tap on each axis; x varies fastest. With F = sum of weight * pixel * value over
+// corners and channels, the three movers are the partial derivatives of F: gather by the value,
+// dot by the weight, and scatter by the pixel.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <type_traits>
+
+#include "core/sampling.h"
+#include "cpu/rows.h"
+
+namespace gridwarp::cpu {
+
+inline constexpr int kMaxCorners = 64;
+inline constexpr int kCornerSlots = 2048;
+
+// Offsets are as wide as the arithmetic, so arrays too large for 32 bits run in float64.
+template <class Real>
+using Offset = std::conditional_t<sizeof(Real) == 4, std::int32_t, std::int64_t>;
+
+// Modes with many corners take fewer points at a time, so that a block stays in the L1 cache.
+inline int block_points(const Sampling& sampling) {
+  return std::min(kBlockPoints, kCornerSlots / sampling.corners());
+}
+
+// The part of an image that is in memory. Taps beyond it count as outside.
+struct Window {
+  PerAxis<std::int64_t> origin{};
+  PerAxis<std::int64_t> size{};
+  PerAxis<std::int64_t> stride{};
+};
+
+// How one vector of points lies in the window.
+enum class Reach : std::uint8_t {
+  interior,  // all taps are inside, and no boundary rule applies
+  edge,
+  outside,  // no tap is inside
+};
+
+// Arrays with a slot per corner hold one vector of points after another, each corner by corner:
+// lane l of the vector that starts at point p has corner k in slot p * corners + k * lanes + l.
+template <class Real>
+struct Taps {
+  alignas(kCacheLine) Real weight[kCornerSlots];
+  // Interior vectors fill in corner 0 alone, and corner k is step[k] beyond it.
+  // Outside corners have offset 0, which is safe to read.
+  Offset<Real> offset[kCornerSlots];
+  Real inside[kCornerSlots];   // 1 or 0; not set for interior vectors
+  Real covered[kBlockPoints];  // whether any corner is inside; not set for interior vectors
+  Real fraction[kMaxSpatialRank][kBlockPoints];
+  Real gain[kMaxSpatialRank][kBlockPoints];  // d fraction / d coordinate; not set for interior
+  Reach reach[kBlockPoints];                 // at the first point of each vector
+
+  std::int64_t step[kMaxCorners];
+  int points;
+  int corners;
+  int taps_per_axis;
+  bool all_interior;
+  bool differentiated;  // if so, the weights sum to 0 rather than 1
+};
+
+// Pixel positions of a block of points.
+template <class Real>
+struct Positions {
+  alignas(kCacheLine) Real along[kMaxSpatialRank][kBlockPoints];
+  int points;
+};
+
+// Some channels of one item of an image, for reading.
+template <class Real>
+struct Source {
+  Slice slice;
+  const Real* fill;  // one per channel of the slice
+};
+
+// Room for the taps of one channel, as they are in memory and as Real.
+template <class Real>
+struct Fetched {
+  alignas(kCacheLine) Real values[kCornerSlots];
+  std::byte raw[kCornerSlots * sizeof(Real)];
+};
+
+}  // namespace gridwarp::cpu

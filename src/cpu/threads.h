@@ -1,0 +1,43 @@
+// All threading goes through Threads::parallel_for.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+
+#include "gridwarp/context.h"
+
+namespace gridwarp::cpu {
+
+constexpr std::int64_t divide_up(std::int64_t count, std::int64_t size) {
+  return (count + size - 1) / size;
+}
+
+class Threads {
+ public:
+  explicit Threads(const Context& context);
+
+  [[nodiscard]] int count() const { return count_; }
+
+  // How many workers a loop of that many tasks uses, and so how many need scratch.
+  [[nodiscard]] int workers_for(std::int64_t tasks) const {
+    return static_cast<int>(std::clamp<std::int64_t>(tasks, 1, count_));
+  }
+
+  // Calls body(task, worker) once for each task. A worker runs one task at a time, but which ones
+  // it gets varies from run to run. An exception is rethrown here once all workers have stopped.
+  template <class Body>
+  void parallel_for(std::int64_t tasks, const Body& body) const {
+    // One thread goes this way too. A second, inlined copy of the body could order the operands of
+    // a sum differently, and so give a NaN other bits.
+    share_out(tasks, std::cref(body));
+  }
+
+ private:
+  void share_out(std::int64_t tasks, const std::function<void(std::int64_t, int)>& body) const;
+
+  Executor* executor_;
+  int count_;
+};
+
+}  // namespace gridwarp::cpu

@@ -1,0 +1,97 @@
+#include "reference/axis.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+namespace gridwarp::reference {
+namespace {
+
+template <class Real>
+double position_of(double coordinate, double n, bool align_corners) {
+  const Real x = static_cast<Real>(coordinate);
+  if (align_corners) return (x + 1) * static_cast<Real>((n - 1) / 2);
+  return (x + 1) * static_cast<Real>(n / 2) - static_cast<Real>(0.5);
+}
+
+// Bounces a position between two walls. `direction` is negated if it ends up reversed.
+double bounce(double position, double low, double high, double& direction) {
+  if (low == high) return low;
+  const double period = 2 * (high - low);
+  const double near = position - period * std::round((position - low) / period);
+  if (near >= low) return near;
+  direction = -direction;
+  return 2 * low - near;
+}
+
+double fold(double position, double n, Padding padding, double& direction) {
+  if (padding == Padding::reflection) position = bounce(position, -0.5, n - 0.5, direction);
+  if (padding == Padding::mirror) position = bounce(position, 0, n - 1, direction);
+  return std::clamp(position, 0.0, n - 1);
+}
+
+std::int64_t bound(double tap, double n, Padding padding) {
+  double unused = 0;
+  if (padding == Padding::wrap) {
+    tap = std::fmod(std::fmod(tap, n) + n, n);
+  } else if (padding != Padding::zeros) {
+    tap = fold(tap, n, padding, unused);
+  }
+  return tap >= 0 && tap < n ? static_cast<std::int64_t>(tap) : kOutside;
+}
+
+// c[0] + c[1] x + c[2] x^2 + c[3] x^3, differentiated `order` times.
+double polynomial(std::array<double, 4> c, double x, int order) {
+  for (; order > 0; --order) c = {c[1], 2 * c[2], 3 * c[3], 0};
+  return c[0] + x * (c[1] + x * (c[2] + x * c[3]));
+}
+
+}  // namespace
+
+AxisSample::AxisSample(double coordinate, std::int64_t extent, const GridSampleOptions& options,
+                       bool float64)
+    : mode(options.mode) {
+  const auto n = static_cast<double>(extent);
+  Padding padding = options.padding;
+  if (padding == Padding::reflection && options.align_corners) padding = Padding::mirror;
+  double position = float64 ? position_of<double>(coordinate, n, options.align_corners)
+                            : position_of<float>(coordinate, n, options.align_corners);
+  gain = (options.align_corners ? n - 1 : n) / 2;
+
+  if (!std::isfinite(position)) {
+    const bool periodic = padding != Padding::zeros && padding != Padding::border;
+    const double far_outside = position > 0 ? n + 10 : -10;
+    position = periodic ? 0 : far_outside;
+    gain = 0;
+  }
+  if (padding == Padding::border && (position < -1 || position >= n)) gain = 0;
+  if (mode != Mode::cubic && padding != Padding::zeros && padding != Padding::wrap) {
+    position = fold(position, n, padding, gain);
+    if (position == 0 || position == n - 1) gain = 0;
+    padding = Padding::zeros;  // only a tap of weight zero can still be outside
+  }
+
+  const double whole = std::floor(position);
+  fraction = position - whole;
+  std::vector<double> taps{std::nearbyint(position)};
+  if (mode == Mode::linear) taps = {whole, whole + 1};
+  if (mode == Mode::cubic) taps = {whole - 1, whole, whole + 1, whole + 2};
+  for (const double tap : taps) pixels.push_back(bound(tap, n, padding));
+}
+
+double AxisSample::weight(std::size_t tap, int order) const {
+  if (mode == Mode::nearest) return polynomial({1, 0, 0, 0}, fraction, order);
+  if (mode == Mode::linear) {
+    return tap == 0 ? polynomial({1, -1, 0, 0}, fraction, order)
+                    : polynomial({0, 1, 0, 0}, fraction, order);
+  }
+  // Keys' kernel has one polynomial for distances d up to 1, and one in d - 1 beyond that.
+  constexpr double kA = -0.75;
+  constexpr std::array<double, 4> kNear{1, 0, -(kA + 3), kA + 2};
+  constexpr std::array<double, 4> kFar{0, kA, -2 * kA, kA};
+  const auto& lobe = tap == 1 || tap == 2 ? kNear : kFar;
+  return tap < 2 ? polynomial(lobe, fraction, order)
+                 : std::pow(-1, order) * polynomial(lobe, 1 - fraction, order);
+}
+
+}  // namespace gridwarp::reference

@@ -1,0 +1,157 @@
+#include "reference/grid_sample.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "reference/axis.h"
+
+namespace gridwarp::reference {
+namespace {
+
+using Direction = std::array<double, 3>;
+
+struct Weight {
+  double value = 0;
+  double size = 0;  // what its rounding error is in proportion to
+};
+
+// One point of the grid.
+struct Point {
+  std::vector<AxisSample> axes;  // x first
+  std::vector<Direction> directions;
+
+  // The weight of the corner with those taps, differentiated along the directions from `next` on.
+  [[nodiscard]] Weight weight(const std::array<std::size_t, 3>& taps, std::array<int, 3> orders,
+                              std::size_t next = 0) const {
+    if (next == directions.size()) {
+      Weight product{1, 1};
+      for (std::size_t axis = 0; axis < axes.size(); ++axis) {
+        const double factor = axes[axis].weight(taps[axis], orders[axis]);
+        const double gain = std::pow(axes[axis].gain, orders[axis]);
+        product.value *= factor * gain;
+        // The error of a weight does not shrink with the weight, as in 1 - fraction.
+        product.size *= (std::abs(factor) + 0.25 * (1 + orders[axis])) * std::abs(gain);
+      }
+      return product;
+    }
+    Weight sum;
+    for (std::size_t axis = 0; axis < axes.size(); ++axis) {
+      ++orders[axis];
+      const Weight term = weight(taps, orders, next + 1);
+      --orders[axis];
+      sum.value += directions[next][axis] * term.value;
+      sum.size += std::abs(directions[next][axis]) * term.size;
+    }
+    return sum;
+  }
+
+  [[nodiscard]] bool is_wholly_outside() const {
+    return std::ranges::any_of(axes, [](const AxisSample& axis) {
+      return std::ranges::count(axis.pixels, kOutside) == std::ssize(axis.pixels);
+    });
+  }
+};
+
+struct Corner {
+  std::int64_t pixel;  // or kOutside
+  Weight weight;
+  std::array<Weight, 3> slope;
+};
+
+std::vector<Corner> corners_of(const Point& point, const Dims& input_shape) {
+  const std::size_t rank = point.axes.size();
+  const std::size_t width = point.axes[0].pixels.size();
+  std::vector<Corner> corners(static_cast<std::size_t>(std::pow(width, rank)));
+  for (std::size_t index = 0; index < corners.size(); ++index) {
+    const std::array taps{index % width, index / width % width, index / width / width};
+    Corner& corner = corners[index];
+    corner.weight = point.weight(taps, {});
+    std::int64_t stride = 1;
+    bool outside = false;
+    for (std::size_t axis = 0; axis < rank; ++axis) {
+      std::array<int, 3> orders{};
+      orders[axis] = 1;
+      corner.slope[axis] = point.weight(taps, orders);
+      outside = outside || point.axes[axis].pixels[taps[axis]] == kOutside;
+      corner.pixel += point.axes[axis].pixels[taps[axis]] * stride;
+      stride *= input_shape[input_shape.size() - 1 - static_cast<int>(axis)];
+    }
+    if (outside) corner.pixel = kOutside;
+  }
+  return corners;
+}
+
+double fill_of(const GridSampleOptions& options, std::int64_t channel) {
+  if (options.padding != Padding::zeros) return 0;
+  return options.channel_fill.empty() ? options.fill : options.channel_fill[channel];
+}
+
+// Where one channel of one point is found, as indices into the arrays.
+struct Place {
+  std::int64_t plane;
+  std::int64_t output;
+  std::int64_t coordinates;
+};
+
+void add_terms(const Point& point, const std::vector<Corner>& corners, const Tensor& input,
+               double fill, double upstream, const Place& place, GridSampleResults& results) {
+  if (point.is_wholly_outside()) {
+    if (point.directions.empty()) results.output.add(place.output, fill, std::abs(fill));
+    return;
+  }
+  for (const auto& [pixel, weight, slope] : corners) {
+    const double value = pixel == kOutside ? fill : input.values[place.plane + pixel];
+    results.output.add(place.output, weight.value * value, weight.size * std::abs(value));
+    if (pixel != kOutside) {
+      results.grad_input.add(place.plane + pixel, weight.value * upstream,
+                             weight.size * std::abs(upstream));
+    }
+    for (int axis = 0; axis < std::ssize(point.axes); ++axis) {
+      if (point.axes[axis].mode == Mode::nearest || point.axes[axis].gain == 0) continue;
+      results.grad_grid.add(place.coordinates + axis, slope[axis].value * value * upstream,
+                            slope[axis].size * std::abs(value * upstream));
+    }
+  }
+}
+
+}  // namespace
+
+GridSampleResults grid_sample(const ConstView& input_view, const ConstView& grid_view,
+                              const ConstView& grad_output, const GridSampleOptions& options,
+                              std::span<const ConstView> direction_views) {
+  const Tensor input(input_view);
+  const Tensor grid(grid_view);
+  const Tensor upstream(grad_output);
+  const std::vector<Tensor> directions(direction_views.begin(), direction_views.end());
+  const bool float64 = input_view.dtype == DType::float64 || grid_view.dtype == DType::float64;
+  const int rank = input.shape.size() - 2;
+  const std::int64_t channels = input.shape[1];
+  const std::int64_t pixels = element_count(Dims(std::span(input.shape).subspan(2)));
+  const std::int64_t points = element_count(Dims(std::span(grid.shape).subspan(1, rank)));
+
+  GridSampleResults results{Sums(upstream.shape), Sums(input.shape), Sums(grid.shape)};
+  for (std::int64_t item = 0; item < upstream.shape[0]; ++item) {
+    for (std::int64_t index = 0; index < points; ++index) {
+      const std::int64_t coordinates = (item % grid.shape[0] * points + index) * rank;
+      Point point{{}, std::vector<Direction>(directions.size())};
+      for (int axis = 0; axis < rank; ++axis) {
+        point.axes.emplace_back(grid.values[coordinates + axis], input.shape[rank + 1 - axis],
+                                options, float64);
+        for (std::size_t which = 0; which < directions.size(); ++which) {
+          point.directions[which][axis] = directions[which].values[coordinates + axis];
+        }
+      }
+      const std::vector<Corner> corners = corners_of(point, input.shape);
+      for (std::int64_t channel = 0; channel < channels; ++channel) {
+        const Place place{(item % input.shape[0] * channels + channel) * pixels,
+                          (item * channels + channel) * points + index, coordinates};
+        add_terms(point, corners, input, fill_of(options, channel), upstream.values[place.output],
+                  place, results);
+      }
+    }
+  }
+  return results;
+}
+
+}  // namespace gridwarp::reference
