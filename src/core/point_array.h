@@ -24,6 +24,14 @@ class FlatAxes {
     }
   }
 
+  // These axes, inside one more.
+  [[nodiscard]] FlatAxes within(std::int64_t size, std::int64_t stride) const {
+    FlatAxes outer;
+    outer.append(size, stride);
+    for (int axis = 0; axis < rank_; ++axis) outer.append(sizes_[axis], strides_[axis]);
+    return outer;
+  }
+
   // Whether consecutive indices are always inner_stride() apart.
   [[nodiscard]] bool is_uniform() const { return rank_ <= 1; }
   [[nodiscard]] std::int64_t inner_size() const { return rank_ == 0 ? 1 : sizes_[rank_ - 1]; }

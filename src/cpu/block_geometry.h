@@ -1,6 +1,7 @@
 // Runs the geometry kernels on one block of points. Each worker has one.
 #pragma once
 
+#include <algorithm>
 #include <array>
 
 #include "cpu/kernels.h"
@@ -8,7 +9,7 @@
 namespace gridwarp::cpu {
 
 inline Window whole_image(const Sampling& sampling, const Image& image) {
-  return {.size = sampling.extent, .stride = image.stride};
+  return {.size = sampling.extent, .stride = image.stride, .item_stride = image.array.batch_stride};
 }
 
 template <class Real>
@@ -25,8 +26,10 @@ class BlockGeometry {
   // Finds the taps, without their weights.
   const Taps<Real>& locate(const Sampling& sampling, const KernelsFor<Real>& kernels,
                            const Window& window, std::int64_t item, const PointSet& points) {
-    kernels.geometry.locate(sampling, window, find_positions(sampling, kernels, item, points),
-                            taps_);
+    find_positions(sampling, kernels, item, points);
+    find_item_offsets(sampling.points, window.item_stride, points.runs[0]);
+    guess_next_coordinates(sampling, item, points.runs[0]);
+    kernels.geometry.locate(sampling, window, positions_, taps_);
     return taps_;
   }
 
@@ -50,6 +53,32 @@ class BlockGeometry {
   }
 
  private:
+  void guess_next_coordinates(const Sampling& sampling, std::int64_t item, const Run& run) {
+    const PointArray& array = sampling.coordinates;
+    const std::int64_t step = array.points.inner_stride();
+    // Interleaved coordinates are one stretch of memory, which is cut into as many rows.
+    const std::int64_t row_stride = step == 1 ? array.channel_stride : run.count;
+    for (int axis = 0; axis < sampling.rank; ++axis) {
+      taps_.next_coordinates[axis] =
+          reinterpret_cast<std::uintptr_t>(array.at(item, 0)) +
+          ((run.first + run.count) * step + axis * row_stride) * array.element_size;
+    }
+  }
+
+  void find_item_offsets(std::int64_t item_points, std::int64_t item_stride, const Run& run) {
+    positions_.has_later_items = run.first + run.count > item_points;
+    if (!positions_.has_later_items) return;
+    Offset<Real>* const offsets = positions_.item_offset;
+    std::int64_t offset = 0;
+    for (std::int64_t first = -run.first; first < run.count; first += item_points) {
+      std::fill(offsets + std::max<std::int64_t>(first, 0),
+                offsets + std::min<std::int64_t>(first + item_points, run.count),
+                static_cast<Offset<Real>>(offset));
+      offset += item_stride;
+    }
+    std::fill(offsets + run.count, offsets + kBlockPoints, 0);
+  }
+
   Taps<Real> taps_;
   Positions<Real> positions_;
   RowBuffer<Real, kMaxSpatialRank> coordinates_;

@@ -44,7 +44,8 @@ void copy_nearest(const Sampling& sampling, const Image& input, const PointArray
                   const Machine& machine) {
   const KernelsFor<Real>& kernels = machine.kernels.in<Real>();
   const Window window = whole_image(sampling, input);
-  const Blocks blocks(sampling.batch, sampling.points, kBlockPoints, sampling.channels);
+  const Blocks blocks(sampling.batch, {sampling.points, kBlockPoints, sampling.points_run_on},
+                      sampling.channels);
   const Scratch<BlockGeometry<Real>> geometry(machine.threads.workers_for(blocks.tasks()));
   visit_word(output.element_size, [&](auto word) {
     using Word = decltype(word);

@@ -34,13 +34,15 @@ Reader<Real>::Reader(const Sampling& sampling, const Image& input, const Machine
 template <class Real>
 Blocks Reader<Real>::sampling_blocks(std::int64_t items) const {
   const std::int64_t cost = sampling_.channels * sampling_.corners();
-  return {whole_batch_ ? 1 : items, sampling_.points, block_points(sampling_),
+  return {whole_batch_ ? 1 : items,
+          {sampling_.points, block_points(sampling_), sampling_.points_run_on && !whole_batch_},
           whole_batch_ ? cost * items : cost};
 }
 
 template <class Real>
 Blocks Reader<Real>::copying_blocks(std::int64_t items) const {
-  return {std::min(items, input_.array.batch), sampling_.pixels(), kBlockPoints,
+  return {std::min(items, input_.array.batch),
+          {sampling_.pixels(), kBlockPoints, false},
           sampling_.channels};
 }
 
@@ -65,6 +67,7 @@ void Reader<Real>::plan_copy() {
   if (array.batch > 1) wave_items_ = items;
   copy_ = Scratch<Real>(items * pixels * channels);
   image_ = interleaved_array(copy_.data(), kDTypeOf<Real>, items, pixels, channels);
+  window_.item_stride = image_.batch_stride;
   window_.stride = {channels, channels * sampling_.extent[0],
                     channels * sampling_.extent[0] * sampling_.extent[1]};
 }

@@ -1,5 +1,7 @@
 #include "cpu/sampling.h"
 
+#include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <limits>
 
@@ -11,17 +13,51 @@
 namespace gridwarp::cpu {
 namespace {
 
+constexpr std::int64_t kMaxOffset32 = std::numeric_limits<std::int32_t>::max();
+
+// The greatest distance between two pixels of one channel of one item.
+std::int64_t reach_of(const Sampling& sampling, const Image& input) {
+  std::int64_t reach = 0;
+  for (int axis = 0; axis < sampling.rank; ++axis) {
+    reach += (sampling.extent[axis] - 1) * std::abs(input.stride[axis]);
+  }
+  return reach;
+}
+
 // Whether float32 holds every pixel index exactly, and int32 every offset.
 bool fits_float32(const Sampling& sampling, const Image& input) {
   constexpr std::int64_t kMaxExtent = 1 << 20;
-  constexpr std::int64_t kMaxOffset = std::numeric_limits<std::int32_t>::max();
-  std::int64_t reach = 0;
-  for (int axis = 0; axis < sampling.rank; ++axis) {
-    if (sampling.extent[axis] > kMaxExtent) return false;
-    reach += (sampling.extent[axis] - 1) * std::abs(input.stride[axis]);
-  }
-  return !sampling.float64 && reach <= kMaxOffset && sampling.pixels() <= kMaxOffset;
+  return !sampling.float64 && std::ranges::max(sampling.extent) <= kMaxExtent &&
+         reach_of(sampling, input) <= kMaxOffset32 && sampling.pixels() <= kMaxOffset32;
 }
+
+// Where items have few points, lets each block take its points from several of them.
+class RunOn {
+ public:
+  RunOn(const Sampling& original, const Image& input) : sampling(original) {
+    if (sampling.batch < 2 || sampling.points == 0 || sampling.points >= kBlockPoints) return;
+    const std::int64_t later_items =
+        std::min(sampling.batch - 1, kBlockPoints / sampling.points + 1);
+    sampling.points_run_on =
+        reach_of(sampling, input) + later_items * std::abs(input.array.batch_stride) <=
+        kMaxOffset32;
+    sampling.coordinates = adapt(sampling.coordinates);
+    std::ranges::transform(original.directions, directions_.begin(),
+                           [this](const PointArray& direction) { return adapt(direction); });
+    sampling.directions = std::span(directions_).first(original.directions.size());
+  }
+
+  [[nodiscard]] PointArray adapt(PointArray array) const {
+    if (sampling.points_run_on)
+      array.points = array.points.within(sampling.batch, array.batch_stride);
+    return array;
+  }
+
+  Sampling sampling;
+
+ private:
+  std::array<PointArray, kMaxDirections> directions_;
+};
 
 // The weights are polynomials, so a derivative of high enough order is zero.
 bool vanishes(const Sampling& sampling, int further_orders) {
@@ -32,7 +68,7 @@ bool vanishes(const Sampling& sampling, int further_orders) {
 void clear(const PointArray& array, std::int64_t channels, std::int64_t points,
            const Machine& machine) {
   alignas(kCacheLine) float zeros[kBlockPoints] = {};
-  const Blocks blocks(array.batch, channels == 0 ? 0 : points, kBlockPoints, channels);
+  const Blocks blocks(array.batch, {channels == 0 ? 0 : points, kBlockPoints, false}, channels);
   blocks.run(machine.threads, [&](std::int64_t item, const Run& run, int /*worker*/) {
     for_each_group(channels, [&](std::int64_t channel, int count) {
       machine.kernels.float32.rows.write({array, item, channel, count}, only(run), {zeros, 0});
@@ -84,17 +120,22 @@ void sample(const Sampling& sampling, const Image& input, const PointArray& outp
             const Context& context) {
   const Machine machine{kernels_for(context), Threads(context)};
   if (sampling.is_empty()) return;
-  (fits_float32(sampling, input) ? forward<float> : forward<double>)(sampling, input, output,
-                                                                     machine);
+  const RunOn call(sampling, input);
+  (fits_float32(sampling, input) ? forward<float> : forward<double>)(call.sampling, input,
+                                                                     call.adapt(output), machine);
 }
 
 void sample_backward(const Sampling& sampling, const PointArray& grad_output, const Image& input,
                      const std::optional<Image>& grad_input,
                      const std::optional<PointArray>& grad_coordinates, const Context& context) {
   const Machine machine{kernels_for(context), Threads(context)};
-  (fits_float32(sampling, input) ? backward<float> : backward<double>)(sampling, grad_output, input,
-                                                                       grad_input, grad_coordinates,
-                                                                       machine);
+  const RunOn call(sampling, input);
+  (fits_float32(sampling, input)
+       ? backward<float>
+       : backward<double>)(call.sampling, call.adapt(grad_output), input, grad_input,
+                           grad_coordinates ? std::optional(call.adapt(*grad_coordinates))
+                                            : std::nullopt,
+                           machine);
 }
 
 }  // namespace gridwarp::cpu

@@ -17,9 +17,10 @@ Scatter<Real>::Scatter(const Sampling& sampling, const PointArray& values, const
       machine_(machine),
       tiling_(sampling, target_.batch),
       sources_(sampling.batch / target_.batch),
-      parts_(target_.batch * tiling_.groups * tiling_.tiles) {
+      parts_(divide_up(target_.batch, tiling_.stacked_items) * tiling_.groups * tiling_.tiles) {
   constexpr std::int64_t kTaskCost = 32 << 10;  // in elements moved; some microseconds
-  const std::int64_t corners = sources_ * sampling.points * sampling.corners() / tiling_.tiles;
+  const std::int64_t corners =
+      tiling_.stacked_items * sources_ * sampling.points * sampling.corners() / tiling_.tiles;
   parts_per_task_ =
       tiling_.chunks > 1 ? 1 : divide_up(kTaskCost, tiling_.buffer_size + 4 * corners);
   const int workers =
@@ -80,8 +81,10 @@ typename Scatter<Real>::Part Scatter<Real>::part_at(std::int64_t index) const {
   const std::int64_t first_channel = image % tiling_.groups * tiling_.group_channels;
   const auto channels = static_cast<int>(
       std::min<std::int64_t>(tiling_.group_channels, sampling_.channels - first_channel));
-  return {image / tiling_.groups, first_channel, channels, tile,
-          tiling_.window_of(sampling_, tile)};
+  const std::int64_t item = image / tiling_.groups * tiling_.stacked_items;
+  return {item,          std::min(tiling_.stacked_items, target_.batch - item),
+          first_channel, channels,
+          tile,          tiling_.window_of(sampling_, tile)};
 }
 
 // Packs the runs that reach the tile into full blocks.
@@ -116,18 +119,13 @@ void Scatter<Real>::sum_tile(const Part& part, Worker& worker, double* sums) con
 template <class Real>
 void Scatter<Real>::sum_chunk(const Part& part, std::int64_t chunk, Worker& worker,
                               double* sums) const {
-  // Chunks divide the points of all sources, laid end to end.
-  const std::int64_t points = sampling_.points;
-  const std::int64_t length =
-      divide_up(sources_ * points, tiling_.chunks * kBlockPoints) * kBlockPoints;
-  const std::int64_t first = chunk * length;
-  const std::int64_t end = std::min(first + length, sources_ * points);
-  for (std::int64_t source = first / points; source * points < end; ++source) {
-    for_each_block(
-        std::max<std::int64_t>(first - source * points, 0), std::min(end - source * points, points),
-        block_points(sampling_),
-        [&](const Run& run) { add_block(part, part.item + source, only(run), worker, sums); });
-  }
+  const std::int64_t points = part.items * sources_ * sampling_.points;
+  const std::int64_t length = divide_up(points, tiling_.chunks * kBlockPoints) * kBlockPoints;
+  const PointRange range{sampling_.points, block_points(sampling_), sampling_.points_run_on};
+  range.for_each_block(chunk * length, std::min((chunk + 1) * length, points),
+                       [&](std::int64_t item, const Run& run) {
+                         add_block(part, part.item + item, only(run), worker, sums);
+                       });
 }
 
 template <class Real>
@@ -140,8 +138,9 @@ void Scatter<Real>::add_block(const Part& part, std::int64_t item, const PointSe
       worker.geometry.locate_and_weigh(sampling_, kernels, part.window, item, points);
   Rows<double> values =
       rows.read({values_, item, part.first_channel, part.channels}, points, worker.rows.rows());
+  const std::int64_t start = (item - part.item) * part.window.item_stride;
   if (group == 1) {
-    kernels.movers.scatter(taps, values.data, group, sums, tiling_.spare);
+    kernels.movers.scatter(taps, values.data, group, sums + start, tiling_.spare - start);
     return;
   }
   if (part.channels < group) {
@@ -159,7 +158,7 @@ void Scatter<Real>::add_block(const Part& part, std::int64_t item, const PointSe
   const PointArray interleaved =
       interleaved_array(worker.interleaved, DType::float64, 1, kBlockPoints, group);
   rows.write({interleaved, 0, 0, group}, only({0, points.count}), values);
-  kernels.movers.scatter(taps, worker.interleaved, group, sums, tiling_.spare);
+  kernels.movers.scatter(taps, worker.interleaved, group, sums + start, tiling_.spare - start);
 }
 
 // Rounds the sums into the target.
@@ -180,17 +179,20 @@ void Scatter<Real>::write(const Part& part, Worker& worker, double* sums) const 
     size[0] *= std::exchange(size[axis], 1);
   }
 
-  const Slice target{target_, part.item, part.first_channel, part.channels};
   PointArray line = interleaved_array(sums, DType::float64, 1, size[0], group);
-  for (std::int64_t z = 0; z < size[2]; ++z) {
-    for (std::int64_t y = 0; y < size[1]; ++y) {
-      line.data = reinterpret_cast<std::byte*>(sums + z * stride[2] + y * stride[1]);
-      const std::int64_t start =
-          ((origin[2] + z) * extent[1] + origin[1] + y) * extent[0] + origin[0];
-      for_each_block(0, size[0], kBlockPoints, [&](const Run& run) {
-        const Rows<double> values = rows.read({line, 0, 0, group}, only(run), worker.rows.rows());
-        rows.write(target, only({start + run.first, run.count}), values);
-      });
+  for (std::int64_t item = 0; item < part.items; ++item) {
+    const Slice target{target_, part.item + item, part.first_channel, part.channels};
+    for (std::int64_t z = 0; z < size[2]; ++z) {
+      for (std::int64_t y = 0; y < size[1]; ++y) {
+        line.data = reinterpret_cast<std::byte*>(sums + item * tiling_.item_stride + z * stride[2] +
+                                                 y * stride[1]);
+        const std::int64_t start =
+            ((origin[2] + z) * extent[1] + origin[1] + y) * extent[0] + origin[0];
+        for_each_block(0, size[0], kBlockPoints, [&](const Run& run) {
+          const Rows<double> values = rows.read({line, 0, 0, group}, only(run), worker.rows.rows());
+          rows.write(target, only({start + run.first, run.count}), values);
+        });
+      }
     }
   }
 }

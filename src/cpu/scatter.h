@@ -27,9 +27,10 @@ class Scatter {
     Run runs[kBlockPoints];
   };
 
-  // One tile of one group of channels of one item of the target.
+  // One tile of one group of channels of one item of the target, or of a stack of items.
   struct Part {
     std::int64_t item;
+    std::int64_t items;
     std::int64_t first_channel;
     int channels;
     std::int64_t tile;

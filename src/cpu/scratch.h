@@ -10,6 +10,12 @@ namespace gridwarp::cpu {
 
 inline constexpr std::size_t kCacheLine = 64;
 
+// Starts to load a line into the L2 cache. Any address will do, so it is given as a number.
+inline void prefetch(std::uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0,
+                     2);  // NOLINT(performance-no-int-to-ptr)
+}
+
 // Asks the system to back a fresh buffer with huge pages, which makes its first touch several times
 // cheaper. Does nothing for a small buffer, or where there is no such request.
 void advise_huge_pages(void* data, std::size_t bytes);

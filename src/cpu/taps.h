@@ -31,6 +31,7 @@ struct Window {
   PerAxis<std::int64_t> origin{};
   PerAxis<std::int64_t> size{};
   PerAxis<std::int64_t> stride{};
+  std::int64_t item_stride = 0;  // for points that run on into later items
 };
 
 // How one vector of points lies in the window.
@@ -55,7 +56,9 @@ struct Taps {
   Reach reach[kBlockPoints];                 // at the first point of each vector
 
   std::int64_t step[kMaxCorners];
+  PerAxis<std::uintptr_t> next_coordinates;  // a guess at the next block's, as addresses of rows
   int points;
+  int rank;
   int corners;
   int taps_per_axis;
   bool all_interior;
@@ -66,6 +69,8 @@ struct Taps {
 template <class Real>
 struct Positions {
   alignas(kCacheLine) Real along[kMaxSpatialRank][kBlockPoints];
+  Offset<Real> item_offset[kBlockPoints];  // from the block's first item; only if has_later_items
+  bool has_later_items;
   int points;
 };
 

@@ -9,6 +9,7 @@ namespace gridwarp::cpu {
 namespace {
 
 constexpr std::int64_t kTileBytes = 384 << 10;
+constexpr std::int64_t kStackBytes = 64 << 10;
 constexpr std::int64_t kWantedTasks = 64;
 constexpr std::int64_t kLeastTaskCorners = 64 << 10;  // less work is not worth another task
 constexpr std::int64_t kLeastTileSide = 4;            // so that cubic reaches at most three
@@ -65,13 +66,18 @@ Tiling::Tiling(const Sampling& sampling, std::int64_t items)
     tiles *= count[axis];
     stride[axis] = axis == 0 ? group_channels : padded(stride[axis - 1] * size[axis - 1]);
   }
-  spare = stride[2] * size[2];
+  item_stride = stride[2] * size[2];
+  if (sampling.points_run_on && tiles == 1 && items == sampling.batch) {
+    const std::int64_t room = kStackBytes / (item_stride * std::int64_t{sizeof(double)});
+    stacked_items = std::clamp<std::int64_t>(room, 1, std::min<std::int64_t>(items, kBlockPoints));
+  }
+  spare = item_stride * stacked_items;
   constexpr std::int64_t kLine = kCacheLine / sizeof(double);
   buffer_size = divide_up(spare + std::int64_t{kSparePixels} * group_channels, kLine) * kLine;
 }
 
 Window Tiling::window_of(const Sampling& sampling, std::int64_t tile) const {
-  Window window{.stride = stride};
+  Window window{.stride = stride, .item_stride = stacked_items > 1 ? item_stride : 0};
   for (int axis = 0; axis < kMaxSpatialRank; ++axis) {
     if (tile > 0) {
       window.origin[axis] = tile % count[axis] * size[axis];

@@ -31,8 +31,11 @@ struct Tiling {
   std::int64_t tiles = 1;
   std::int64_t chunks = 1;  // more than one only if there is one tile
 
+  std::int64_t stacked_items = 1;  // tiny images share a buffer, so that their points share blocks
+
   PerAxis<std::int64_t> stride{};  // in the buffer
-  std::int64_t spare;              // the offset of the spare pixels
+  std::int64_t item_stride;
+  std::int64_t spare;  // the offset of the spare pixels
   std::int64_t buffer_size;
 };
 

@@ -37,8 +37,9 @@ geometry::Axis<Simd<Real>> axis_of(const Sampling& sampling, int axis) {
 
 // One vector of points that need the boundary rule, or have taps beyond the window.
 template <class Real, int kRank, int kTaps>
-HWY_NOINLINE void locate_edge(const Sampling& sampling, const Window& window,
-                              const Positions<Real>& positions, int point, Taps<Real>& taps) {
+HWY_NOINLINE HWY_FLATTEN void locate_edge(const Sampling& sampling, const Window& window,
+                                          const Positions<Real>& positions, int point,
+                                          Taps<Real>& taps) {
   using L = Simd<Real>;
   constexpr int kCorners = power(kTaps, kRank);
   const auto zero = L::splat(0);
@@ -64,6 +65,10 @@ HWY_NOINLINE void locate_edge(const Sampling& sampling, const Window& window,
     covered = covered * any_inside;
     gain[axis] = along.gain * L::splat(static_cast<Real>(sampling.scale[axis]));
     store(along.fraction, taps.fraction[axis] + point);
+  }
+
+  if (positions.has_later_items) {
+    for (auto& along_x : offset[0]) along_x = along_x + load(positions.item_offset + point);
   }
 
   store(covered, taps.covered + point);
@@ -93,16 +98,19 @@ void locate_block(const Sampling& sampling, const Window& window, const Position
   using L = Simd<Real>;
   constexpr int kCorners = power(kTaps, kRank);
   const int points = positions.points;
+  const bool has_later_items = positions.has_later_items;
   taps.points = points;
+  taps.rank = kRank;
   taps.corners = kCorners;
   taps.taps_per_axis = kTaps;
-  taps.all_interior = true;
+  const PerAxis<std::int64_t> strides = window.stride;
+
   GRIDWARP_UNROLL
   for (int corner = 0; corner < kCorners; ++corner) {
-    taps.step[corner] = 0;
-    for (int axis = 0; axis < kRank; ++axis) {
-      taps.step[corner] += corner / power(kTaps, axis) % kTaps * window.stride[axis];
-    }
+    std::int64_t step = 0;
+    for (int axis = 0; axis < kRank; ++axis)
+      step += corner / power(kTaps, axis) % kTaps * strides[axis];
+    taps.step[corner] = step;
   }
 
   Vec<Real> origin[kRank];
@@ -117,6 +125,9 @@ void locate_block(const Sampling& sampling, const Window& window, const Position
   const auto lower_end =
       L::splat(kTaps == 2 && geometry::folds(axis_of<Real>(sampling, 0)) ? 0 : -1);
 
+  // Left for later, because a call in this loop would spill its registers.
+  int edges[kBlockPoints / kLanes<Real>];
+  int edge_count = 0;
   for (int point = 0; point < points; point += kLanes<Real>) {
     Vec<Real> start[kRank];
     auto interior = hn::FirstN(Full<Real>(), kLanes<Real>);
@@ -130,23 +141,27 @@ void locate_block(const Sampling& sampling, const Window& window, const Position
       if constexpr (kTaps > 1) store(cell.fraction, taps.fraction[axis] + point);
     }
     if (HWY_UNLIKELY(!hn::AllTrue(Full<Real>(), interior))) {
-      taps.all_interior = false;
-      locate_edge<Real, kRank, kTaps>(sampling, window, positions, point, taps);
+      edges[edge_count++] = point;
       continue;
     }
     auto offset = L::to_offset(start[0]) * stride[0];
     GRIDWARP_UNROLL
     for (int axis = 1; axis < kRank; ++axis)
       offset = offset + L::to_offset(start[axis]) * stride[axis];
+    if (has_later_items) offset = offset + load(positions.item_offset + point);
     store(offset, taps.offset + point * kCorners);
     taps.reach[point] = Reach::interior;
+  }
+  taps.all_interior = edge_count == 0;
+  for (int edge = 0; edge < edge_count; ++edge) {
+    locate_edge<Real, kRank, kTaps>(sampling, window, positions, edges[edge], taps);
   }
 }
 
 template <class Real>
 void locate(const Sampling& sampling, const Window& window, const Positions<Real>& positions,
             Taps<Real>& taps) {
-  visit_stencil(sampling, [&](auto rank, auto width) {
+  visit_stencil(sampling.rank, sampling.taps_per_axis(), [&](auto rank, auto width) {
     locate_block<Real, rank, width>(sampling, window, positions, taps);
   });
 }

@@ -9,83 +9,123 @@
 
 namespace gridwarp::cpu::HWY_NAMESPACE {
 
-// Copies the taps of the interior vector whose first corners are at `offsets`.
-template <int kBytes, int kTaps, class Real>
-HWY_INLINE void fetch_adjacent(const Taps<Real>& taps, const Offset<Real>* offsets,
-                               const std::byte* plane, std::byte* to) {
-  constexpr int kInRegisters = std::min(kLanes<Real>, 8);
-  constexpr int kRowBytes = kTaps * kBytes;
-  const int corners = taps.corners;
-  GRIDWARP_UNROLL
-  for (int first = 0; first < kLanes<Real>; first += kInRegisters) {
-    std::int64_t starts[kInRegisters];
+// Rows that the next block will use. A block goes through its arrays in bursts, which hardware
+// prefetchers cannot run ahead of, so the longest loop of this one fetches them meanwhile.
+using Upcoming = std::array<std::uintptr_t, kMaxSpatialRank + 1>;
+
+template <int kBytes>
+HWY_INLINE const std::byte* element_at(const std::byte* row, std::int64_t offset) {
+  return reinterpret_cast<const std::array<std::byte, kBytes>*>(row)[offset].data();
+}
+
+// Copies kRows rows of kCount adjacent elements for each lane. Rows and lanes land kCount * kLanes
+// and kSpacing elements apart. Fully unrolled, since its overhead would otherwise match its work.
+template <int kBytes, int kCount, int kSpacing, int kRows, class Real>
+HWY_INLINE void fetch_rows(const std::byte* const* rows, const Offset<Real>* offsets,
+                           std::byte* to) {
+  constexpr int kRowBytes = kCount * kLanes<Real> * kBytes;
+  if constexpr (kCount * kBytes == 8 && kSpacing == kCount && kLanes<double> >= 4) {
+    // Four words are blended into one store, as stores are scarcer than loads.
+    const hn::CappedTag<double, 4> tag;
     GRIDWARP_UNROLL
-    for (int lane = 0; lane < kInRegisters; ++lane) starts[lane] = offsets[first + lane];
-    for (int corner = 0; corner < corners; corner += kTaps) {
-      const std::byte* const row = plane + taps.step[corner] * kBytes;
-      std::byte* const lanes = to + corner * kLanes<Real> * kBytes + first * kRowBytes;
+    for (int lane = 0; lane < kLanes<Real>; lane += 4) {
+      const std::int64_t starts[] = {offsets[lane], offsets[lane + 1], offsets[lane + 2],
+                                     offsets[lane + 3]};
       GRIDWARP_UNROLL
-      for (int lane = 0; lane < kInRegisters; ++lane) {
-        std::memcpy(lanes + lane * kRowBytes, row + starts[lane] * kBytes, kRowBytes);
+      for (int row = 0; row < kRows; ++row) {
+        const auto word = [&](int which) GRIDWARP_INLINE {
+          double bits = 0;
+          std::memcpy(&bits, element_at<kBytes>(rows[row], starts[which]), sizeof(bits));
+          return hn::Set(tag, bits);
+        };
+        const auto words =
+            ConcatUpperLower(tag, OddEven(word(3), word(2)), OddEven(word(1), word(0)));
+        std::memcpy(to + row * kRowBytes + lane * 8, &words, sizeof(words));
+      }
+    }
+  } else {
+    GRIDWARP_UNROLL
+    for (int lane = 0; lane < kLanes<Real>; ++lane) {
+      const std::int64_t start = offsets[lane];
+      GRIDWARP_UNROLL
+      for (int row = 0; row < kRows; ++row) {
+        std::memcpy(to + row * kRowBytes + lane * kSpacing * kBytes,
+                    element_at<kBytes>(rows[row], start), std::size_t{kCount} * kBytes);
       }
     }
   }
 }
 
-// Copies all taps of a block. Within each row of corners, the taps of a lane stay side by side.
+// One vector whose taps must be copied one by one.
 template <int kBytes, int kTaps, class Real>
-HWY_NOINLINE void fetch_bytes(const Taps<Real>& taps, const std::byte* plane, std::byte* fetched) {
-  const int corners = taps.corners;
+HWY_NOINLINE void fetch_singly(const Taps<Real>& taps, int point, const std::byte* plane,
+                               std::byte* to) {
+  const bool stepped = taps.reach[point] == Reach::interior;
+  const Offset<Real>* const offsets = taps.offset + point * taps.corners;
+  for (int corner = 0, corners = taps.corners; corner < corners; ++corner) {
+    const std::byte* const from = plane + (stepped ? taps.step[corner] * kBytes : 0);
+    const int tap = corner & (kTaps - 1);
+    fetch_rows<kBytes, 1, kTaps, 1, Real>(&from, offsets + (stepped ? 0 : corner * kLanes<Real>),
+                                          to + ((corner - tap) * kLanes<Real> + tap) * kBytes);
+  }
+}
+
+// Copies all taps of a block. Within each row of corners, the taps of a lane stay side by side.
+template <int kBytes, int kTaps, int kCorners, class Real>
+HWY_NOINLINE void fetch_bytes(const Taps<Real>& taps, const std::byte* plane, std::byte* fetched,
+                              Upcoming upcoming) {
+  constexpr int kRows = kCorners / kTaps;
+  constexpr int kRowsAtOnce = std::min(kRows, 4);
+  const std::byte* rows[kRows];
+  GRIDWARP_UNROLL
+  for (int row = 0; row < kRows; ++row) rows[row] = plane + taps.step[row * kTaps] * kBytes;
   const bool adjacent = taps.step[1] == 1;
+
   for (int point = 0, points = taps.points; point < points; point += kLanes<Real>) {
-    const Reach reach = taps.reach[point];
-    const Offset<Real>* const offsets = taps.offset + point * corners;
-    std::byte* const to = fetched + point * corners * kBytes;
-    if (reach == Reach::interior && adjacent) {
-      fetch_adjacent<kBytes, kTaps>(taps, offsets, plane, to);
-    } else if (reach != Reach::outside) {
-      for (int corner = 0; corner < corners; ++corner) {
-        const bool stepped = reach == Reach::interior;
-        const std::byte* const from = plane + (stepped ? taps.step[corner] * kBytes : 0);
-        const Offset<Real>* const starts = offsets + (stepped ? 0 : corner * kLanes<Real>);
-        const int tap = corner & (kTaps - 1);
-        std::byte* const lanes = to + ((corner - tap) * kLanes<Real> + tap) * kBytes;
-        GRIDWARP_UNROLL
-        for (int lane = 0; lane < kLanes<Real>; ++lane) {
-          std::memcpy(lanes + lane * kTaps * kBytes, from + std::int64_t{starts[lane]} * kBytes,
-                      kBytes);
-        }
+    GRIDWARP_UNROLL
+    for (const std::uintptr_t row : upcoming) prefetch(row + point * sizeof(Real));
+    std::byte* const to = fetched + point * kCorners * kBytes;
+    if (HWY_LIKELY(taps.reach[point] == Reach::interior && adjacent)) {
+#pragma GCC unroll 1
+      for (int row = 0; row < kRows; row += kRowsAtOnce) {
+        fetch_rows<kBytes, kTaps, kTaps, kRowsAtOnce, Real>(
+            rows + row, taps.offset + point * kCorners, to + row * kTaps * kLanes<Real> * kBytes);
       }
+    } else if (taps.reach[point] != Reach::outside) {
+      fetch_singly<kBytes, kTaps>(taps, point, plane, to);
     }
   }
 }
 
 // Leaves the taps of one channel in fetched.values.
-template <int kTaps, class Real>
-void fetch(const Taps<Real>& taps, const Slice& slice, int channel, Fetched<Real>& fetched) {
+template <int kTaps, int kCorners, class Real>
+void fetch(const Taps<Real>& taps, const Slice& slice, int channel, const Upcoming& upcoming,
+           Fetched<Real>& fetched) {
   const std::byte* const plane = slice.array.at(slice.item, slice.first_channel + channel);
   if (slice.array.dtype == kDTypeOf<Real>) {
-    fetch_bytes<sizeof(Real), kTaps>(taps, plane, reinterpret_cast<std::byte*>(fetched.values));
+    fetch_bytes<sizeof(Real), kTaps, kCorners>(
+        taps, plane, reinterpret_cast<std::byte*>(fetched.values), upcoming);
     return;
   }
   visit_interpolable(slice.array.dtype, [&](auto type) {
     using T = decltype(type);
     if constexpr (sizeof(T) < sizeof(Real)) {
       const int vectors = (taps.points + kLanes<Real> - 1) / kLanes<Real>;
-      fetch_bytes<sizeof(T), kTaps>(taps, plane, fetched.raw);
+      fetch_bytes<sizeof(T), kTaps, kCorners>(taps, plane, fetched.raw, upcoming);
       move_line<Flow::to_rows>(reinterpret_cast<T*>(fetched.raw), 1, fetched.values,
-                               vectors * kLanes<Real> * taps.corners);
+                               vectors * kLanes<Real> * kCorners);
     }
   });
 }
 
 // Calls visit(slot, pixels) for each corner of the vector that starts at `point`.
-template <int kTaps, bool kEdge, class Real, class Visit>
+template <int kTaps, int kCorners, bool kEdge, class Real, class Visit>
 HWY_INLINE void for_each_fetched(const Taps<Real>& taps, const Real* fetched, int point,
-                                 int corners, Vec<Real> fill, const Visit& visit) {
+                                 Vec<Real> fill, const Visit& visit) {
   using L = Simd<Real>;
-  const int end = (point + kLanes<Real>)*corners;
-  for (int row = point * corners; row < end; row += kTaps * kLanes<Real>) {
+#pragma GCC unroll 4
+  for (int corner = 0; corner < kCorners; corner += kTaps) {
+    const int row = point * kCorners + corner * kLanes<Real>;
     Vec<Real> pixels[kTaps];
     load_interleaved(fetched + row, pixels);
     GRIDWARP_UNROLL
@@ -97,23 +137,22 @@ HWY_INLINE void for_each_fetched(const Taps<Real>& taps, const Real* fetched, in
   }
 }
 
-template <int kTaps, class Real>
+template <int kTaps, int kCorners, class Real>
 void gather_points(const Taps<Real>& taps, const Real* fetched, Real fill_value, Real* values) {
   using L = Simd<Real>;
   const auto fill = L::splat(fill_value);
   // Exact, where a weighted sum of the fill value would not be.
   const auto uncovered = taps.differentiated ? L::splat(0) : fill;
-  const int corners = taps.corners;
   for (int point = 0, points = taps.points; point < points; point += kLanes<Real>) {
     auto sum = L::splat(0);
     const auto add = [&](int slot, Vec<Real> pixels) GRIDWARP_INLINE {
       sum = hn::MulAdd(load(taps.weight + slot), pixels, sum);
     };
     if (taps.reach[point] == Reach::interior) {
-      for_each_fetched<kTaps, false>(taps, fetched, point, corners, fill, add);
+      for_each_fetched<kTaps, kCorners, false>(taps, fetched, point, fill, add);
     } else {
       if (taps.reach[point] == Reach::edge) {
-        for_each_fetched<kTaps, true>(taps, fetched, point, corners, fill, add);
+        for_each_fetched<kTaps, kCorners, true>(taps, fetched, point, fill, add);
       }
       sum = L::select(L::is_set(load(taps.covered + point)), sum, uncovered);
     }
@@ -121,20 +160,19 @@ void gather_points(const Taps<Real>& taps, const Real* fetched, Real fill_value,
   }
 }
 
-template <int kTaps, class Real>
+template <int kTaps, int kCorners, class Real>
 void dot_points(const Taps<Real>& taps, const Real* fetched, Real fill_value, const Real* values,
                 Real* dots) {
   const auto fill = Simd<Real>::splat(fill_value);
-  const int corners = taps.corners;
   for (int point = 0, points = taps.points; point < points; point += kLanes<Real>) {
     const auto value = load(values + point);
     const auto add = [&](int slot, Vec<Real> pixels) GRIDWARP_INLINE {
       store(hn::MulAdd(value, pixels, load(dots + slot)), dots + slot);
     };
     if (taps.reach[point] == Reach::interior) {
-      for_each_fetched<kTaps, false>(taps, fetched, point, corners, fill, add);
+      for_each_fetched<kTaps, kCorners, false>(taps, fetched, point, fill, add);
     } else if (taps.reach[point] == Reach::edge) {
-      for_each_fetched<kTaps, true>(taps, fetched, point, corners, fill, add);
+      for_each_fetched<kTaps, kCorners, true>(taps, fetched, point, fill, add);
     }
   }
 }

@@ -138,10 +138,10 @@ HWY_INLINE void visit_taps(int taps_per_axis, const Visit& visit) {
 
 // Calls visit(Constant<rank>(), Constant<taps per axis>()).
 template <class Visit>
-HWY_INLINE void visit_stencil(const Sampling& sampling, const Visit& visit) {
-  visit_taps(sampling.taps_per_axis(), [&](auto taps) {
-    if (sampling.rank == 2) return visit(Constant<2>(), taps);
-    if (sampling.rank == 3) return visit(Constant<3>(), taps);
+HWY_INLINE void visit_stencil(int rank, int taps_per_axis, const Visit& visit) {
+  visit_taps(taps_per_axis, [&](auto taps) {
+    if (rank == 2) return visit(Constant<2>(), taps);
+    if (rank == 3) return visit(Constant<3>(), taps);
     return visit(Constant<1>(), taps);
   });
 }

@@ -6,8 +6,8 @@
 namespace gridwarp::cpu::HWY_NAMESPACE {
 
 template <class Real, int kTaps>
-void find_tiles_along(const Sampling& sampling, const Tiling& tiling, int axis,
-                      const Positions<Real>& positions, TileSpans<Real>& spans) {
+HWY_FLATTEN void find_tiles_along(const Sampling& sampling, const Tiling& tiling, int axis,
+                                  const Positions<Real>& positions, TileSpans<Real>& spans) {
   using L = Simd<Real>;
   const auto rule = axis_of<Real>(sampling, axis);
   const auto zero = L::splat(0);

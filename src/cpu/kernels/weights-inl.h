@@ -147,7 +147,7 @@ void slope_block(const Sampling& sampling, Directions<Real> directions, const Ta
 
 template <class Real>
 void weigh(const Sampling& sampling, Directions<Real> directions, Taps<Real>& taps) {
-  visit_stencil(sampling, [&](auto rank, auto width) {
+  visit_stencil(sampling.rank, sampling.taps_per_axis(), [&](auto rank, auto width) {
     weigh_block<Real, rank, width>(sampling, directions, taps);
   });
 }
@@ -156,7 +156,7 @@ void weigh(const Sampling& sampling, Directions<Real> directions, Taps<Real>& ta
 template <class Real>
 void slope(const Sampling& sampling, Directions<Real> directions, const Taps<Real>& taps,
            const Real* dots, Rows<Real> gradient) {
-  visit_stencil(sampling, [&](auto rank, auto width) {
+  visit_stencil(sampling.rank, sampling.taps_per_axis(), [&](auto rank, auto width) {
     if constexpr (width > 1) {
       slope_block<Real, rank, width>(sampling, directions, taps, dots, gradient);
     }
