@@ -8,6 +8,8 @@ option(GRIDWARP_BUILD_TESTS "Build the C++ tests and examples" ${PROJECT_IS_TOP_
 option(GRIDWARP_BUILD_PYTHON "Build the Python extension" OFF)
 option(GRIDWARP_OPENMP "Run on OpenMP's threads, where the compiler has them" ON)
 option(GRIDWARP_WERROR "Treat warnings as errors" OFF)
+set(GRIDWARP_ISAS avx512 avx2 sse4 neon portable CACHE STRING
+  "The instruction sets to build kernels for, of those that suit the processor")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)

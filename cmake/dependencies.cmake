@@ -17,10 +17,19 @@ endfunction()
 
 # Only Highway's headers are used, so nothing that is built here needs it at run time.
 find_path(GRIDWARP_HIGHWAY_DIR hwy/highway.h DOC "The folder that holds hwy/highway.h")
-if(NOT GRIDWARP_HIGHWAY_DIR)
+set(highway_version "")
+if(GRIDWARP_HIGHWAY_DIR)
+  foreach(header highway.h base.h)
+    file(STRINGS ${GRIDWARP_HIGHWAY_DIR}/hwy/${header} lines REGEX "define HWY_(MAJOR|MINOR|PATCH) ")
+    string(REGEX MATCHALL "[0-9]+" numbers "${lines}")
+    list(APPEND highway_version ${numbers})
+  endforeach()
+  list(JOIN highway_version . highway_version)
+endif()
+if(NOT highway_version VERSION_GREATER_EQUAL 1.0.3)
   gridwarp_download(GRIDWARP_HIGHWAY_DIR highway-1.2.0
     https://github.com/google/highway/archive/refs/tags/1.2.0.tar.gz
-    "Install libhwy-dev (Debian, Ubuntu), highway-devel (Fedora), highway (Homebrew) or libhwy (conda-forge), or set GRIDWARP_HIGHWAY_DIR.")
+    "Version 1.0.3 or later will do: install libhwy-dev (Debian, Ubuntu), highway-devel (Fedora), highway (Homebrew) or libhwy (conda-forge), or set GRIDWARP_HIGHWAY_DIR.")
 endif()
 
 find_package(Threads REQUIRED)

@@ -3,7 +3,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NB_STATIC NOSTRIP NB_SUPPRESS_WARNINGS
+nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS
   arrays.cpp conformance.cpp grid_sample.cpp module.cpp)
 gridwarp_configure(_core)
 target_link_libraries(_core PRIVATE gridwarp gridwarp_conformance)

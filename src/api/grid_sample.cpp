@@ -151,7 +151,7 @@ class Call {
 
 void forward(Call&& call, const View& output, const Context& context) {
   const Argument checked = call.check.output("output", output, call.shape, call.input.dtype);
-  cpu::sample(call.sampling, as_image(call.input), as_values(checked), context);
+  cpu::sample(call.sampling, as_image(call.input), as_values(checked), cpu::machine_for(context));
 }
 
 void backward(Call&& call, const ConstView& grad_output, const GridSampleGradients& gradients,
@@ -172,7 +172,7 @@ void backward(Call&& call, const ConstView& grad_output, const GridSampleGradien
         check.output("grad_grid", *gradients.grid, call.grid.shape, call.grid.dtype));
   }
   cpu::sample_backward(call.sampling, as_values(upstream), as_image(call.input), grad_input,
-                       grad_grid, context);
+                       grad_grid, cpu::machine_for(context));
 }
 
 }  // namespace

@@ -24,25 +24,43 @@ struct Build {
   const cpu::Kernels* kernels;
 };
 
-std::vector<Build> find_usable_builds() {
-  std::vector<Build> builds;
-#ifdef GRIDWARP_HAS_AVX512
+bool processor_has(Isa isa) {
+#ifdef __x86_64__
   __builtin_cpu_init();
-  const bool sse4 = __builtin_cpu_supports("sse4.2");
+  if (isa == Isa::sse4) return __builtin_cpu_supports("sse4.2");
   // Every processor with AVX2 also has F16C, which not all compilers can ask about.
-  const bool avx2 = sse4 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-                    __builtin_cpu_supports("bmi2");
-  const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") &&
-                      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
-                      __builtin_cpu_supports("avx512bw");
-  if (avx512) builds.push_back({Isa::avx512, &cpu::kernels_avx512});
-  if (avx2) builds.push_back({Isa::avx2, &cpu::kernels_avx2});
-  if (sse4) builds.push_back({Isa::sse4, &cpu::kernels_sse4});
+  if (isa == Isa::avx2) {
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+           __builtin_cpu_supports("bmi2");
+  }
+  if (isa == Isa::avx512) {
+    return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
+  }
+#endif
+  return isa == Isa::portable || isa == Isa::neon;  // NEON is only built where it is a given
+}
+
+std::vector<Build> find_usable_builds() {
+  std::vector<Build> builds{
+#ifdef GRIDWARP_HAS_AVX512
+      {Isa::avx512, &cpu::kernels_avx512},
+#endif
+#ifdef GRIDWARP_HAS_AVX2
+      {Isa::avx2, &cpu::kernels_avx2},
+#endif
+#ifdef GRIDWARP_HAS_SSE4
+      {Isa::sse4, &cpu::kernels_sse4},
 #endif
 #ifdef GRIDWARP_HAS_NEON
-  builds.push_back({Isa::neon, &cpu::kernels_neon});
+      {Isa::neon, &cpu::kernels_neon},
 #endif
-  builds.push_back({Isa::portable, &cpu::kernels_portable});
+#ifdef GRIDWARP_HAS_PORTABLE
+      {Isa::portable, &cpu::kernels_portable},
+#endif
+  };
+  std::erase_if(builds, [](const Build& build) { return !processor_has(build.isa); });
+  if (builds.empty()) throw std::runtime_error("this build has no kernels for this processor");
   return builds;
 }
 

@@ -11,4 +11,8 @@ struct Machine {
   Threads threads;
 };
 
+inline Machine machine_for(const Context& context) {
+  return {kernels_for(context), Threads(context)};
+}
+
 }  // namespace gridwarp::cpu

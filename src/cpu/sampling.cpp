@@ -117,8 +117,7 @@ void backward(const Sampling& sampling, const PointArray& grad_output, const Ima
 }  // namespace
 
 void sample(const Sampling& sampling, const Image& input, const PointArray& output,
-            const Context& context) {
-  const Machine machine{kernels_for(context), Threads(context)};
+            const Machine& machine) {
   if (sampling.is_empty()) return;
   const RunOn call(sampling, input);
   (fits_float32(sampling, input) ? forward<float> : forward<double>)(call.sampling, input,
@@ -127,8 +126,7 @@ void sample(const Sampling& sampling, const Image& input, const PointArray& outp
 
 void sample_backward(const Sampling& sampling, const PointArray& grad_output, const Image& input,
                      const std::optional<Image>& grad_input,
-                     const std::optional<PointArray>& grad_coordinates, const Context& context) {
-  const Machine machine{kernels_for(context), Threads(context)};
+                     const std::optional<PointArray>& grad_coordinates, const Machine& machine) {
   const RunOn call(sampling, input);
   (fits_float32(sampling, input)
        ? backward<float>

@@ -4,15 +4,15 @@
 #include <optional>
 
 #include "core/sampling.h"
-#include "gridwarp/context.h"
+#include "cpu/machine.h"
 
 namespace gridwarp::cpu {
 
 void sample(const Sampling& sampling, const Image& input, const PointArray& output,
-            const Context& context);
+            const Machine& machine);
 
 void sample_backward(const Sampling& sampling, const PointArray& grad_output, const Image& input,
                      const std::optional<Image>& grad_input,
-                     const std::optional<PointArray>& grad_coordinates, const Context& context);
+                     const std::optional<PointArray>& grad_coordinates, const Machine& machine);
 
 }  // namespace gridwarp::cpu

@@ -49,6 +49,8 @@ def _forward(input: Tensor, grid: Tensor, options: SampleOptions, out: Any) -> T
     else:
         result = _readable("out", out)
     _core.grid_sample(input, grid, (), result, options, out is None)
+    if out is not None:
+        torch.autograd.graph.increment_version(out)
     return result
 
 

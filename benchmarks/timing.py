@@ -1,0 +1,61 @@
+"""Times contenders in turns, so that a change in the machine's mood falls on all of them."""
+
+from __future__ import annotations
+
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+Call = Callable[[], Any]
+
+THREADS = 2
+FLOOR = "streaming"
+SECONDS = 1.0  # each contender gets about this long, in at least three turns
+LARGEST_DIFFERENCE = 0.01  # in norm; only there to catch a contender that does other work
+
+
+def streaming(reads: list[Tensor], writes: list[Tensor]) -> Call:
+    """Read and write the same bytes in order, into fresh memory on huge pages."""
+
+    def call() -> None:
+        for tensor in reads:
+            tensor.sum()
+        for tensor in writes:
+            torch.from_numpy(np.empty(tensor.nbytes // 4, np.float32)).fill_(1)
+
+    return call
+
+
+def check_agreement(calls: dict[str, Call]) -> None:
+    ours = calls["gridwarp"]()
+    for name, call in calls.items():
+        theirs = call()
+        if (
+            theirs is not None
+            and (torch.as_tensor(theirs) - ours).norm() > LARGEST_DIFFERENCE * ours.norm()
+        ):
+            raise RuntimeError(f"{name} gives another result")
+
+
+def median_seconds(calls: dict[str, Call]) -> dict[str, float]:
+    check_agreement(calls)
+    times: dict[str, list[float]] = {name: [] for name in calls}
+
+    def is_due(name: str) -> bool:
+        if name in ("gridwarp", "PyTorch", FLOOR):
+            return len(times[name]) < 7 or sum(times["PyTorch"]) < SECONDS
+        return len(times[name]) < 3 or (sum(times[name]) < SECONDS and is_due("PyTorch"))
+
+    while due := [name for name in calls if is_due(name)]:
+        for name in due:
+            start = time.perf_counter()
+            calls[name]()
+            times[name].append(time.perf_counter() - start)
+            if name not in ("gridwarp", "PyTorch", FLOOR):
+                torch.ones(1 << 17).sum()  # wakes the OpenMP threads that slept through its turn
+    return {name: statistics.median(seconds) for name, seconds in times.items()}

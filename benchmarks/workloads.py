@@ -1,0 +1,86 @@
+"""The kinds of work that the benchmark times, on synthetic data of realistic shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Sampling:
+    name: str
+    input_shape: tuple[int, ...]
+    make_grid: Callable[[tuple[int, ...]], Tensor]
+    mode: str = "bilinear"
+    padding_mode: str = "zeros"
+    gradients: tuple[str, ...] = ()
+    dtype: torch.dtype = torch.float32
+    channels_last: bool = False
+
+    def tensors(self) -> tuple[Tensor, Tensor]:
+        torch.manual_seed(1)
+        image = torch.randn(self.input_shape).to(self.dtype)
+        if self.channels_last:
+            image = image.movedim(1, -1).contiguous().movedim(-1, 1)
+        return image, self.make_grid(self.input_shape).to(self.dtype)
+
+
+def flow(shape: tuple[int, ...]) -> Tensor:
+    """The identity, moved by a few pixels in a way that changes over some 24 pixels."""
+    batch, _, *size = shape
+    rank = len(size)
+    knots = torch.randn(batch, rank, *(n // 24 + 2 for n in size))
+    moves = F.interpolate(knots, size, mode="bilinear" if rank == 2 else "trilinear").movedim(1, -1)
+    axes = torch.meshgrid(*(torch.linspace(-1, 1, n) for n in size), indexing="ij")
+    return torch.stack(axes[::-1], -1) + moves * 6 / torch.tensor(size[::-1])
+
+
+def anywhere(*points: int) -> Callable[[tuple[int, ...]], Tensor]:
+    return lambda shape: torch.empty(shape[0], *points, len(points)).uniform_(-1, 1)
+
+
+def patches(shape: tuple[int, ...]) -> Tensor:
+    """One 9 x 9 patch of pixels in each item, as in a correlation lookup."""
+    ys, xs = torch.meshgrid(*(torch.arange(-4, 5) * 2 / (n - 1) for n in shape[2:]), indexing="ij")
+    return anywhere(1, 1)(shape) + torch.stack([xs, ys], -1)
+
+
+def around_queries(shape: tuple[int, ...]) -> Tensor:
+    """Four points near each of 8192 queries that go through the map row by row."""
+    queries = flow(shape).flatten(1, 2)[:, :8192, None]
+    return queries + 0.04 * torch.randn(shape[0], 8192, 4, 2)
+
+
+def along_rays(shape: tuple[int, ...]) -> Tensor:
+    starts, ends = anywhere(1024, 1)(shape), anywhere(1024, 1)(shape)
+    return starts + (ends - starts) * torch.linspace(0, 1, 48)[:, None]
+
+
+BOTH = ("input", "grid")
+MRI, FRAME, VOLUME = (1, 1, 160, 192, 224), (1, 3, 1080, 1920), (1, 3, 128, 128, 128)
+COST_MAPS, FEATURE_MAPS = (2852, 1, 46, 62), (8, 32, 100, 167)
+
+SAMPLING = [
+    Sampling("MRI warp", MRI, flow),
+    Sampling("MRI warp, nearest", MRI, flow, mode="nearest"),
+    Sampling(
+        "MRI warp, float64", (1, 1, 96, 96, 96), flow, padding_mode="border", dtype=torch.float64
+    ),
+    Sampling("volume, random points", VOLUME, anywhere(64, 64, 64)),
+    Sampling("1080p flow", FRAME, flow, padding_mode="border"),
+    Sampling("1080p flow, cubic", FRAME, flow, mode="bicubic"),
+    Sampling("channels-last features", (4, 64, 128, 128), flow, channels_last=True),
+    Sampling("correlation lookup", COST_MAPS, patches),
+    Sampling("deformable attention", FEATURE_MAPS, around_queries),
+    Sampling("MRI warp, training", MRI, flow, gradients=("grid",)),
+    Sampling("velocity field, training", (1, 3, 80, 96, 112), flow, gradients=BOTH),
+    Sampling("volume, random points, training", VOLUME, anywhere(64, 64, 64), gradients=BOTH),
+    Sampling("1080p flow, training", FRAME, flow, gradients=BOTH),
+    Sampling("correlation lookup, training", COST_MAPS, patches, gradients=("input",)),
+    Sampling("deformable attention, training", FEATURE_MAPS, around_queries, gradients=BOTH),
+    Sampling("triplane, training", (3, 32, 256, 256), along_rays, gradients=("input",)),
+]

@@ -1,0 +1,98 @@
+#!/usr/bin/env bash
+# Installs what a make target needs: system packages, then Python packages into .venv.
+# Usage: scripts/setup.sh demo|test|bench|check
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+target=$1
+python=${PYTHON3:-python3}
+compiler=${CXX:-c++}
+unpacked=build/packages
+
+has() { command -v "$1" >/dev/null; }
+
+has_header() {
+  local folder
+  for folder in "$unpacked/usr" ${CMAKE_PREFIX_PATH//:/ } /usr /usr/local /opt/homebrew; do
+    [[ -f $folder/include/$1 ]] && return
+  done
+  return 1
+}
+
+has_python_headers() {
+  "$python" -c 'import os, sys, sysconfig
+sys.exit(not os.path.exists(sysconfig.get_path("include") + "/Python.h"))' 2>/dev/null
+}
+
+# Prints the Debian packages for whatever is missing.
+missing_packages() {
+  has "$compiler" || echo g++
+  "$python" -c 'import ensurepip' 2>/dev/null || echo python3-venv
+  has_python_headers || echo python3-dev
+  has_header hwy/highway.h || echo libhwy-dev
+  if [[ $target == test || $target == check ]]; then
+    has_header gtest/gtest.h || echo libgtest-dev
+    has_header dlpack/dlpack.h || echo libdlpack-dev
+  fi
+  if [[ $target == check ]]; then
+    has git || echo git
+    has clang-tidy-19 || echo clang-tidy-19
+    has clang++-19 || echo clang-19
+    compgen -G '/usr/lib/llvm-19/lib/clang/*/include/omp.h' >/dev/null || echo libomp-19-dev
+    has aarch64-linux-gnu-g++ || echo g++-aarch64-linux-gnu
+    has qemu-aarch64 || echo qemu-user
+    [[ -d /usr/src/googletest ]] || echo googletest
+  fi
+}
+
+# Without any way to become root, a library that is only compiled in can still be unpacked here.
+unpack_locally() {
+  local package
+  mkdir -p "$unpacked"
+  for package in "$@"; do
+    [[ $package =~ ^lib(hwy|gtest|dlpack)-dev$ ]] || continue
+    echo "Unpacking $package into $unpacked"
+    (cd "$unpacked" && apt-get download -qq "$package" && dpkg -x "${package}"_*.deb .) || true
+  done
+}
+
+install_system_packages() {
+  local missing as_root=()
+  read -ra missing <<<"$(missing_packages | xargs)"
+  ((${#missing[@]})) || return 0
+  if has apt-get; then
+    if ((EUID == 0)) || { has sudo && as_root=(sudo) &&
+      echo "Asking sudo to install: ${missing[*]}" && sudo true; }; then
+      echo "Installing system packages: ${missing[*]}"
+      "${as_root[@]}" apt-get update -qq
+      "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
+    else
+      unpack_locally "${missing[@]}"
+    fi
+  fi
+  # CMake can download Highway and GoogleTest by itself.
+  read -ra missing <<<"$(missing_packages | sed -E '/^lib(hwy|gtest)-dev$/d' | xargs)"
+  ((${#missing[@]})) || return 0
+  echo "make $target needs these Debian packages, or their equivalents: ${missing[*]}" >&2
+  exit 1
+}
+
+install_python_packages() {
+  local stamp=.venv/installed-$target
+  [[ $stamp -nt pyproject.toml ]] && return
+  if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 10))'; then
+    echo "gridwarp needs Python 3.10 or later. Set PYTHON3 to the path of one." >&2
+    exit 1
+  fi
+  [[ -x .venv/bin/pip ]] || "$python" -m venv .venv
+  echo "Installing into .venv the Python packages of the group '$target' in pyproject.toml"
+  [[ $target == demo ]] || echo "They include PyTorch, which is a download of several gigabytes."
+  .venv/bin/python -m pip install --quiet 'pip>=25.1'
+  .venv/bin/python -m pip install --quiet --group "$target"
+  touch "$stamp"
+}
+
+: "${CMAKE_PREFIX_PATH:=}"
+install_system_packages
+install_python_packages

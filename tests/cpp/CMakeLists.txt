@@ -1,0 +1,20 @@
+add_executable(gridwarp_tests
+  allocation_test.cpp
+  arguments_test.cpp
+  conformance_test.cpp
+  element_test.cpp
+  large_test.cpp
+  properties_test.cpp
+  scatter_test.cpp
+  threads_test.cpp)
+gridwarp_configure(gridwarp_tests)
+target_link_libraries(gridwarp_tests PRIVATE gridwarp_conformance GTest::gtest_main)
+
+find_path(GRIDWARP_DLPACK_DIR dlpack/dlpack.h)
+if(GRIDWARP_DLPACK_DIR AND NOT CMAKE_CROSSCOMPILING)
+  target_sources(gridwarp_tests PRIVATE dlpack_test.cpp)
+  target_include_directories(gridwarp_tests SYSTEM PRIVATE ${GRIDWARP_DLPACK_DIR})
+endif()
+
+include(GoogleTest)
+gtest_discover_tests(gridwarp_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)

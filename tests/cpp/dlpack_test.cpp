@@ -1,0 +1,27 @@
+#include "gridwarp/dlpack.h"
+
+#include "helpers.h"
+
+namespace gridwarp::testing {
+namespace {
+
+TEST(Dlpack, ViewsRoundTrip) {
+  const Array array(DType::bfloat16, {2, 3, 4}, Layout::fortran);
+  View view = array.view();
+  view.device = {DeviceKind::rocm, 3};
+  DLTensor tensor = to_dlpack(view);
+  EXPECT_EQ(tensor.dtype.code, kDLBfloat);
+  EXPECT_EQ(tensor.device.device_type, kDLROCM);
+
+  tensor.byte_offset = 2;
+  const View back = from_dlpack(tensor);
+  EXPECT_EQ(back.data, static_cast<char*>(view.data) + 2);
+  EXPECT_TRUE(back.dtype == view.dtype && back.shape == view.shape &&
+              back.strides == view.strides && back.device == view.device);
+
+  tensor.dtype.code = kDLComplex;
+  expect_error<TypeError>("unsupported element type", [&] { from_dlpack(tensor); });
+}
+
+}  // namespace
+}  // namespace gridwarp::testing

@@ -1,0 +1,74 @@
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "helpers.h"
+
+namespace gridwarp::testing {
+namespace {
+
+void for_each_option(const std::function<void(int, const GridSampleOptions&)>& visit) {
+  for (const int rank : {1, 2, 3}) {
+    for (const Mode mode : {Mode::nearest, Mode::linear, Mode::cubic}) {
+      for (int padding = 0; padding <= static_cast<int>(Padding::wrap); ++padding) {
+        for (const bool align : {false, true})
+          visit(rank, {mode, static_cast<Padding>(padding), align});
+      }
+    }
+  }
+}
+
+bool all_finite(const Array& array) {
+  return std::ranges::all_of(values_of(array), [](double value) { return std::isfinite(value); });
+}
+
+// The input lies among NaNs, so a read beside it shows even without a sanitizer.
+TEST(Properties, AnyBitPatternAsACoordinateStaysInsideTheArrays) {
+  Random random(2);
+  for_each_option([&](int rank, const GridSampleOptions& options) {
+    const Dims shape = cube({1, random.pick({1, 4})}, rank, random.pick({1, 2, 5}));
+    const Layout layout = random.pick({Layout::cropped, Layout::channels_last});
+    const Array input(DType::float32, shape, layout,
+                      [&](std::int64_t) { return random.between(1, 2); });
+    const DType type =
+        random.pick({DType::float16, DType::bfloat16, DType::float32, DType::float64});
+    const Array grid = blank(cube({1}, rank, rank == 1 ? 200 : 18 / rank, rank), type);
+    for (const std::int64_t offset : reference::offsets_of(grid.view())) {
+      const std::uint64_t bits = random.bits();
+      std::memcpy(static_cast<char*>(grid.view().data) + offset * size_of(type), &bits,
+                  size_of(type));
+    }
+    for (const Isa isa : available_isas()) {
+      const Array output = blank(grid_sample_output_shape(input.view(), grid.view()));
+      const Array grad_input = blank(shape);
+      const Array grad_grid = blank(grid.view().shape, type);
+      grid_sample(input.view(), grid.view(), output.view(), options, {.isa = isa});
+      grid_sample_backward(output.view(), input.view(), grid.view(),
+                           {grad_input.view(), grad_grid.view()}, options, {.isa = isa});
+      for (const Array* result : {&output, &grad_input, &grad_grid}) {
+        ASSERT_TRUE(all_finite(*result) && result->guard_is_intact())
+            << name_of(isa) << ' ' << rank << ' ' << name_of(options.mode) << ' '
+            << name_of(options.padding);
+      }
+    }
+  });
+}
+
+TEST(Properties, APointWhollyOutsideIsExactlyTheFillValue) {
+  Random random(3);
+  for (const Isa isa : available_isas()) {
+    for (const Layout layout : {Layout::contiguous, Layout::channels_last}) {
+      const Array input(DType::float32, {1, 5, 9, 9}, layout, [](std::int64_t) { return 1; });
+      const Array grid(DType::float32, {1, 1, 40, 2}, Layout::contiguous, [&](std::int64_t index) {
+        return index % 2 == 0 ? 3 : random.between(-1, 1);
+      });
+      const Array output = blank({1, 5, 1, 40});
+      grid_sample(input.view(), grid.view(), output.view(), {.mode = Mode::cubic, .fill = 0.1},
+                  {.isa = isa});
+      EXPECT_EQ(values_of(output), std::vector<double>(200, 0.1F));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace gridwarp::testing
