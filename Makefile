@@ -9,7 +9,7 @@ export CMAKE_PREFIX_PATH := $(CURDIR)/build/packages/usr$(if $(CMAKE_PREFIX_PATH
 install = $(PYTHON) -m pip install --quiet --no-build-isolation --no-deps --editable . \
 	--config-settings build-dir=build/release $(addprefix --config-settings cmake.define.,$(1))
 
-CHECKS := format lint types tidy asan tsan arm old-x86 package
+CHECKS := format lint types ecosystem tidy asan tsan arm old-x86 package
 
 .PHONY: demo test check bench format clean setup-check $(addprefix check-,$(CHECKS))
 .NOTPARALLEL:
@@ -38,6 +38,7 @@ $(addprefix check-,$(CHECKS)): check-%: setup-check
 
 setup-check:
 	@scripts/setup.sh check
+	$(call install)
 
 format: setup-check
 	scripts/check.sh reformat

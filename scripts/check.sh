@@ -32,6 +32,7 @@ case $1 in
     ;;
   lint) ruff check ;;
   types) mypy ;;
+  ecosystem) python -m pytest tests/ecosystem ;;
   tidy)
     # One build of the kernels stands for all.
     configure tidy -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \

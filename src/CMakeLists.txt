@@ -1,16 +1,22 @@
 add_library(gridwarp
   api/checks.cpp
+  api/embedding_bag.cpp
   api/grid_sample.cpp
   api/names.cpp
-  cpu/bins.cpp
+  cpu/bags/backward.cpp
+  cpu/bags/forward.cpp
+  cpu/bags/pool.cpp
+  cpu/bags/renorm.cpp
+  cpu/bags/sort.cpp
   cpu/dispatch.cpp
   cpu/process.cpp
-  cpu/reader.cpp
-  cpu/sampling.cpp
-  cpu/scatter.cpp
+  cpu/sampling/bins.cpp
+  cpu/sampling/reader.cpp
+  cpu/sampling/sampling.cpp
+  cpu/sampling/scatter.cpp
+  cpu/sampling/tiling.cpp
   cpu/scratch.cpp
-  cpu/threads.cpp
-  cpu/tiling.cpp)
+  cpu/threads.cpp)
 add_library(gridwarp::gridwarp ALIAS gridwarp)
 gridwarp_configure(gridwarp)
 set_target_properties(gridwarp PROPERTIES
@@ -68,10 +74,13 @@ if(GRIDWARP_BUILD_TESTS OR GRIDWARP_BUILD_PYTHON)
   add_library(gridwarp_conformance STATIC
     conformance/array.cpp
     conformance/cases.cpp
+    conformance/embedding_bag_case.cpp
+    conformance/embedding_bag_cases.cpp
     conformance/grid_sample_case.cpp
     conformance/grid_sample_cases.cpp
     conformance/tolerance.cpp
     reference/axis.cpp
+    reference/embedding_bag.cpp
     reference/grid_sample.cpp
     reference/tensor.cpp)
   gridwarp_configure(gridwarp_conformance)

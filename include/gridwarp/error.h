@@ -19,4 +19,10 @@ class GRIDWARP_API TypeError : public ArgumentError {
   using ArgumentError::ArgumentError;
 };
 
+// An index or offset is out of range. The message gives its position and value.
+class GRIDWARP_API IndexError : public ArgumentError {
+ public:
+  using ArgumentError::ArgumentError;
+};
+
 }  // namespace gridwarp

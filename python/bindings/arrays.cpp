@@ -121,6 +121,11 @@ View view_of(const char* name, nb::handle array, bool written) {
 
 ConstView input_view(const char* name, nb::handle array) { return view_of(name, array, false); }
 
+std::optional<ConstView> optional_input_view(const char* name, nb::handle array) {
+  if (array.is_none()) return std::nullopt;
+  return input_view(name, array);
+}
+
 std::vector<ConstView> input_views(const char* name, const nb::tuple& arrays) {
   std::vector<ConstView> views;
   for (const nb::handle array : arrays) views.push_back(input_view(name, array));

@@ -14,6 +14,7 @@ namespace nb = nanobind;
 
 // The object must outlive the view. `name` is for error messages.
 ConstView input_view(const char* name, nb::handle array);
+std::optional<ConstView> optional_input_view(const char* name, nb::handle array);
 std::vector<ConstView> input_views(const char* name, const nb::tuple& arrays);
 
 // `fresh` says that the array is dense and has never been written, so huge pages will pay.

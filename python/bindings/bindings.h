@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "gridwarp/grid_sample.h"
+#include "gridwarp/gridwarp.h"
 
 namespace gridwarp::python {
 
@@ -19,6 +19,13 @@ struct SampleOptions : GridSampleOptions {
   std::vector<double> fills_;
 };
 
+// Reads the tuple (input, offsets, per_sample_weights).
+Bags read_bags(const nanobind::tuple& arrays);
+
+// Reads the tuple (mode, include_last_offset, padding_idx, scale_grad_by_freq, ...).
+EmbeddingBagOptions read_bag_options(const nanobind::tuple& fields);
+
+void bind_embedding_bag(nanobind::module_& module);
 void bind_grid_sample(nanobind::module_& module);
 void bind_conformance(nanobind::module_& module);
 

@@ -7,6 +7,7 @@
 #include "bindings.h"
 #include "conformance/cases.h"
 #include "conformance/tolerance.h"
+#include "reference/embedding_bag.h"
 #include "reference/grid_sample.h"
 
 namespace gridwarp::python {
@@ -40,10 +41,26 @@ nb::tuple reference_grid_sample(nb::handle input, nb::handle grid, nb::handle gr
                         to_python(exact.grad_grid, coordinates.dtype, summed));
 }
 
+nb::tuple reference_embedding_bag(nb::handle weight, const nb::tuple& arrays,
+                                  nb::handle grad_output, const nb::tuple& fields) {
+  const ConstView table = input_view("weight", weight);
+  const ConstView upstream = input_view("grad_output", grad_output);
+  const Bags bags = read_bags(arrays);
+  const EmbeddingBagOptions options = read_bag_options(fields);
+  embedding_bag_backward(upstream, table, bags, std::nullopt, {}, options);
+  const auto exact = reference::embedding_bag(table, bags, upstream, options);
+  const DType summed = conformance::sum_type(table.dtype, table.dtype);
+  return nb::make_tuple(to_python(exact.output, table.dtype, summed),
+                        to_python(exact.grad_weight, table.dtype, summed),
+                        to_python(exact.grad_per_sample_weights,
+                                  bags.per_sample_weights.value_or(table).dtype, summed));
+}
+
 }  // namespace
 
 void bind_conformance(nb::module_& module) {
   module.def("reference_grid_sample", reference_grid_sample);
+  module.def("reference_embedding_bag", reference_embedding_bag);
 
   nb::class_<Case>(module, "Case").def_prop_ro("name", &Case::name).def("run", [](const Case& one) {
     const nb::gil_scoped_release unlocked;

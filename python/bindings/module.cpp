@@ -7,6 +7,11 @@ namespace nb = nanobind;
 namespace gw = gridwarp;
 
 NB_MODULE(_core, module) {
+  // PyTorch raises any of these three for a bad index, and its users' handlers should still work.
+  const nb::exception<gw::IndexError> index_error(
+      module, "BagIndexError",
+      nb::make_tuple(nb::handle(PyExc_IndexError), nb::handle(PyExc_ValueError),
+                     nb::handle(PyExc_RuntimeError)));
   // The other ArgumentErrors become ValueError, as any std::invalid_argument does.
   nb::register_exception_translator([](const std::exception_ptr& error, void* /*payload*/) {
     try {
@@ -26,5 +31,6 @@ NB_MODULE(_core, module) {
     return names;
   });
   gw::python::bind_grid_sample(module);
+  gw::python::bind_embedding_bag(module);
   gw::python::bind_conformance(module);
 }

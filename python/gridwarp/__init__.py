@@ -1,14 +1,29 @@
-"""Fast, reproducible grid_sample for NumPy arrays and torch tensors."""
+"""Fast, reproducible grid_sample and embedding_bag for NumPy arrays and torch tensors."""
 
-from gridwarp._core import __version__
+import importlib
+from types import ModuleType
+
+from gridwarp._core import BagIndexError, __version__
+from gridwarp._embedding_bag import embedding_bag, embedding_bag_backward, embedding_bag_forward
 from gridwarp._grid_sample import grid_sample, grid_sample_backward
 from gridwarp._runtime import get_num_threads, info, set_num_threads
 
 __all__ = [
+    "BagIndexError",
     "__version__",
+    "embedding_bag",
+    "embedding_bag_backward",
+    "embedding_bag_forward",
     "get_num_threads",
     "grid_sample",
     "grid_sample_backward",
     "info",
     "set_num_threads",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Load a submodule on first use, so that `import gridwarp` does not import torch."""
+    if name in ("reference", "torch"):
+        return importlib.import_module(f"gridwarp.{name}")
+    raise AttributeError(f"module 'gridwarp' has no attribute {name!r}")

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import importlib.util
+import os
 import sys
 from collections.abc import Sequence
 
@@ -22,6 +24,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     check.add_argument("--full", action="store_true", help="all cases, not a pairwise subset")
     check.set_defaults(command=_check)
 
+    run = commands.add_parser("run", help="run a PyTorch script on gridwarp, and list its calls")
+    run.add_argument("--compare", action="store_true", help="time and check PyTorch's kernels too")
+    run.add_argument("script")
+    run.add_argument("arguments", nargs=argparse.REMAINDER, help="for the script")
+    run.set_defaults(command=_run)
+
     arguments = parser.parse_args(argv)
     try:
         status: int = arguments.command(arguments)
@@ -34,8 +42,7 @@ def _info(_: argparse.Namespace) -> int:
     try:
         facts = gridwarp.info()
     except ValueError as error:
-        print(f"gridwarp: {error}", file=sys.stderr)
-        return 2
+        return _refuse(str(error))
     print(f"gridwarp {facts['version']}")
     print(f"back ends:        {', '.join(facts['backends'])}")
     print(f"instruction set:  {facts['isa']} (available: {', '.join(facts['available_isas'])})")
@@ -55,3 +62,19 @@ def _check(arguments: argparse.Namespace) -> int:
             print(f"FAILED {case.name}", *failures, sep="\n  ", flush=True)
     print(f"{len(cases) - failed} passed, {failed} failed")
     return 1 if failed else 0
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    if not os.path.isfile(arguments.script):
+        return _refuse(f"there is no script {arguments.script!r}")
+    if importlib.util.find_spec("torch") is None:
+        return _refuse("run needs PyTorch, which is not installed")
+    from gridwarp.torch._survey import run_script
+
+    run_script(arguments.script, arguments.arguments, arguments.compare)
+    return 0
+
+
+def _refuse(reason: str) -> int:
+    print(f"gridwarp: {reason}", file=sys.stderr)
+    return 2

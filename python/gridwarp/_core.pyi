@@ -1,9 +1,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gridwarp._options import SampleOptions
+from gridwarp._bag_kernels import Bags
+from gridwarp._options import BagOptions, SampleOptions
 
 __version__: str
+
+class BagIndexError(IndexError, ValueError, RuntimeError): ...
 
 class Case:
     @property
@@ -39,3 +42,28 @@ def reference_grid_sample(
 ) -> tuple[tuple[Any, Any], ...]: ...
 def cases(full: bool, /) -> list[Case]: ...
 def target_names() -> list[str]: ...
+def embedding_bag_shape(
+    weight: Sequence[int],
+    input: Sequence[int],
+    offsets: Sequence[int] | None,
+    include_last_offset: bool,
+    /,
+) -> tuple[int, ...]: ...
+def embedding_bag(
+    weight: Any, bags: Bags, results: tuple[Any, ...], options: BagOptions, /
+) -> None: ...
+def embedding_bag_backward(
+    grad_output: Any,
+    weight: Any,
+    bags: Bags,
+    max_indices: Any,
+    results: tuple[Any, ...],
+    options: BagOptions,
+    /,
+) -> tuple[Any, Any] | None: ...
+def embedding_bag_renorm(
+    weight: Any, bags: Bags, max_norm: float, norm_type: float, options: BagOptions, /
+) -> None: ...
+def reference_embedding_bag(
+    weight: Any, bags: Bags, grad_output: Any, options: BagOptions, /
+) -> tuple[tuple[Any, Any], ...]: ...

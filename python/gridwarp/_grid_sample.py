@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -42,18 +42,16 @@ def grid_sample(
     """
     options = sample_options(mode, padding_mode, align_corners, fill)
     check_device(device)
-    result: Any
     if is_tensor(input):
         import gridwarp.torch._grid_sample as on_tensors
 
-        result = on_tensors.grid_sample(input, grid, options, out)
-        return result
+        return cast("Array", on_tensors.grid_sample(input, grid, options, out))
 
     image, points = as_plain("input", input), as_plain("grid", grid)
     if out is None:
         result = np.empty(_core.grid_sample_shape(image.shape, points.shape), image.dtype)
         _core.grid_sample(image, points, (), result, options, True)
-        return result
+        return cast("Array", result)
 
     target = require_numpy("out", out)
     if is_plain(target) or not target.flags.writeable:
@@ -86,17 +84,23 @@ def grid_sample_backward(
     """
     options = sample_options(mode, padding_mode, align_corners, fill)
     check_device(device)
-    gradients: Any
+    grad_input: Any
+    grad_grid: Any
     if is_tensor(input):
-        import gridwarp.torch._grid_sample as on_tensors
+        from gridwarp.torch import _sample_kernels, _tensors
 
-        gradients = on_tensors.backward(grad_output, input, grid, options, need_input, need_grid)
-    else:
-        upstream = as_plain("grad_output", grad_output)
-        image, points = as_plain("input", input), as_plain("grid", grid)
-        gradients = (
-            np.empty_like(image, subok=False) if need_input else None,
-            np.empty_like(points, subok=False) if need_grid else None,
+        named = {"grad_output": grad_output, "input": input, "grid": grid}
+        upstream, image, points = (_tensors.as_plain(*item) for item in named.items())
+        grad_input, grad_grid = _sample_kernels.backward(
+            upstream, image, points, None, *options, need_input, need_grid
         )
-        _core.grid_sample_backward(upstream, image, points, (), *gradients, options)
-    return gradients[0], gradients[1]
+    else:
+        arrays = (
+            as_plain("grad_output", grad_output),
+            as_plain("input", input),
+            as_plain("grid", grid),
+        )
+        grad_input = np.empty_like(arrays[1], subok=False) if need_input else None
+        grad_grid = np.empty_like(arrays[2], subok=False) if need_grid else None
+        _core.grid_sample_backward(*arrays, (), grad_input, grad_grid, options)
+    return grad_input if need_input else None, grad_grid if need_grid else None

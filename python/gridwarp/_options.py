@@ -1,16 +1,14 @@
-"""Brings options into the plain form that the extension and PyTorch's tracers take."""
+"""Brings options into the plain tuples that the extension and PyTorch's tracers take."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+import operator
+from typing import Any
 
-
-class SampleOptions(NamedTuple):
-    mode: str
-    padding_mode: str
-    align_corners: bool
-    fill: tuple[float, ...]  # one value, or one for each channel
-
+# mode, padding_mode, align_corners, and fill: one value, or one for each channel
+SampleOptions = tuple[str, str, bool, tuple[float, ...]]
+# mode, include_last_offset, padding_idx, scale_grad_by_freq
+BagOptions = tuple[str, bool, int | None, bool]
 
 NO_FILL = (0.0,)
 
@@ -23,19 +21,33 @@ def sample_options(mode: str, padding_mode: str, align_corners: Any, fill: Any) 
     if align_corners not in (None, False, True):
         raise TypeError(f"align_corners is {align_corners!r}, expected True, False or None")
     values = (float(fill),) if isinstance(fill, (int, float)) else _fill_values(fill)
-    return SampleOptions(mode, padding_mode, bool(align_corners), values)
+    return mode, padding_mode, bool(align_corners), values
 
 
 def _fill_values(fill: Any) -> tuple[float, ...]:
     values = fill.tolist() if hasattr(fill, "tolist") else fill
     if not isinstance(values, (list, tuple)):
         values = [values]
-    if values and not any(isinstance(value, (str, bytes)) for value in values):
-        try:
-            return tuple(float(value) for value in values)
-        except TypeError:
-            pass
+    if values and all(
+        isinstance(value, (int, float)) or hasattr(value, "__float__") for value in values
+    ):
+        return tuple(float(value) for value in values)
     raise TypeError(f"fill is {fill!r}, expected a number, or one for each channel")
+
+
+def bag_options(
+    mode: str, include_last_offset: Any, padding_idx: Any, scale_grad_by_freq: Any
+) -> BagOptions:
+    if not isinstance(mode, str):
+        raise TypeError(f"mode is {mode!r}, expected 'sum', 'mean' or 'max'")
+    if padding_idx is not None:
+        if not isinstance(padding_idx, int):
+            if not hasattr(padding_idx, "__index__"):
+                raise TypeError(f"padding_idx is {padding_idx!r}, expected an integer or None")
+            padding_idx = operator.index(padding_idx)
+        if not -(2**63) <= padding_idx < 2**63:
+            raise ValueError(f"padding_idx is {padding_idx}, which overflows")
+    return mode, bool(include_last_offset), padding_idx, bool(scale_grad_by_freq)
 
 
 def check_device(device: Any) -> None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gridwarp import _core
 from gridwarp._arrays import as_plain, is_tensor
-from gridwarp._options import sample_options
+from gridwarp._options import bag_options, sample_options
 
 
 class Expected(NamedTuple):
@@ -24,6 +24,12 @@ class GridSampleResults(NamedTuple):
     output: Expected
     grad_input: Expected
     grad_grid: Expected
+
+
+class EmbeddingBagResults(NamedTuple):
+    output: Expected
+    grad_weight: Expected
+    grad_per_sample_weights: Expected
 
 
 def grid_sample(
@@ -46,5 +52,34 @@ def grid_sample(
     return GridSampleResults(*(Expected(*result) for result in results))
 
 
+def embedding_bag(
+    grad_output: Any,
+    input: Any,
+    weight: Any,
+    offsets: Any = None,
+    *,
+    mode: str = "mean",
+    per_sample_weights: Any = None,
+    include_last_offset: bool = False,
+    padding_idx: int | None = None,
+    scale_grad_by_freq: bool = False,
+) -> EmbeddingBagResults:
+    """Return the output and both gradients, for the arguments of `embedding_bag_backward`."""
+    bags = (
+        _readable("input", input),
+        _readable("offsets", offsets),
+        _readable("per_sample_weights", per_sample_weights),
+    )
+    results = _core.reference_embedding_bag(
+        _readable("weight", weight),
+        bags,
+        _readable("grad_output", grad_output),
+        bag_options(mode, include_last_offset, padding_idx, scale_grad_by_freq),
+    )
+    return EmbeddingBagResults(*(Expected(*result) for result in results))
+
+
 def _readable(name: str, array: Any) -> Any:
+    if array is None:
+        return None
     return array.detach().cpu().resolve_neg() if is_tensor(array) else as_plain(name, array)

@@ -115,20 +115,29 @@ Argument Checker::input(std::string_view name, const ConstView& view) {
 }
 
 Argument Checker::output(std::string_view name, const View& view, const Dims& shape, DType dtype) {
-  const Argument argument = describe(name, view);
+  const Argument argument = input(name, view);
   require_shape(argument, shape);
-  if (view.dtype != dtype) fail<TypeError>(name, " has type ", view.dtype, ", expected ", dtype);
-  if (argument.elements == 0) return argument;
+  require_type(argument, dtype);
+  require_writable(argument);
+  return argument;
+}
+
+void Checker::require_writable(const Argument& argument) const {
+  if (argument.elements == 0) return;
   if (!has_distinct_elements(argument)) {
-    fail(name, " has shape ", shape, " and strides ", view.strides, ", so its elements overlap");
+    fail(argument.name, " has shape ", argument.shape, " and strides ", argument.strides,
+         ", so its elements overlap");
   }
   for (const Extent& other : seen_) {
-    if (argument.begin < other.end && other.begin < argument.end) {
-      fail(name, " overlaps ", other.name, " in memory");
+    if (other.name != argument.name && argument.begin < other.end && other.begin < argument.end) {
+      fail(argument.name, " overlaps ", other.name, " in memory");
     }
   }
-  seen_.push_back({name, argument.begin, argument.end});
-  return argument;
+}
+
+void Checker::require_type(const Argument& argument, DType dtype) const {
+  if (argument.dtype != dtype)
+    fail<TypeError>(argument.name, " has type ", argument.dtype, ", expected ", dtype);
 }
 
 void Checker::require_shape(const Argument& argument, const Dims& shape) const {

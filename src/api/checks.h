@@ -21,6 +21,11 @@ struct Argument : ConstView {
   std::int64_t elements = 0;
   std::uintptr_t begin = 0;  // the range of addresses that holds its elements
   std::uintptr_t end = 0;
+
+  // Back ends describe inputs and outputs alike.
+  [[nodiscard]] std::byte* bytes() const {
+    return static_cast<std::byte*>(const_cast<void*>(data));
+  }
 };
 
 // Checks the arguments of one call. Each error starts with the operator's name.
@@ -37,6 +42,7 @@ class Checker {
   }
 
   // The number of elements, which must leave room for any element size.
+  // NOLINTNEXTLINE(modernize-use-nodiscard): it is also called for its checks alone
   std::int64_t element_count(std::string_view name, const Dims& shape) const;
 
   // Check every input before the first output, which is compared with all that came before.
@@ -44,7 +50,11 @@ class Checker {
   Argument output(std::string_view name, const View& view, const Dims& shape, DType dtype);
 
   void require_shape(const Argument& argument, const Dims& shape) const;
+  void require_type(const Argument& argument, DType dtype) const;
   void require_floating(const Argument& argument) const;
+
+  // Its elements must be distinct, and clear of every other argument so far.
+  void require_writable(const Argument& argument) const;
 
  private:
   struct Extent {

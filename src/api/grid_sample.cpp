@@ -17,12 +17,8 @@ namespace {
 constexpr std::int64_t kMaxExtent = std::int64_t{1} << 48;
 
 PointArray as_point_array(const Argument& argument, int channel_axis) {
-  PointArray array{static_cast<std::byte*>(const_cast<void*>(argument.data)),
-                   argument.dtype,
-                   size_of(argument.dtype),
-                   argument.shape[0],
-                   argument.strides[0],
-                   argument.strides[channel_axis]};
+  PointArray array{argument.bytes(),  argument.dtype,      size_of(argument.dtype),
+                   argument.shape[0], argument.strides[0], argument.strides[channel_axis]};
   for (int axis = 1; axis < argument.shape.size(); ++axis) {
     if (axis != channel_axis) array.points.append(argument.shape[axis], argument.strides[axis]);
   }

@@ -62,6 +62,12 @@ constexpr std::array<Spelling<Padding>, 7> kPaddings{{
     {"circular", Padding::wrap},
 }};
 
+constexpr std::array<Spelling<BagMode>, 3> kBagModes{{
+    {"sum", BagMode::sum},
+    {"mean", BagMode::mean},
+    {"max", BagMode::max},
+}};
+
 template <class Spellings>
 auto parse(const Spellings& spellings, std::string_view argument, std::string_view name) {
   for (const auto& spelling : spellings) {
@@ -88,6 +94,8 @@ std::string_view name_of(DType dtype) { return kTypes.at(static_cast<std::size_t
 
 Mode parse_mode(std::string_view name) { return parse(kModes, "mode", name); }
 Padding parse_padding(std::string_view name) { return parse(kPaddings, "padding_mode", name); }
+BagMode parse_bag_mode(std::string_view name) { return parse(kBagModes, "mode", name); }
+std::string_view name_of(BagMode mode) { return spell(kBagModes, mode); }
 std::string_view name_of(Mode mode) { return spell(kModes, mode); }
 std::string_view name_of(Padding padding) { return spell(kPaddings, padding); }
 

@@ -3,6 +3,7 @@
 #include <set>
 #include <utility>
 
+#include "conformance/embedding_bag_case.h"
 #include "conformance/grid_sample_case.h"
 #include "conformance/plain_executor.h"
 
@@ -27,7 +28,11 @@ std::vector<Target> all_targets() {
   return targets;
 }
 
-std::vector<Case> all_cases() { return grid_sample_cases(); }
+std::vector<Case> all_cases() {
+  std::vector<Case> cases = grid_sample_cases();
+  for (Case& one : embedding_bag_cases()) cases.push_back(std::move(one));
+  return cases;
+}
 
 std::vector<Case> pairwise_subset(const std::vector<Case>& cases) {
   std::set<std::string> seen;

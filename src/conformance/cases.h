@@ -21,6 +21,10 @@ struct Target {
 
 using Failures = std::vector<std::string>;
 
+inline std::string factor(const char* key, std::string_view value) {
+  return key + std::string(value);
+}
+
 struct Case {
   std::vector<std::string> factors;  // what it is a combination of; the first is the operator
   std::function<Failures(std::span<const Target>)> run;

@@ -106,18 +106,18 @@ Case draw_case(int rank, Size size, GridSampleCase spec, Random& random) {
     spec.non_finite_data = spec.directions == 0 && random.below(3) == 0;
   }
 
-  const auto tag = [](const char* key, std::string_view value) { return key + std::string(value); };
-  return {{"grid_sample", std::to_string(rank) + "d", tag("", name_of(spec.mode)),
-           tag("", name_of(spec.padding)), spec.align_corners ? "aligned" : "unaligned",
-           tag("", name_of(spec.data_type)), kSizeNames.at(static_cast<int>(size)),
-           "batch=" + std::to_string(shapes.input_batch) + ':' + std::to_string(shapes.grid_batch),
-           "channels=" + std::to_string(shapes.channels), tag("input=", name_of(spec.input_layout)),
-           tag("output=", name_of(spec.output_layout)), tag("grid=", name_of(spec.grid_layout)),
-           tag("grid=", name_of(spec.grid_type)),
-           tag("grid=", kGridNames.at(static_cast<int>(spec.grid_kind))),
-           tag("fill=", kFillNames.at(static_cast<int>(spec.fill_kind))),
-           spec.non_finite_data ? "non_finite" : "directions=" + std::to_string(spec.directions)},
-          [spec](std::span<const Target> targets) { return spec.run(targets); }};
+  return {
+      {"grid_sample", std::to_string(rank) + "d", factor("", name_of(spec.mode)),
+       factor("", name_of(spec.padding)), spec.align_corners ? "aligned" : "unaligned",
+       factor("", name_of(spec.data_type)), kSizeNames.at(static_cast<int>(size)),
+       "batch=" + std::to_string(shapes.input_batch) + ':' + std::to_string(shapes.grid_batch),
+       "channels=" + std::to_string(shapes.channels), factor("input=", name_of(spec.input_layout)),
+       factor("output=", name_of(spec.output_layout)), factor("grid=", name_of(spec.grid_layout)),
+       factor("grid=", name_of(spec.grid_type)),
+       factor("grid=", kGridNames.at(static_cast<int>(spec.grid_kind))),
+       factor("fill=", kFillNames.at(static_cast<int>(spec.fill_kind))),
+       spec.non_finite_data ? "non_finite" : "directions=" + std::to_string(spec.directions)},
+      [spec](std::span<const Target> targets) { return spec.run(targets); }};
 }
 
 void add_cases(int rank, GridSampleCase spec, Random& random, std::vector<Case>& cases) {

@@ -17,6 +17,7 @@ DType sum_type(DType first, DType second);
 // The reference's value, brought into the range of `stored`, and the error allowed around it.
 struct Expected {
   Expected(const reference::Sums& sums, DType stored, DType summed);
+  explicit Expected(const reference::Tensor& exactly) : value(exactly), tolerance(exactly.shape) {}
 
   // Describes the first element that is too far off, or is empty. Where the reference is not
   // finite, any value that is not finite will do.

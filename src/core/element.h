@@ -121,7 +121,7 @@ Integer saturate(Real value) {
   using Limits = std::numeric_limits<Integer>;
   constexpr auto lowest = static_cast<Real>(Limits::lowest());
   constexpr auto highest = static_cast<Real>(Limits::max());
-  value = value == value ? value : Real{0};
+  value = std::isnan(value) ? Real{0} : value;
   if constexpr (sizeof(Integer) <= 2) {
     value = value < lowest ? lowest : value;
     value = value > highest ? highest : value;

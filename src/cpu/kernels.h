@@ -5,9 +5,10 @@
 #include <span>
 
 #include "core/sampling.h"
+#include "cpu/bags/segments.h"
 #include "cpu/rows.h"
-#include "cpu/taps.h"
-#include "cpu/tiling.h"
+#include "cpu/sampling/taps.h"
+#include "cpu/sampling/tiling.h"
 #include "gridwarp/context.h"
 
 namespace gridwarp::cpu {
@@ -63,10 +64,21 @@ struct MoverKernels {
 };
 
 template <class Real>
+struct BagKernels {
+  // Pools the segments [first, end), none of which has more than kPieceTerms terms.
+  void (*pool)(const PoolJob<Real>& job, std::int64_t first, std::int64_t end);
+
+  // products[term] = the term's row of job.source . row `bag` of grad_output, for [first, end)
+  void (*dot)(const PoolJob<Real>& job, const Matrix& grad_output, std::int64_t bag,
+              std::int64_t first, std::int64_t end, Real* products);
+};
+
+template <class Real>
 struct KernelsFor {
   RowKernels<Real> rows;
   GeometryKernels<Real> geometry;
   MoverKernels<Real> movers;
+  BagKernels<Real> bags;
 };
 
 struct Kernels {

@@ -18,9 +18,11 @@ struct alignas(64) Stretch {
   std::int64_t end;
 };
 
-void run_on_own_threads(int workers, const std::function<void(int)>& work) {
+void run_on_own_threads([[maybe_unused]] int team, int workers,
+                        const std::function<void(int)>& work) {
 #ifdef _OPENMP
-#pragma omp parallel for num_threads(workers) schedule(static, 1)
+// Always the whole team: libgomp ends the threads that a smaller one leaves out.
+#pragma omp parallel for num_threads(team) schedule(static, 1)
   for (int worker = 0; worker < workers; ++worker) work(worker);
 #else
   std::vector<std::thread> helpers;
@@ -82,7 +84,7 @@ void Threads::share_out(std::int64_t tasks,
   if (executor_ != nullptr) {
     executor_->run(workers, std::cref(work));
   } else {
-    run_on_own_threads(workers, std::cref(work));
+    run_on_own_threads(count_, workers, std::cref(work));
   }
   if (failure) std::rethrow_exception(failure);
 }

@@ -1,6 +1,7 @@
 add_executable(gridwarp_tests
   allocation_test.cpp
   arguments_test.cpp
+  bag_test.cpp
   conformance_test.cpp
   element_test.cpp
   large_test.cpp

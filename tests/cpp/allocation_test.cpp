@@ -13,7 +13,7 @@ std::atomic<std::int64_t> allocations_left = -1;  // negative: no limit
 
 // The library's scratch comes from the array form alone.
 void* operator new[](std::size_t size) {
-  if (allocations_left >= 0 && allocations_left-- == 0) throw std::bad_alloc();
+  if (allocations_left.fetch_sub(1) == 0) throw std::bad_alloc();
   return ::operator new(size);
 }
 void operator delete[](void* memory) noexcept { ::operator delete(memory); }

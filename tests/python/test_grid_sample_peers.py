@@ -41,7 +41,14 @@ def assert_like_pytorch(image, grid, generator, **options):
 @pytest.mark.parametrize("padding_mode", PADDINGS)
 @pytest.mark.parametrize(
     ("rank", "mode"),
-    [(2, "nearest"), (2, "bilinear"), (2, "bicubic"), (3, "nearest"), (3, "bilinear")],
+    [
+        (2, "nearest"),
+        (2, "bilinear"),
+        (2, "bicubic"),
+        (3, "nearest"),
+        (3, "bilinear"),
+        (3, "bicubic"),
+    ],
 )
 def test_every_pytorch_option(rank, mode, padding_mode, align_corners, dtype, generator):
     for size, reach in [((5, 8, 13), 1.2), ((4, 1, 2), 5)]:

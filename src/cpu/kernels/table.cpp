@@ -17,6 +17,8 @@
 
 HWY_BEFORE_NAMESPACE();
 
+#include "cpu/kernels/bag_dot-inl.h"
+#include "cpu/kernels/bag_pool-inl.h"
 #include "cpu/kernels/geometry-inl.h"
 #include "cpu/kernels/read-inl.h"
 #include "cpu/kernels/rows-inl.h"
@@ -34,6 +36,7 @@ constexpr KernelsFor<Real> kKernels{
     .rows = {kLanes<Real>, read_rows<Real>, write_rows<Real>},
     .geometry = {find_positions<Real>, locate<Real>, weigh<Real>, slope<Real>, find_tiles<Real>},
     .movers = {gather<Real>, dot<Real>, scatter<Real>},
+    .bags = {pool<Real>, dot_terms<Real>},
 };
 
 }  // namespace HWY_NAMESPACE

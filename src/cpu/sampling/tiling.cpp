@@ -1,4 +1,4 @@
-#include "cpu/tiling.h"
+#include "cpu/sampling/tiling.h"
 
 #include <algorithm>
 #include <bit>
@@ -30,7 +30,8 @@ PerAxis<std::int64_t> tile_size(PerAxis<std::int64_t> size, std::int64_t most_pi
       }
     }
     if (longest < 0) break;
-    size[longest] = std::bit_floor(static_cast<std::uint64_t>(size[longest] - 1));
+    size[longest] =
+        static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(size[longest] - 1)));
   }
   return size;
 }

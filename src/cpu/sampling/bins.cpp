@@ -1,10 +1,10 @@
-#include "cpu/bins.h"
+#include "cpu/sampling/bins.h"
 
 #include <memory>
 #include <numeric>
 
-#include "cpu/block_geometry.h"
-#include "cpu/blocks.h"
+#include "cpu/sampling/block_geometry.h"
+#include "cpu/sampling/blocks.h"
 
 namespace gridwarp::cpu {
 

@@ -1,7 +1,7 @@
 // Linear and cubic forward.
 #pragma once
 
-#include "cpu/reader.h"
+#include "cpu/sampling/reader.h"
 
 namespace gridwarp::cpu {
 

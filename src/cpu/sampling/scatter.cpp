@@ -1,10 +1,10 @@
-#include "cpu/scatter.h"
+#include "cpu/sampling/scatter.h"
 
 #include <algorithm>
 #include <functional>
 #include <utility>
 
-#include "cpu/blocks.h"
+#include "cpu/sampling/blocks.h"
 
 namespace gridwarp::cpu {
 

@@ -5,10 +5,10 @@
 #include <cstdlib>
 #include <limits>
 
-#include "cpu/gather.h"
-#include "cpu/nearest.h"
-#include "cpu/scatter.h"
-#include "cpu/slope.h"
+#include "cpu/sampling/gather.h"
+#include "cpu/sampling/nearest.h"
+#include "cpu/sampling/scatter.h"
+#include "cpu/sampling/slope.h"
 
 namespace gridwarp::cpu {
 namespace {

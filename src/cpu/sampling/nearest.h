@@ -3,9 +3,9 @@
 
 #include <cstring>
 
-#include "cpu/block_geometry.h"
-#include "cpu/blocks.h"
 #include "cpu/machine.h"
+#include "cpu/sampling/block_geometry.h"
+#include "cpu/sampling/blocks.h"
 
 namespace gridwarp::cpu {
 

@@ -1,4 +1,4 @@
-#include "cpu/reader.h"
+#include "cpu/sampling/reader.h"
 
 namespace gridwarp::cpu {
 namespace {

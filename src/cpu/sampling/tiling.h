@@ -9,7 +9,7 @@
 #include <cstdint>
 
 #include "core/sampling.h"
-#include "cpu/taps.h"
+#include "cpu/sampling/taps.h"
 
 namespace gridwarp::cpu {
 

@@ -3,9 +3,9 @@
 
 #include <cstdint>
 
-#include "cpu/bins.h"
-#include "cpu/block_geometry.h"
 #include "cpu/machine.h"
+#include "cpu/sampling/bins.h"
+#include "cpu/sampling/block_geometry.h"
 #include "cpu/scratch.h"
 
 namespace gridwarp::cpu {

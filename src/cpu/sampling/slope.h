@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "cpu/reader.h"
+#include "cpu/sampling/reader.h"
 
 namespace gridwarp::cpu {
 

@@ -1,0 +1,165 @@
+"""embedding_bag and its kernels. Tensors are handed on to gridwarp.torch."""
+
+from __future__ import annotations
+
+from typing import Any, cast
+
+import numpy as np
+
+from gridwarp import _bag_kernels, _core
+from gridwarp._arrays import Array, as_plain, is_tensor
+from gridwarp._options import bag_options, check_device
+
+
+def embedding_bag(
+    input: Array,
+    weight: Array,
+    offsets: Array | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2,
+    scale_grad_by_freq: bool = False,
+    mode: str = "mean",
+    sparse: bool = False,
+    per_sample_weights: Array | None = None,
+    include_last_offset: bool = False,
+    padding_idx: int | None = None,
+    *,
+    device: str | None = None,
+) -> Array:
+    """Pool rows of `weight` by bag, as torch.nn.functional.embedding_bag does.
+
+    Args:
+        input: the indices, int32 or int64: (L) with `offsets`, or (B, L / B) without.
+        weight: the table, (R, D), of a floating type.
+        offsets: where each bag starts in `input`.
+        max_norm: if given, each indexed row with a greater norm is first scaled down, in place.
+        norm_type: the p of that norm.
+        scale_grad_by_freq: divide a row's gradient by how often the bags name it.
+        mode: "sum", "mean" or "max".
+        sparse: give `weight` a coalesced sparse gradient.
+        per_sample_weights: a factor for each index, for "sum" and "mean".
+        include_last_offset: the last offset ends a bag, and starts none.
+        padding_idx: a row that is left out of every bag.
+        device: the back end. None is the one that holds the arrays.
+
+    Returns:
+        (B, D), of the kind and type of `weight`, with 0 for an empty bag. A tensor is
+        differentiable.
+
+    Raises:
+        BagIndexError: for a bad index or offset, before anything is written.
+    """
+    options = bag_options(mode, include_last_offset, padding_idx, scale_grad_by_freq)
+    check_device(device)
+    if is_tensor(weight):
+        import gridwarp.torch._embedding_bag as on_tensors
+
+        bags = (input, offsets, per_sample_weights)
+        return cast(
+            "Array",
+            on_tensors.embedding_bag(weight, bags, options, bool(sparse), max_norm, norm_type),
+        )
+
+    table, arrays = (
+        as_plain("weight", weight),
+        _read_bags(as_plain, input, offsets, per_sample_weights),
+    )
+    if max_norm is not None:
+        if table is not weight and not cast("Any", weight).flags.writeable:
+            raise ValueError("weight, which max_norm changes, is read-only")
+        _core.embedding_bag_renorm(table, arrays, max_norm, norm_type, options)
+        if table is not weight:
+            cast("Any", weight)[...] = table
+    return cast("Array", _bag_kernels.forward(_empty, table, arrays, options)[0])
+
+
+def embedding_bag_forward(
+    input: Array,
+    weight: Array,
+    offsets: Array | None = None,
+    *,
+    mode: str = "mean",
+    per_sample_weights: Array | None = None,
+    include_last_offset: bool = False,
+    padding_idx: int | None = None,
+    device: str | None = None,
+) -> tuple[Array, Array, Array, Array]:
+    """Return (output, offset2bag, bag_size, max_indices), for callers with no autograd.
+
+    The last three have the type of `input`. `offset2bag` is (L), with -1 for an index in no bag.
+    `bag_size` is (B), without padding. `max_indices` is (B, D) for "max", and otherwise empty.
+    """
+    options = bag_options(mode, include_last_offset, padding_idx, False)
+    check_device(device)
+    empty, read = _kind_of(weight)
+    arrays = _read_bags(read, input, offsets, per_sample_weights)
+    output, offset2bag, bag_size, max_indices = _bag_kernels.forward(
+        empty, read("weight", weight), arrays, options, need_sizes=True, need_winners=mode == "max"
+    )
+    return (
+        output,
+        offset2bag,
+        bag_size,
+        empty(arrays[0], (0,)) if max_indices is None else max_indices,
+    )
+
+
+def embedding_bag_backward(
+    grad_output: Array,
+    input: Array,
+    weight: Array,
+    offsets: Array | None = None,
+    *,
+    mode: str = "mean",
+    per_sample_weights: Array | None = None,
+    include_last_offset: bool = False,
+    padding_idx: int | None = None,
+    device: str | None = None,
+    max_indices: Array | None = None,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+    need_weight: bool = True,
+    deterministic: bool = False,  # noqa: ARG001
+) -> tuple[Array | tuple[Array, Array] | None, Array | None]:
+    """Return the gradients of `weight` and `per_sample_weights`, for callers with no autograd.
+
+    With `sparse`, the first is (rows, values): each row that a bag uses, once and in increasing
+    order, as int64, and its gradient. It is None without `need_weight`, and the second is None
+    without `per_sample_weights`. "max" finds its winners again unless given `max_indices`. The CPU
+    is deterministic whatever `deterministic` says.
+    """
+    options = bag_options(mode, include_last_offset, padding_idx, scale_grad_by_freq)
+    check_device(device)
+    empty, read = _kind_of(weight)
+    return _bag_kernels.backward(
+        empty,
+        read("grad_output", grad_output),
+        read("weight", weight),
+        _read_bags(read, input, offsets, per_sample_weights),
+        None if max_indices is None else read("max_indices", max_indices),
+        options,
+        sparse=sparse,
+        need_weight=need_weight,
+        need_sample_weights=per_sample_weights is not None,
+    )
+
+
+def _empty(like: Any, shape: tuple[int, ...], int64: bool = False) -> Any:
+    return np.empty(shape, np.int64 if int64 else like.dtype)
+
+
+def _kind_of(weight: object) -> tuple[_bag_kernels.Empty, Any]:
+    """Return how to make arrays of the table's kind, and how to take them as arguments."""
+    if is_tensor(weight):
+        from gridwarp.torch import _tensors
+
+        return _tensors.empty, _tensors.as_plain
+    return _empty, as_plain
+
+
+def _read_bags(read: Any, input: object, offsets: object, weights: object) -> _bag_kernels.Bags:
+    return (
+        read("input", input),
+        None if offsets is None else read("offsets", offsets),
+        None if weights is None else read("per_sample_weights", weights),
+    )

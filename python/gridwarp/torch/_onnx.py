@@ -1,0 +1,50 @@
+"""While a model is exported to ONNX, PyTorch's operators stand in, and become standard nodes."""
+
+from __future__ import annotations
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from gridwarp._options import SampleOptions
+from gridwarp.torch._state import is_tracing
+
+_MODES = {"linear": "bilinear", "trilinear": "bilinear", "cubic": "bicubic", "tricubic": "bicubic"}
+
+
+def is_exporting() -> bool:
+    if torch.compiler.is_compiling():
+        import gridwarp.torch._dynamo as dynamo
+
+        return bool(dynamo.is_in_onnx_export())
+    return is_tracing() and torch.onnx.is_in_onnx_export()
+
+
+def grid_sample(input: Tensor, grid: Tensor, options: SampleOptions) -> Tensor:
+    mode, padding, align_corners, fill = options
+    if padding == "constant":
+        padding = "zeros"
+    if padding == "mirror" and align_corners:
+        padding = "reflection"
+    if padding not in ("zeros", "border", "reflection"):
+        raise ValueError(f"ONNX's GridSample has no padding_mode {padding!r} with these options")
+    if not input.is_floating_point():
+        raise TypeError(f"input has type {input.dtype}, which cannot be exported to ONNX")
+    if input.dim() == 3:  # as one row of an image
+        row = torch.cat([grid, torch.zeros_like(grid)], -1).unsqueeze(1)
+        return grid_sample(input.unsqueeze(2), row, options).squeeze(2)
+    if padding == "zeros" and any(fill):
+        level = input.new_tensor(fill).view(-1, *[1] * (input.dim() - 2))
+        if not all(abs(value) < float("inf") for value in fill):
+            raise ValueError(f"fill is {fill}, but only a finite one can be exported to ONNX")
+        return grid_sample(input - level, grid, (mode, padding, align_corners, (0.0,))) + level
+
+    dtype = input.dtype
+    if grid.dtype != dtype:
+        both = torch.promote_types(torch.promote_types(dtype, grid.dtype), torch.float32)
+        input, grid = input.to(both), grid.to(both)
+    if input.shape[0] != grid.shape[0]:
+        batch = grid.shape[0] if input.shape[0] == 1 else input.shape[0]
+        input, grid = input.expand(batch, *input.shape[1:]), grid.expand(batch, *grid.shape[1:])
+    output = F.grid_sample(input, grid, _MODES.get(mode, mode), padding, align_corners)
+    return output if output.dtype == dtype else output.to(dtype)

@@ -1,0 +1,33 @@
+"""What the kernels need from a tensor."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def require_tensor(name: str, value: Any) -> Tensor:
+    if not isinstance(value, Tensor):
+        raise TypeError(f"{name} is a {type(value).__name__}, expected a tensor like the others")
+    return value
+
+
+def as_plain(name: str, value: Any) -> Tensor:
+    """Return a tensor whose memory holds its values, for calls that go around the dispatcher."""
+    tensor = require_tensor(name, value)
+    if tensor.layout != torch.strided or tensor.is_nested:
+        raise TypeError(f"{name} has the layout {tensor.layout}, expected a dense tensor")
+    return tensor.resolve_neg()
+
+
+def empty(like: Any, shape: tuple[int, ...], int64: bool = False) -> Any:
+    return like.new_empty(shape, dtype=torch.int64) if int64 else like.new_empty(shape)
+
+
+def add(first: Tensor | None, second: Tensor | None) -> Tensor | None:
+    """Add two terms of a derivative, where None stands for zero."""
+    if first is None or second is None:
+        return second if first is None else first
+    return first + second

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "conformance/array.h"
+#include "conformance/cases.h"
+#include "gridwarp/embedding_bag.h"
+
+namespace gridwarp::conformance {
+
+struct EmbeddingBagCase {
+  [[nodiscard]] Failures run(std::span<const Target> targets) const;
+
+  std::uint64_t seed = 0;
+  EmbeddingBagOptions options{};
+  DType table_type = DType::float32;
+  DType index_type = DType::int64;
+  DType offset_type = DType::int64;
+  std::optional<DType> weight_type{};
+  Dims table_shape{};
+  std::vector<std::int64_t> bag_sizes{};
+  bool is_2d = false;              // then the sizes are equal
+  std::int64_t stray_indices = 0;  // beyond the last offset, and out of range
+  bool skewed = false;             // a few rows take most of the hits
+  bool non_finite_data = false;
+  Layout table_layout = Layout::contiguous;   // and its gradient's
+  Layout output_layout = Layout::contiguous;  // and the upstream gradient's
+  Layout index_layout = Layout::contiguous;   // and that of everything with one axis
+};
+
+std::vector<Case> embedding_bag_cases();
+
+}  // namespace gridwarp::conformance

@@ -1,0 +1,19 @@
+// The CPU back end of embedding_bag. Indices and offsets have been checked.
+#pragma once
+
+#include <optional>
+
+#include "core/bags.h"
+#include "cpu/machine.h"
+
+namespace gridwarp::cpu {
+
+void embedding_bag(const Pooling& pooling, const PoolingOutputs& outputs, const Machine& machine);
+
+void embedding_bag_backward(const Pooling& pooling, const Matrix& grad_output,
+                            const std::optional<Sequence>& max_indices,
+                            const PoolingGradients& gradients, const Machine& machine);
+
+void renorm(const Pooling& pooling, double max_norm, double norm_type, const Threads& threads);
+
+}  // namespace gridwarp::cpu
