@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+import bags
 import report
 import sampling
 import torch
@@ -13,7 +14,10 @@ from timing import THREADS, median_seconds
 
 import gridwarp
 
-GROUPS = {"grid_sample": (workloads.SAMPLING, sampling.contenders)}
+GROUPS = {
+    "grid_sample": (workloads.SAMPLING, sampling.contenders),
+    "embedding_bag": (workloads.BAGS, bags.contenders),
+}
 
 
 def main() -> None:

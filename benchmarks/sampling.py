@@ -40,7 +40,7 @@ def contenders(work: Sampling) -> dict[str, Call]:
     # A sparse lookup reads only part of its input.
     taps = upstream.numel() * 2 ** grid.shape[-1]
     reads = [t.flatten()[:taps] if t is image and taps < t.numel() else t for t in reads]
-    return calls | {FLOOR: streaming(reads, writes)}
+    return calls if work.eikonal else calls | {FLOOR: streaming(reads, writes)}
 
 
 def with_autograd(
@@ -52,6 +52,9 @@ def with_autograd(
 
     def call() -> Any:
         output = function(image, grid, work.mode, work.padding_mode, align_corners=True)
+        if work.eikonal:
+            (normals,) = torch.autograd.grad(output, grid, upstream, create_graph=True)
+            return torch.autograd.grad(normals.square().mean(), image)[0]
         return torch.autograd.grad(output, leaves, upstream)[0] if leaves else output
 
     return call

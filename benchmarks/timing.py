@@ -34,7 +34,7 @@ def streaming(reads: list[Tensor], writes: list[Tensor]) -> Call:
 def check_agreement(calls: dict[str, Call]) -> None:
     ours = calls["gridwarp"]()
     for name, call in calls.items():
-        theirs = call()
+        theirs = None if name == "gridwarp" else call()  # once each, as a call may train
         if (
             theirs is not None
             and (torch.as_tensor(theirs) - ours).norm() > LARGEST_DIFFERENCE * ours.norm()

@@ -20,6 +20,7 @@ class Sampling:
     gradients: tuple[str, ...] = ()
     dtype: torch.dtype = torch.float32
     channels_last: bool = False
+    eikonal: bool = False  # a loss on the grid gradient, which takes a second backward
 
     def tensors(self) -> tuple[Tensor, Tensor]:
         torch.manual_seed(1)
@@ -83,4 +84,39 @@ SAMPLING = [
     Sampling("correlation lookup, training", COST_MAPS, patches, gradients=("input",)),
     Sampling("deformable attention, training", FEATURE_MAPS, around_queries, gradients=BOTH),
     Sampling("triplane, training", (3, 32, 256, 256), along_rays, gradients=("input",)),
+    Sampling(
+        "triplane, eikonal loss",
+        (3, 32, 128, 128),
+        anywhere(1, 16384),
+        gradients=BOTH,
+        eikonal=True,
+    ),
+]
+
+
+@dataclass(frozen=True)
+class Bags:
+    name: str
+    rows: int
+    columns: int
+    mode: str
+    is_text: bool = False  # 1024 bags of up to 200 with Zipf's law, or else 2048 of 100 at random
+    padding_idx: int | None = None
+    gradient: str | None = None  # "dense", or "sparse" with a step of SGD
+
+    def tensors(self) -> tuple[Tensor, Tensor, Tensor]:
+        torch.manual_seed(1)
+        lengths = torch.randint(200, (1024,)) if self.is_text else torch.full((2048,), 100)
+        odds = 1 / torch.arange(1, self.rows + 1) if self.is_text else torch.ones(self.rows)
+        indices = torch.multinomial(odds, int(lengths.sum()), replacement=True)
+        return torch.randn(self.rows, self.columns), indices, F.pad(lengths.cumsum(0), (1, -1))
+
+
+BAGS = [
+    Bags("recommender, sum", 1_000_000, 64, "sum"),
+    Bags("recommender, max", 1_000_000, 64, "max"),
+    Bags("recommender, sparse training step", 1_000_000, 64, "sum", gradient="sparse"),
+    Bags("text, mean", 30_000, 256, "mean", is_text=True),
+    Bags("text, mean with padding", 30_000, 256, "mean", is_text=True, padding_idx=0),
+    Bags("text, training", 30_000, 256, "mean", is_text=True, gradient="dense"),
 ]

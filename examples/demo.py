@@ -44,8 +44,9 @@ def warp_beside_scipy(name: str, channels: Floats, positions: Floats) -> Floats:
         2,
     )
     print(
-        f"{name} {channels.shape}: gridwarp {our_time * 1e3:.1f} ms, SciPy {their_time * 1e3:.0f} ms "
-        f"({their_time / our_time:.0f}x); largest difference {np.abs(ours - theirs).max():.0e}"
+        f"{name} {channels.shape}: gridwarp {our_time * 1e3:.1f} ms, "
+        f"SciPy {their_time * 1e3:.0f} ms ({their_time / our_time:.0f}x); "
+        f"largest difference {np.abs(ours - theirs).max():.0e}"
     )
     return ours
 

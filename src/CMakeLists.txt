@@ -6,6 +6,7 @@ add_library(gridwarp
   cpu/bags/backward.cpp
   cpu/bags/forward.cpp
   cpu/bags/pool.cpp
+  cpu/bags/range.cpp
   cpu/bags/renorm.cpp
   cpu/bags/sort.cpp
   cpu/dispatch.cpp

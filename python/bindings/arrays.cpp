@@ -101,10 +101,18 @@ const DlpackExchange* exchange_of(nb::handle type) {
   return table->major_version == 1 && table->describe != nullptr ? table : nullptr;
 }
 
+// Kept for the life of the process. Set when the module loads, since a lazy static could deadlock
+// with the GIL.
+nb::handle numpy_array_type;
+nb::handle numpy_empty;
+
+bool is_numpy(nb::handle array) {
+  return PyObject_TypeCheck(array.ptr(), reinterpret_cast<PyTypeObject*>(numpy_array_type.ptr())) !=
+         0;
+}
+
 View view_of(const char* name, nb::handle array, bool written) {
-  static const nb::handle kNumpyArray =
-      nb::object(nb::module_::import_("numpy").attr("ndarray")).release();
-  if (nb::isinstance(array, kNumpyArray)) return from_numpy(name, array, written);
+  if (is_numpy(array)) return from_numpy(name, array, written);
   if (const DlpackExchange* const exchange = exchange_of(array.type())) {
     nb::dlpack::dltensor tensor;
     if (exchange->describe(array.ptr(), &tensor) != 0) throw nb::python_error();
@@ -145,6 +153,22 @@ View output_view(const char* name, nb::handle array, bool fresh) {
 std::optional<View> optional_output_view(const char* name, nb::handle array, bool fresh) {
   if (array.is_none()) return std::nullopt;
   return output_view(name, array, fresh);
+}
+
+void import_numpy() {
+  const nb::module_ numpy = nb::module_::import_("numpy");
+  numpy_array_type = nb::getattr(numpy, "ndarray").release();
+  numpy_empty = nb::getattr(numpy, "empty").release();
+}
+
+nb::object new_array(nb::handle like, const Dims& shape) {
+  if (is_numpy(like)) return numpy_empty(to_tuple(shape), like.attr("dtype"));
+  // PyTorch parses separate sizes twice as fast as one tuple.
+  static const nb::handle kNewEmpty = PyUnicode_InternFromString("new_empty");
+  PyObject* const result =
+      PyObject_CallObject(nb::getattr(like, kNewEmpty).ptr(), to_tuple(shape).ptr());
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
 }
 
 Dims to_dims(nb::handle sizes) {

@@ -12,6 +12,9 @@ namespace gridwarp::python {
 
 namespace nb = nanobind;
 
+// Call once, before any of the others.
+void import_numpy();
+
 // The object must outlive the view. `name` is for error messages.
 ConstView input_view(const char* name, nb::handle array);
 std::optional<ConstView> optional_input_view(const char* name, nb::handle array);
@@ -20,6 +23,9 @@ std::vector<ConstView> input_views(const char* name, const nb::tuple& arrays);
 // `fresh` says that the array is dense and has never been written, so huge pages will pay.
 View output_view(const char* name, nb::handle array, bool fresh);
 std::optional<View> optional_output_view(const char* name, nb::handle array, bool fresh);
+
+// A contiguous array of the kind and type of `like`.
+nb::object new_array(nb::handle like, const Dims& shape);
 
 Dims to_dims(nb::handle sizes);
 nb::tuple to_tuple(const Dims& dims);

@@ -27,6 +27,7 @@ EmbeddingBagOptions read_bag_options(const nanobind::tuple& fields);
 
 void bind_embedding_bag(nanobind::module_& module);
 void bind_grid_sample(nanobind::module_& module);
+void bind_shortcut(nanobind::module_& module);
 void bind_conformance(nanobind::module_& module);
 
 }  // namespace gridwarp::python

@@ -24,16 +24,22 @@ nb::tuple output_shape(nb::handle input, nb::handle grid) {
   return to_tuple(grid_sample_output_shape({.shape = to_dims(input)}, {.shape = to_dims(grid)}));
 }
 
-void forward(nb::handle input, nb::handle grid, const nb::tuple& directions, nb::handle output,
-             const nb::tuple& fields, bool fresh) {
+// Makes the output if `out` is None.
+nb::object forward(nb::handle input, nb::handle grid, const nb::tuple& directions, nb::handle out,
+                   const nb::tuple& fields) {
   const SampleOptions options(fields);
   const ConstView image = input_view("input", input);
   const ConstView coordinates = input_view("grid", grid);
   const std::vector<ConstView> along = input_views("direction", directions);
-  const View result = output_view("out", output, fresh);
-  const nb::gil_scoped_release unlocked;
-  if (along.empty()) return grid_sample(image, coordinates, result, options);
-  grid_sample_derivative(image, coordinates, along, result, options);
+  nb::object output = out.is_none() ? new_array(input, grid_sample_output_shape(image, coordinates))
+                                    : nb::borrow(out);
+  const View result = output_view("out", output, out.is_none());
+  {
+    const nb::gil_scoped_release unlocked;
+    along.empty() ? grid_sample(image, coordinates, result, options)
+                  : grid_sample_derivative(image, coordinates, along, result, options);
+  }
+  return output;
 }
 
 void backward(nb::handle grad_output, nb::handle input, nb::handle grid,
@@ -55,7 +61,7 @@ void backward(nb::handle grad_output, nb::handle input, nb::handle grid,
 
 void bind_grid_sample(nb::module_& module) {
   module.def("grid_sample_shape", output_shape);
-  module.def("grid_sample", forward);
+  module.def("grid_sample", forward, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
   module.def("grid_sample_backward", backward, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
              nb::arg().none(), nb::arg().none(), nb::arg());
 }

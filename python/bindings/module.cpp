@@ -1,5 +1,6 @@
 #include <nanobind/stl/string_view.h>
 
+#include "arrays.h"
 #include "bindings.h"
 #include "gridwarp/gridwarp.h"
 
@@ -21,6 +22,7 @@ NB_MODULE(_core, module) {
     }
   });
 
+  gw::python::import_numpy();
   module.attr("__version__") = GRIDWARP_VERSION;
   module.def("set_num_threads", gw::set_num_threads, nb::arg("count"));
   module.def("get_num_threads", gw::get_num_threads);
@@ -32,5 +34,6 @@ NB_MODULE(_core, module) {
   });
   gw::python::bind_grid_sample(module);
   gw::python::bind_embedding_bag(module);
+  gw::python::bind_shortcut(module);
   gw::python::bind_conformance(module);
 }

@@ -24,9 +24,19 @@ def grid_sample(
     directions: tuple[Any, ...],
     out: Any,
     options: SampleOptions,
-    fresh: bool,
+    /,
+) -> Any: ...
+def open_shortcut(
+    tensor_type: type,
+    watchers: tuple[Any, ...],
+    is_grad_enabled: Any,
+    forward_ad: Any,
+    with_autograd: Any,
     /,
 ) -> None: ...
+def try_grid_sample(
+    input: Any, grid: Any, mode: Any, padding_mode: Any, align_corners: Any, /
+) -> Any: ...
 def grid_sample_backward(
     grad_output: Any,
     input: Any,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -40,6 +41,13 @@ def grid_sample(
     Returns:
         (N, C, *P), contiguous, of the kind and type of `input`. A tensor is differentiable.
     """
+    torch = sys.modules.get("torch")
+    is_common = out is None and device is None and type(fill) is int and not fill
+    if is_common and torch is not None and not torch.compiler.is_dynamo_compiling():
+        result: Array | None = _core.try_grid_sample(input, grid, mode, padding_mode, align_corners)
+        if result is not None:
+            return result
+
     options = sample_options(mode, padding_mode, align_corners, fill)
     check_device(device)
     if is_tensor(input):
@@ -48,19 +56,12 @@ def grid_sample(
         return cast("Array", on_tensors.grid_sample(input, grid, options, out))
 
     image, points = as_plain("input", input), as_plain("grid", grid)
-    if out is None:
-        result = np.empty(_core.grid_sample_shape(image.shape, points.shape), image.dtype)
-        _core.grid_sample(image, points, (), result, options, True)
-        return cast("Array", result)
-
-    target = require_numpy("out", out)
-    if is_plain(target) or not target.flags.writeable:
-        _core.grid_sample(image, points, (), target, options, False)
-    else:
-        staged = np.empty(target.shape, target.dtype.newbyteorder("="))
-        _core.grid_sample(image, points, (), staged, options, True)
-        target[...] = staged
-    return out
+    target = None if out is None else require_numpy("out", out)
+    if target is None or is_plain(target) or not target.flags.writeable:
+        return cast("Array", _core.grid_sample(image, points, (), target, options))
+    staged = np.empty(target.shape, target.dtype.newbyteorder("="))
+    target[...] = _core.grid_sample(image, points, (), staged, options)
+    return cast("Array", out)
 
 
 def grid_sample_backward(

@@ -73,14 +73,8 @@ void check_offsets(const Checker& check, const Sequence& offsets, std::int64_t i
 }
 
 void check_rows(const Checker& check, std::string_view what, const Sequence& indices,
-                std::int64_t count, std::int64_t rows) {
-  // First a pass with no branch: a bad index sets the top bit of one term or the other.
-  const auto last = static_cast<std::uint64_t>(rows - 1);
-  std::uint64_t bits = 0;
-  indices.for_each_integer(count, [&](std::int64_t /*at*/, std::int64_t index) {
-    bits |= static_cast<std::uint64_t>(index) | (last - static_cast<std::uint64_t>(index));
-  });
-  if (bits >> 63 == 0) return;
+                std::int64_t count, std::int64_t rows, const Context& context) {
+  if (cpu::all_below(indices, count, rows, cpu::Threads(context))) return;
   indices.for_each_integer(count, [&](std::int64_t at, std::int64_t index) {
     if (index < 0 || index >= rows) {
       check.fail<IndexError>(what, ' ', at, " is ", index, ", but weight has ", rows, " rows");
@@ -92,7 +86,7 @@ void check_rows(const Checker& check, std::string_view what, const Sequence& ind
 class Call {
  public:
   Call(std::string_view name, const ConstView& weight_view, const Bags& bags,
-       const EmbeddingBagOptions& options)
+       const EmbeddingBagOptions& options, const Context& context)
       : check(name), weight(check.input("weight", weight_view)) {
     const Argument indices = check.input("input", bags.indices);
     shape = output_shape(check, weight.shape, bags, options);
@@ -118,7 +112,8 @@ class Call {
       require_integers(check, "offsets", bags.offsets->dtype);
       check_offsets(check, *pooling.offsets, indices.elements);
     }
-    check_rows(check, "index", pooling.indices, pooling.start_of(pooling.bags), pooling.rows);
+    check_rows(check, "index", pooling.indices, pooling.start_of(pooling.bags), pooling.rows,
+               context);
   }
 
   // An output of integers, none of which is above `largest`.
@@ -173,7 +168,7 @@ Dims embedding_bag_output_shape(const ConstView& weight, const Bags& bags,
 
 void embedding_bag(const ConstView& weight, const Bags& bags, const EmbeddingBagOutputs& outputs,
                    const EmbeddingBagOptions& options, const Context& context) {
-  Call call("embedding_bag", weight, bags, options);
+  Call call("embedding_bag", weight, bags, options, context);
   const Pooling& pooling = call.pooling;
   const std::int64_t indices = pooling.indices.size;
   PoolingOutputs checked;
@@ -200,7 +195,7 @@ void embedding_bag_backward(const ConstView& grad_output, const ConstView& weigh
                             const std::optional<ConstView>& max_indices,
                             const EmbeddingBagGradients& gradients,
                             const EmbeddingBagOptions& options, const Context& context) {
-  Call call("embedding_bag_backward", weight, bags, options);
+  Call call("embedding_bag_backward", weight, bags, options, context);
   Checker& check = call.check;
   const Pooling& pooling = call.pooling;
   const Argument upstream = check.input("grad_output", grad_output);
@@ -215,7 +210,7 @@ void embedding_bag_backward(const ConstView& grad_output, const ConstView& weigh
     winners = as_sequence(argument);
     // An empty bag has 0 even in a table with no rows.
     check_rows(check, "element of max_indices", *winners, pooling.rows > 0 ? winners->size : 0,
-               pooling.rows);
+               pooling.rows, context);
   }
 
   PoolingGradients checked;
@@ -244,7 +239,7 @@ void embedding_bag_backward(const ConstView& grad_output, const ConstView& weigh
 
 void embedding_bag_renorm(const View& weight, const Bags& bags, double max_norm, double norm_type,
                           const EmbeddingBagOptions& options, const Context& context) {
-  Call call("embedding_bag_renorm", weight, bags, options);
+  Call call("embedding_bag_renorm", weight, bags, options, context);
   call.check.require_writable(call.weight);
   if (!(max_norm >= 0)) call.check.fail("max_norm is ", max_norm, ", expected 0 or more");
   if (std::isnan(norm_type)) call.check.fail("norm_type is ", norm_type);

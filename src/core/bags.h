@@ -19,22 +19,22 @@ struct Sequence {
 
   [[nodiscard]] bool is_dense() const { return axes.is_uniform() && axes.inner_stride() == 1; }
 
-  // Calls visit(position, element) for the elements [0, end), which must be of type T.
+  // Calls visit(position, element) for the elements [first, end), which must be of type T.
   template <class T, class Visit>
-  void for_each(std::int64_t end, const Visit& visit) const {
+  void for_each(std::int64_t end, const Visit& visit, std::int64_t first = 0) const {
     T* const elements = reinterpret_cast<T*>(data);
     if (is_dense()) {
-      for (std::int64_t at = 0; at < end; ++at) visit(at, elements[at]);
+      for (std::int64_t at = first; at < end; ++at) visit(at, elements[at]);
     } else {
-      for (std::int64_t at = 0; at < end; ++at) visit(at, elements[axes.offset_of(at)]);
+      for (std::int64_t at = first; at < end; ++at) visit(at, elements[axes.offset_of(at)]);
     }
   }
 
   // The same, for int32 or int64.
   template <class Visit>
-  void for_each_integer(std::int64_t end, const Visit& visit) const {
-    if (dtype == DType::int32) return for_each<std::int32_t>(end, visit);
-    return for_each<std::int64_t>(end, visit);
+  void for_each_integer(std::int64_t end, const Visit& visit, std::int64_t first = 0) const {
+    if (dtype == DType::int32) return for_each<std::int32_t>(end, visit, first);
+    return for_each<std::int64_t>(end, visit, first);
   }
 
   [[nodiscard]] std::int64_t integer_at(std::int64_t position) const {

@@ -21,6 +21,7 @@ struct RowKernels {
   Rows<Real> (*read)(const Slice& slice, const PointSet& points, Rows<Real> buffer);
 
   // Rounds rows into the slice. Does nothing if they are its own memory, from rows_for().
+  // This alone takes more points than a block has.
   void (*write)(const Slice& slice, const PointSet& points, Rows<Real> rows);
 };
 

@@ -10,12 +10,10 @@ namespace gridwarp::cpu {
 
 inline constexpr std::size_t kCacheLine = 64;
 
-// Starts to load a line into the L2 cache, or with a locality of 3 into L1. Any address will do, so
-// it is given as a number.
-template <int kLocality = 2>
+// Starts to load a line into the L2 cache. Any address will do, so it is given as a number.
 [[gnu::always_inline]] inline void prefetch(std::uintptr_t address) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, kLocality);
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
 }
 
 // Asks the system to back a fresh buffer with huge pages, which makes its first touch several times

@@ -31,13 +31,14 @@ def bags(form, index_type):
     ("mode", "weighted"), [("sum", False), ("sum", True), ("mean", False), ("max", False)]
 )
 def test_every_option(mode, weighted, form, dtype):
-    for index_type, padding_idx, sparse in itertools.product(
-        [torch.int32, torch.int64], [None, 0, -2], [False, True]
+    for index_type, padding_idx, sparse, by_frequency in itertools.product(
+        [torch.int32, torch.int64], [None, 0, -2], [False, True], {False, mode != "max"}
     ):
         indices, offsets = bags(form, index_type)
         table = torch.randn(11, 19).to(dtype)
         weights = torch.randn(indices.shape).to(dtype) if weighted else None
         options = {"mode": mode, "include_last_offset": form == "last", "padding_idx": padding_idx}
+        options["scale_grad_by_freq"] = by_frequency
         upstream = torch.randn(5 if form == "2d" else len(SIZES), 19).to(dtype)
 
         leaves = [t.clone().requires_grad_() for t in (table, weights) if t is not None]
@@ -67,21 +68,6 @@ def test_every_option(mode, weighted, form, dtype):
         )
         for triple in zip(ours, theirs, expected, strict=False):
             assert_agree(*triple)
-
-
-@pytest.mark.parametrize("mode", ["sum", "mean"])
-def test_scale_grad_by_freq_like_embedding(mode):
-    # PyTorch's embedding_bag miscounts once a row other than the first is repeated; embedding does not.
-    table, indices = (
-        torch.randn(5, 3, dtype=torch.float64, requires_grad=True),
-        torch.randint(5, (4, 6)),
-    )
-    ours = gridwarp.embedding_bag(indices, table, mode=mode, scale_grad_by_freq=True)
-    theirs = getattr(F.embedding(indices, table, scale_grad_by_freq=True), mode)(1)
-    upstream = torch.randn_like(ours)
-    assert_same_to_rounding(
-        torch.autograd.grad(ours, table, upstream), torch.autograd.grad(theirs, table, upstream)
-    )
 
 
 @pytest.mark.parametrize("padding_idx", [None, 3])

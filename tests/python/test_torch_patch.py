@@ -57,7 +57,7 @@ def test_a_patch_lasts_without_a_reference_and_import_makes_none(run_python):
 
 
 def test_what_is_not_covered_goes_to_pytorch_and_is_counted():
-    with patch() as active, pytest.raises(RuntimeError, match="(?i)expected|implemented"):
+    with patch() as active, pytest.raises(RuntimeError, match=r"(?i)expected|implemented"):
         F.grid_sample(torch.ones(1, 1, 2, 2), torch.ones(1, 1, 1, 2).double(), align_corners=True)
     assert active.fallbacks == {("grid_sampler_2d", "data type"): 1}
     assert not active.calls
@@ -215,7 +215,9 @@ class Warped(torch.utils.data.Dataset):
         return (gridwarp.grid_sample(*args) + theirs).max()
 if __name__ == "__main__":
     Warped()[0]
-    loader = torch.utils.data.DataLoader(Warped(), 4, num_workers=1, multiprocessing_context="{start}", timeout=120)
+    loader = torch.utils.data.DataLoader(
+        Warped(), 4, num_workers=1, multiprocessing_context="{start}", timeout=120
+    )
     print(next(iter(loader)).tolist())
 """)
     done = subprocess.run([sys.executable, tmp_path / "load.py"], capture_output=True, text=True)

@@ -66,7 +66,7 @@ def _fresh_compiler():
 def test_inductor_with_dynamic_shapes_compiles_once():
     model = Model(mode="max")
     compiled = torch.compile(model, fullgraph=True, dynamic=True)
-    assert_like_pytorch(compiled, model, inputs(2, 11), mode="max")
+    assert_like_pytorch(compiled, model, inputs(5, 20), mode="max")
     with torch.compiler.set_stance("fail_on_recompile"):
         assert_like_pytorch(compiled, model, inputs(4, 17), mode="max")
 

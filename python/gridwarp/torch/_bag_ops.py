@@ -43,7 +43,10 @@ def _row_counts(table: Tensor, upstream: Tensor, bags: Values, options: Values) 
 
 class _EmbeddingBag(Operator):
     name = "embedding_bag"
-    schema = f"(Tensor weight, {_BAGS}, {_OPTIONS}, bool sparse, bool need_max_indices) -> (Tensor, Tensor)"
+    schema = (
+        f"(Tensor weight, {_BAGS}, {_OPTIONS}, bool sparse, bool need_max_indices) "
+        "-> (Tensor, Tensor)"
+    )
     tensor_count = 4
     kernel = staticmethod(_bag_kernels.forward)
     fake = staticmethod(_bag_kernels.fake_forward)
@@ -79,15 +82,15 @@ class _EmbeddingBag(Operator):
 class _EmbeddingBagBackward(Operator):
     name = "embedding_bag_backward"
     schema = (
-        f"(Tensor grad_output, Tensor weight, {_BAGS}, Tensor? max_indices, {_OPTIONS}, bool sparse, "
-        "bool need_weight, bool need_per_sample_weights) -> (Tensor, Tensor)"
+        f"(Tensor grad_output, Tensor weight, {_BAGS}, Tensor? max_indices, {_OPTIONS}, "
+        "bool sparse, bool need_weight, bool need_per_sample_weights) -> (Tensor, Tensor)"
     )
     tensor_count = 6
     kernel = staticmethod(_bag_kernels.backward)
     fake = staticmethod(_bag_kernels.fake_backward)
 
     def vjp(self, saved: Values, options: Values, needs: Values, *cotangents: Any) -> Values:
-        upstream, weight, input, offsets, sample_weights, winners = saved
+        upstream, weight, input, offsets, _, winners = saved
         of_weight, of_sample_weights = cotangents
         unscaled = (*options[:3], False, options[4])
         to_upstream = to_weight = to_sample_weights = None
@@ -130,7 +133,8 @@ pool = _EmbeddingBag()
 pool_backward = _EmbeddingBagBackward()
 
 LIBRARY.define(
-    f"embedding_bag_renorm_(Tensor(a!) weight, {_BAGS}, {_OPTIONS}, float max_norm, float norm_type) -> ()"
+    f"embedding_bag_renorm_(Tensor(a!) weight, {_BAGS}, {_OPTIONS}, "
+    "float max_norm, float norm_type) -> ()"
 )
 LIBRARY.impl("embedding_bag_renorm_", _bag_kernels.renorm, "CompositeExplicitAutograd")
 torch.library.register_fake("gridwarp::embedding_bag_renorm_", lambda *_: None, lib=LIBRARY)

@@ -32,7 +32,7 @@ def _write(input: Tensor, grid: Tensor, options: SampleOptions, out: Tensor) -> 
     if torch.is_grad_enabled() and (input.requires_grad or grid.requires_grad or out.requires_grad):
         raise ValueError("out cannot be used when input, grid or out requires a gradient")
     if not torch.compiler.is_compiling() and is_plain_call((input, grid, out)):
-        _core.grid_sample(input, grid, (), out, options, False)
+        _core.grid_sample(input, grid, (), out, options)
         torch.autograd.graph.increment_version(out)
         return out
     result = sample((input, grid, None), options)

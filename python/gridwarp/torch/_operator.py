@@ -83,7 +83,7 @@ class Operator:
         torch.library.register_autograd(
             self.op, self._op_backward, setup_context=self._op_setup, lib=LIBRARY
         )
-        self._apply_light, self._apply_transformable = self._make_functions()
+        self.apply_light, self._apply_transformable = self._make_functions()
         OPERATORS[self.name] = self
 
     def __call__(self, tensors: Values, options: Values) -> Any:
@@ -94,11 +94,11 @@ class Operator:
         if not _state.is_plain_call(tensors):
             return self.call_indirectly(*tensors, *options)
         if _state.has_tangents():
-            return self._apply_light(options, *tensors)
+            return self.apply_light(options, *tensors)
         if torch.is_grad_enabled():
             for tensor in tensors:
                 if tensor is not None and tensor.requires_grad:
-                    return self._apply_light(options, *tensors)
+                    return self.apply_light(options, *tensors)
         return self.kernel(*tensors, *options)
 
     def call_indirectly(self, *args: Any) -> Any:

@@ -1,7 +1,7 @@
 """The grid_sample kernels on tensors, and the shapes of their results.
 
 `directions` stacks arrays shaped like the grid, along which the result is differentiated. A
-gradient that is not needed comes back empty, as not all of PyTorch can handle None from an operator.
+gradient that is not needed comes back empty, as not all of PyTorch takes None from an operator.
 """
 
 from __future__ import annotations
@@ -16,9 +16,8 @@ from gridwarp import _core
 
 
 def forward(input: Tensor, grid: Tensor, directions: Tensor | None, *options: Any) -> Tensor:
-    output = input.new_empty(_core.grid_sample_shape(input.shape, grid.shape))
     along = () if directions is None else directions.unbind()
-    _core.grid_sample(input, grid, along, output, options, True)
+    output: Tensor = _core.grid_sample(input, grid, along, None, options)
     return output
 
 

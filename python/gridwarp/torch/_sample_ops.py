@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from gridwarp._options import NO_FILL
-from gridwarp.torch import _sample_kernels
+from gridwarp.torch import _sample_kernels, _state
 from gridwarp.torch._operator import Call, Operator, Values
 from gridwarp.torch._tensors import add
 
@@ -167,3 +167,4 @@ class _GridSampleBackward(Operator):
 
 sample = _GridSample()
 sample_backward = _GridSampleBackward()
+_state.open_shortcut(sample.apply_light)

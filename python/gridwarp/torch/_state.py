@@ -5,12 +5,14 @@ Where one is missing, its stand-in picks the slower route that is always right.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch.autograd import forward_ad
+
+from gridwarp import _core
 
 _C: Any = torch._C
 _transforms_are_active = getattr(_C, "_are_functorch_transforms_active", lambda: True)
@@ -24,6 +26,12 @@ _innermost_transform = getattr(_FUNCTORCH, "peek_interpreter_stack", lambda: Non
 _is_old_batch = getattr(_FUNCTORCH, "is_legacy_batchedtensor", lambda _: False)
 
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
+
+
+def open_shortcut(with_autograd: Callable[..., Any]) -> None:
+    """Let the extension answer `is_plain_call` by itself for the commonest grid_sample."""
+    watchers = (_transforms_are_active, _dispatch_modes, is_tracing)
+    _core.open_shortcut(torch.Tensor, watchers, torch.is_grad_enabled, forward_ad, with_autograd)
 
 
 def is_plain_call(tensors: Sequence[Any]) -> bool:

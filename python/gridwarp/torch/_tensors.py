@@ -23,7 +23,7 @@ def as_plain(name: str, value: Any) -> Tensor:
 
 
 def empty(like: Any, shape: tuple[int, ...], int64: bool = False) -> Any:
-    return like.new_empty(shape, dtype=torch.int64) if int64 else like.new_empty(shape)
+    return like.new_empty(*shape, dtype=torch.int64) if int64 else like.new_empty(*shape)
 
 
 def add(first: Tensor | None, second: Tensor | None) -> Tensor | None:

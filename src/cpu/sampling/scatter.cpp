@@ -188,6 +188,12 @@ void Scatter<Real>::write(const Part& part, Worker& worker, double* sums) const 
                                                  y * stride[1]);
         const std::int64_t start =
             ((origin[2] + z) * extent[1] + origin[1] + y) * extent[0] + origin[0];
+        if (group == 1) {
+          // Already a row, so it needs no buffer and can go in one piece.
+          rows.write(target, only({start, static_cast<int>(size[0])}),
+                     {reinterpret_cast<double*>(line.data), 0});
+          continue;
+        }
         for_each_block(0, size[0], kBlockPoints, [&](const Run& run) {
           const Rows<double> values = rows.read({line, 0, 0, group}, only(run), worker.rows.rows());
           rows.write(target, only({start + run.first, run.count}), values);

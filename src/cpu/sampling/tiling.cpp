@@ -9,7 +9,7 @@ namespace gridwarp::cpu {
 namespace {
 
 constexpr std::int64_t kTileBytes = 384 << 10;
-constexpr std::int64_t kStackBytes = 64 << 10;
+constexpr std::int64_t kStackBytes = 24 << 10;  // within the L1 cache
 constexpr std::int64_t kWantedTasks = 64;
 constexpr std::int64_t kLeastTaskCorners = 64 << 10;  // less work is not worth another task
 constexpr std::int64_t kLeastTileSide = 4;            // so that cubic reaches at most three
