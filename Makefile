@@ -38,7 +38,7 @@ $(addprefix check-,$(CHECKS)): check-%: setup-check
 
 setup-check:
 	@scripts/setup.sh check
-	$(call install)
+	$(call install,GRIDWARP_BUILD_TESTS=ON)
 
 format: setup-check
 	scripts/check.sh reformat

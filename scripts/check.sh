@@ -60,11 +60,9 @@ case $1 in
     ;;
   old-x86)
     # No instruction that a processor lacks may be reached before or outside the dispatch.
-    configure old-x86
-    cmake --build build/old-x86 --target gridwarp_tests
     for processor in qemu64 Nehalem Haswell; do
-      qemu-x86_64 -cpu $processor build/old-x86/tests/cpp/gridwarp_tests --gtest_brief=1 \
-        --gtest_filter='Properties.*:Arguments.*' 2>&1 | sed '/TCG doesn.t support/d'
+      qemu-x86_64 -cpu $processor build/release/tests/cpp/gridwarp_tests --gtest_brief=1 \
+        --gtest_filter='Properties.*:Arguments.*:Bags.*' 2>&1 | sed '/TCG doesn.t support/d'
     done
     ;;
   package)
