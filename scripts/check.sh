@@ -54,7 +54,7 @@ case $1 in
       2>/dev/null || true)
     mkdir -p build/arm/highway
     ln -sfn "$highway" build/arm/highway/hwy
-    build_and_test arm --toolchain cmake/aarch64-qemu.cmake \
+    build_and_test arm --toolchain cmake/aarch64-qemu.cmake -DGRIDWARP_ISAS=neon \
       -DGRIDWARP_HIGHWAY_DIR="$PWD/build/arm/highway" \
       -DGRIDWARP_GTEST_SOURCE_DIR=/usr/src/googletest
     ;;
@@ -67,7 +67,7 @@ case $1 in
     ;;
   package)
     # A shared library from Clang, installed and then used by a project of its own.
-    configure package -DCMAKE_CXX_COMPILER=clang++-19 -DBUILD_SHARED_LIBS=ON \
+    configure package -DCMAKE_CXX_COMPILER=clang++-19 -DBUILD_SHARED_LIBS=ON -DGRIDWARP_ISAS="avx2;portable" \
       -DGRIDWARP_BUILD_TESTS=OFF -DCMAKE_INSTALL_PREFIX="$PWD/build/package/prefix"
     cmake --build build/package --target install
     cmake -S examples/cpp -B build/package/user -G Ninja --log-level=WARNING \

@@ -19,6 +19,15 @@ def is_tensor(value: object) -> bool:
     return module is not None and isinstance(value, module.Tensor)
 
 
+def fx_proxy_among(*values: object) -> Any:
+    """Return the first value that stands for a tensor while torch.fx traces, or None."""
+    fx = sys.modules.get("torch.fx")
+    for value in values:
+        if fx is not None and isinstance(value, fx.Proxy):
+            return value
+    return None
+
+
 def is_plain(array: NDArray[Any]) -> bool:
     """Whether the kernels can use the array's memory as it is."""
     return array.flags.aligned and array.dtype.isnative

@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from gridwarp import _bag_kernels, _core
-from gridwarp._arrays import Array, as_plain, is_tensor
+from gridwarp._arrays import Array, as_plain, fx_proxy_among, is_tensor
 from gridwarp._options import bag_options, check_device
 
 
@@ -51,6 +51,10 @@ def embedding_bag(
     """
     options = bag_options(mode, include_last_offset, padding_idx, scale_grad_by_freq)
     check_device(device)
+    if (proxy := fx_proxy_among(input, weight, offsets, per_sample_weights)) is not None:
+        args = (input, weight, offsets, max_norm, norm_type, scale_grad_by_freq, mode, sparse)
+        rest = (per_sample_weights, include_last_offset, padding_idx)
+        return cast("Array", proxy.__torch_function__(embedding_bag, (), args + rest))
     if is_tensor(weight):
         import gridwarp.torch._embedding_bag as on_tensors
 

@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from gridwarp import _core
-from gridwarp._arrays import Array, as_plain, is_plain, is_tensor, require_numpy
+from gridwarp._arrays import Array, as_plain, fx_proxy_among, is_plain, is_tensor, require_numpy
 from gridwarp._options import check_device, sample_options
 
 
@@ -47,6 +47,12 @@ def grid_sample(
         result: Array | None = _core.try_grid_sample(input, grid, mode, padding_mode, align_corners)
         if result is not None:
             return result
+    if (proxy := fx_proxy_among(input, grid)) is not None:
+        args, keywords = (
+            (input, grid, mode, padding_mode, align_corners),
+            {"fill": fill, "out": out},
+        )
+        return cast("Array", proxy.__torch_function__(grid_sample, (), args, keywords))
 
     options = sample_options(mode, padding_mode, align_corners, fill)
     check_device(device)

@@ -20,8 +20,15 @@ def sample_options(mode: str, padding_mode: str, align_corners: Any, fill: Any) 
         raise TypeError(f"padding_mode is {padding_mode!r}, expected a name such as 'zeros'")
     if align_corners not in (None, False, True):
         raise TypeError(f"align_corners is {align_corners!r}, expected True, False or None")
-    values = (float(fill),) if isinstance(fill, (int, float)) else _fill_values(fill)
+    values = (_as_float(fill),) if isinstance(fill, (int, float)) else _fill_values(fill)
     return mode, padding_mode, bool(align_corners), values
+
+
+def _as_float(value: Any) -> float:
+    # The largest 64-bit integers round up, and saturate back to themselves.
+    if isinstance(value, int) and float(value) != value and value not in (2**63 - 1, 2**64 - 1):
+        raise ValueError(f"fill is {value}, which float64 cannot hold exactly")
+    return float(value)
 
 
 def _fill_values(fill: Any) -> tuple[float, ...]:
@@ -31,7 +38,7 @@ def _fill_values(fill: Any) -> tuple[float, ...]:
     if values and all(
         isinstance(value, (int, float)) or hasattr(value, "__float__") for value in values
     ):
-        return tuple(float(value) for value in values)
+        return tuple(_as_float(value) for value in values)
     raise TypeError(f"fill is {fill!r}, expected a number, or one for each channel")
 
 

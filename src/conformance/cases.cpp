@@ -1,5 +1,6 @@
 #include "conformance/cases.h"
 
+#include <array>
 #include <set>
 #include <utility>
 
@@ -38,8 +39,12 @@ std::vector<Case> pairwise_subset(const std::vector<Case>& cases) {
   std::set<std::string> seen;
   std::vector<Case> subset;
   // Going through the list several times, with a falling threshold, takes the richest cases first.
-  for (const std::size_t least_new_pairs : {40, 20, 10, 5, 2, 1}) {
+  // Slow ones come last, and so only bring the pairs that no quick one has.
+  constexpr std::array<std::pair<bool, std::size_t>, 7> kPasses{
+      {{false, 30}, {false, 10}, {false, 4}, {false, 1}, {true, 10}, {true, 4}, {true, 1}}};
+  for (const auto& [slow, least_new_pairs] : kPasses) {
     for (const Case& candidate : cases) {
+      if (candidate.is_slow != slow) continue;
       const std::vector<std::string>& factors = candidate.factors;
       std::vector<std::string> fresh;
       for (std::size_t first = 1; first < factors.size(); ++first) {

@@ -28,6 +28,7 @@ inline std::string factor(const char* key, std::string_view value) {
 struct Case {
   std::vector<std::string> factors;  // what it is a combination of; the first is the operator
   std::function<Failures(std::span<const Target>)> run;
+  bool is_slow = false;
 
   [[nodiscard]] std::string name() const;
 };

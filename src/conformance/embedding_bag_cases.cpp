@@ -74,7 +74,8 @@ Case draw_case(BagMode mode, DType dtype, Kind kind, Random& random) {
        spec.skewed ? "skewed" : "uniform", spec.non_finite_data ? "non_finite" : "finite",
        factor("table=", name_of(spec.table_layout)), factor("output=", name_of(spec.output_layout)),
        factor("indices=", name_of(spec.index_layout))},
-      [spec](std::span<const Target> targets) { return spec.run(targets); }};
+      [spec](std::span<const Target> targets) { return spec.run(targets); },
+      is_long};
 }
 
 }  // namespace

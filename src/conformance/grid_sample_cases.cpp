@@ -117,7 +117,8 @@ Case draw_case(int rank, Size size, GridSampleCase spec, Random& random) {
        factor("grid=", kGridNames.at(static_cast<int>(spec.grid_kind))),
        factor("fill=", kFillNames.at(static_cast<int>(spec.fill_kind))),
        spec.non_finite_data ? "non_finite" : "directions=" + std::to_string(spec.directions)},
-      [spec](std::span<const Target> targets) { return spec.run(targets); }};
+      [spec](std::span<const Target> targets) { return spec.run(targets); },
+      size == Size::large_image || size == Size::dense_grid || size == Size::long_axis};
 }
 
 void add_cases(int rank, GridSampleCase spec, Random& random, std::vector<Case>& cases) {

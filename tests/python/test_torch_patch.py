@@ -148,7 +148,7 @@ def test_a_compiled_model_under_the_patch():
     with patch() as active:
         loss = torch.compile(lambda: bag(indices).sin().sum(), fullgraph=True)()
         assert_same_to_rounding(torch.autograd.grad(loss, bag.weight), desired)
-    assert active.calls["_embedding_bag"] == 1
+    assert active.calls == {"_embedding_bag": 1, "_embedding_bag_backward": 1}
 
 
 SCRIPT = """

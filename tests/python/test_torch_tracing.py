@@ -164,6 +164,12 @@ def test_onnx_export_of_what_pytorch_lacks(generator):
         run_as_onnx(Sampler(padding_mode="wrap"), args, True)
 
 
+def test_onnx_export_with_a_huge_fill(generator):
+    args = torch.randn(1, 2, 5, 9), exact_grid((1, 7, 7, 2), generator)
+    model = Sampler(fill=-1e9)
+    assert_same_to_rounding(run_as_onnx(model, args, True), model(*args))
+
+
 def test_meta_and_fake_tensors():
     model = Model()
     desired = [(t.shape, t.dtype) for t in results(model, model, inputs())]

@@ -77,6 +77,11 @@ def _bag_options(
     )
 
 
+def _require_bag_types(values: Tensor, indices: Tensor, offsets: Tensor) -> None:
+    _require(values.dtype in _FLOATS, "data type")
+    _require(indices.dtype in _INTEGERS and offsets.dtype in _INTEGERS, "index type")
+
+
 def _embedding_bag(
     for_backward: bool,
     weight: Tensor,
@@ -90,10 +95,7 @@ def _embedding_bag(
     padding_idx: int = -1,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     options = _bag_options(mode, include_last_offset, padding_idx, False)
-    _require(
-        weight.dtype in _FLOATS and indices.dtype in _INTEGERS and offsets.dtype in _INTEGERS,
-        "data type",
-    )
+    _require_bag_types(weight, indices, offsets)
     _require(weight.dim() == 2 and indices.dim() == offsets.dim() == 1, "shape")
     _require(len(offsets) >= include_last_offset and padding_idx < len(weight), "shape")
     if sample_weights is not None:
@@ -114,6 +116,9 @@ def _embedding_bag(
     output, offset2bag, bag_size, winners = any_bags.forward(
         empty, weight, bags, options, need_sizes=not is_fast_sum, need_winners=mode == 2
     )
+    if include_last_offset and not is_fast_sum:
+        # PyTorch's backward may get this, and would read out of bounds for the -1 of "no bag".
+        offset2bag.masked_fill_(offset2bag < 0, max(len(output) - 1, 0))
     if mode == 0:
         bag_size = indices.new_zeros(len(output))
     if include_last_offset and not for_backward:
@@ -143,7 +148,7 @@ def _embedding_bag_backward(
     options = _bag_options(
         mode, len(offsets) > len(upstream), padding_idx, by_frequency and mode != 2
     )
-    _require(upstream.dtype in _FLOATS, "data type")
+    _require_bag_types(upstream, indices, offsets)
     _require(upstream.dim() == 2 and indices.dim() == offsets.dim() == 1, "shape")
     table = shape_only(upstream, (rows, upstream.shape[1]))
     tensors = (upstream, table, indices, offsets, sample_weights, winners if mode == 2 else None)
@@ -162,11 +167,9 @@ def _embedding_bag_dense_backward(
     *rest: Any,
 ) -> Tensor:
     _require(offset2bag.shape == indices.shape, "no offset2bag")
-    in_bags = offset2bag[offset2bag >= 0]
-    offsets = torch.searchsorted(
-        in_bags, torch.arange(len(upstream) + 1, dtype=in_bags.dtype, device="cpu")
-    )
-    _require(bool((in_bags[1:] >= in_bags[:-1]).all()), "unsorted offset2bag")
+    _require(bool((offset2bag[1:] >= offset2bag[:-1]).all()), "unsorted offset2bag")
+    numbers = torch.arange(len(upstream) + 1, dtype=offset2bag.dtype, device="cpu")
+    offsets = torch.searchsorted(offset2bag, numbers)
     return _embedding_bag_backward(
         upstream,
         indices,
@@ -192,7 +195,8 @@ def _embedding_bag_per_sample_weights_backward(
     padding_idx: int = -1,
 ) -> Tensor:
     _require(mode == 0, "mode")
-    _require(weight.dtype in _FLOATS and upstream.dtype == weight.dtype, "data type")
+    _require_bag_types(weight, indices, offsets)
+    _require(upstream.dtype == weight.dtype, "data type")
     options = _bag_options(mode, len(offsets) > len(upstream), padding_idx, False)
     tensors = (upstream, weight, indices, offsets, shape_only(weight, indices.shape), None)
     return _bag_kernels.backward(*tensors, *options, False, False, True)[1]

@@ -31,7 +31,7 @@ def fake_forward(
     # The ranks are checked here, and the sizes by the kernel, when they have values.
     ones = [None if t is None else [1] * t.dim() for t in (weight, input, offsets)]
     _core.embedding_bag_shape(*ones, include_last_offset)  # type: ignore[arg-type, call-arg]
-    bags = input.shape[0] if offsets is None else offsets.shape[0] - include_last_offset
+    bags = input.shape[0] if offsets is None else offsets.shape[0] - int(include_last_offset)
     shape = (bags, weight.shape[1])
     return weight.new_empty(shape), input.new_empty(shape if options[-1] else 0)
 
@@ -58,7 +58,7 @@ def backward(
         need_sample_weights=need_sample_weights,
     )
     if sparse and need_weight:
-        to_weight = _coalesced(*to_weight, weight)
+        to_weight = _coalesced(to_weight[0], to_weight[1], weight)
     return to_weight if need_weight else weight.new_empty(0), (
         to_sample_weights if need_sample_weights else weight.new_empty(0)
     )

@@ -3,17 +3,8 @@
 from __future__ import annotations
 
 import sys
-from typing import Any
 
 import torch
-
-from gridwarp.torch._operator import OPERATORS
-
-
-@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
-def call_whole(name: str, *args: Any) -> Any:
-    """Dynamo cannot trace into a Function that has a forward-mode rule. The later stages can."""
-    return OPERATORS[name].call_indirectly(*args)
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]

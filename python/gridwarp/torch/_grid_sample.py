@@ -11,7 +11,7 @@ from gridwarp import _core
 from gridwarp._options import SampleOptions
 from gridwarp.torch import _onnx
 from gridwarp.torch._sample_ops import sample
-from gridwarp.torch._state import is_plain_call
+from gridwarp.torch._state import has_tangents, is_plain_call
 from gridwarp.torch._tensors import require_tensor
 
 _16_BITS = (torch.float16, torch.bfloat16)
@@ -19,10 +19,10 @@ _16_BITS = (torch.float16, torch.bfloat16)
 
 def grid_sample(input: Any, grid: Any, options: SampleOptions, out: Any) -> Any:
     require_tensor("grid", grid)
-    if input.dtype in _16_BITS and input.is_cpu and torch.is_autocast_enabled("cpu"):
-        input = input.float()  # PyTorch's result is float32 there
     if out is not None:
         return _write(input, grid, options, require_tensor("out", out))
+    if input.dtype in _16_BITS and input.is_cpu and torch.is_autocast_enabled("cpu"):
+        input = input.float()  # PyTorch's result is float32 there
     if _onnx.is_exporting():
         return _onnx.grid_sample(input, grid, options)
     return sample((input, grid, None), options)
@@ -31,7 +31,11 @@ def grid_sample(input: Any, grid: Any, options: SampleOptions, out: Any) -> Any:
 def _write(input: Tensor, grid: Tensor, options: SampleOptions, out: Tensor) -> Tensor:
     if torch.is_grad_enabled() and (input.requires_grad or grid.requires_grad or out.requires_grad):
         raise ValueError("out cannot be used when input, grid or out requires a gradient")
-    if not torch.compiler.is_compiling() and is_plain_call((input, grid, out)):
+    if (
+        not torch.compiler.is_compiling()
+        and is_plain_call((input, grid, out))
+        and not has_tangents()
+    ):
         _core.grid_sample(input, grid, (), out, options)
         torch.autograd.graph.increment_version(out)
         return out

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gridwarp._options import SampleOptions
+from gridwarp._options import NO_FILL, SampleOptions
 from gridwarp.torch._state import is_tracing
 
 _MODES = {"linear": "bilinear", "trilinear": "bilinear", "cubic": "bicubic", "tricubic": "bicubic"}
@@ -37,7 +37,11 @@ def grid_sample(input: Tensor, grid: Tensor, options: SampleOptions) -> Tensor:
         level = input.new_tensor(fill).view(-1, *[1] * (input.dim() - 2))
         if not all(abs(value) < float("inf") for value in fill):
             raise ValueError(f"fill is {fill}, but only a finite one can be exported to ONNX")
-        return grid_sample(input - level, grid, (mode, padding, align_corners, (0.0,))) + level
+        unfilled = (mode, padding, align_corners, NO_FILL)
+        outside = 1 - grid_sample(torch.ones_like(input[:, :1], dtype=grid.dtype), grid, unfilled)
+        # A large fill must not magnify the rounding of weights that sum to 1.
+        outside = torch.where(outside.abs() < 16 * torch.finfo(grid.dtype).eps, 0, outside)
+        return grid_sample(input, grid, unfilled) + (level * outside).to(input.dtype)
 
     dtype = input.dtype
     if grid.dtype != dtype:

@@ -1,11 +1,10 @@
 """Joins a kernel to PyTorch's dispatcher, autograd and function transforms.
 
-An operator has its derivatives written once, and is reached by one of three routes:
+An operator has its derivatives written once, and is reached by one of two routes:
 
 - For plain tensors in eager code: the bare kernel, or a light autograd.Function around it.
-- In exported and traced graphs: the registered operator.
-- Otherwise: a transformable autograd.Function around the registered operator, which by itself can
-  have no forward-mode rule and would silently give zero.
+- Otherwise: the registered operator. It has an autograd kernel of its own, because one made by
+  `register_autograd` fails under torch.func.grad and silently gives zero in forward mode.
 """
 
 from __future__ import annotations
@@ -16,19 +15,11 @@ from typing import Any, ClassVar
 import torch
 
 from gridwarp.torch import _state
+from gridwarp.torch._tensors import require_dense, require_one_device
 
-LIBRARY = torch.library.Library("gridwarp", "DEF")  # type: ignore[no-untyped-call]
-OPERATORS: dict[str, Operator] = {}
+LIBRARY = torch.library.Library("gridwarp", "DEF")
 
 Values = Sequence[Any]
-Call = Callable[[Values, Values], Any]  # takes tensors and options
-
-
-class _Opaque:
-    """Hides options from torch.func, which would take tuples apart."""
-
-    def __init__(self, values: Values) -> None:
-        self.values = values
 
 
 class Operator:
@@ -52,10 +43,12 @@ class Operator:
         """Return the tangents of the results. Some of those given may be None."""
         raise NotImplementedError
 
-    def vmap(self, call: Call, size: int, dims: Values, tensors: Values, options: Values) -> Any:
+    def vmap(self, size: int, dims: Values, tensors: Values, options: Values) -> Any:
         """Return the results for a batch of arguments, with the batch as their first axis."""
+        if size == 0:
+            raise ValueError(f"{self.name} cannot be mapped over an empty axis")
         samples = [
-            call(
+            self(
                 [
                     t if d is None else t.select(d, index)
                     for t, d in zip(tensors, dims, strict=True)
@@ -78,38 +71,27 @@ class Operator:
         LIBRARY.define(self.name + self.schema, tags=(torch.Tag.pt2_compliant_tag,))
         self.op = getattr(torch.ops.gridwarp, self.name).default
         LIBRARY.impl(self.name, self.kernel, "CompositeExplicitAutograd")
-        torch.library.register_fake(self.op, self.fake, lib=LIBRARY)
+        torch.library.register_fake(self.op, self._op_fake, lib=LIBRARY)
         torch.library.register_vmap(self.op, self._op_vmap, lib=LIBRARY)
-        torch.library.register_autograd(
-            self.op, self._op_backward, setup_context=self._op_setup, lib=LIBRARY
-        )
-        self.apply_light, self._apply_transformable = self._make_functions()
-        OPERATORS[self.name] = self
+        LIBRARY.impl(self.name, self._op_autograd, "Autograd", with_keyset=True)
+        self.apply_light, self._apply_in_op = self._make_functions()
 
     def __call__(self, tensors: Values, options: Values) -> Any:
         if torch.compiler.is_compiling():
-            import gridwarp.torch._dynamo as dynamo
-
-            return dynamo.call_whole(self.name, *tensors, *options)
+            return self.op(*tensors, *options)
         if not _state.is_plain_call(tensors):
-            return self.call_indirectly(*tensors, *options)
-        if _state.has_tangents():
+            for tensor, argument in zip(tensors, self.op._schema.arguments, strict=False):
+                if tensor is not None:
+                    require_dense(argument.name, tensor)
+            return self.op(*tensors, *options)
+        if _state.is_recorded(tensors):
             return self.apply_light(options, *tensors)
-        if torch.is_grad_enabled():
-            for tensor in tensors:
-                if tensor is not None and tensor.requires_grad:
-                    return self.apply_light(options, *tensors)
         return self.kernel(*tensors, *options)
-
-    def call_indirectly(self, *args: Any) -> Any:
-        tensors, options = args[: self.tensor_count], args[self.tensor_count :]
-        if _state.refuses_functions(tensors):
-            return self.op(*args)
-        return self._apply_transformable(_Opaque(options), *tensors)
 
     def _setup(self, ctx: Any, tensors: Values, options: Values, output: Any) -> None:
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*self.saved(tensors, options, output))
+        ctx.save_for_forward(*tensors)
         ctx.options = options
 
     def _vjp(self, ctx: Any, needs: Values, cotangents: Values) -> Values:
@@ -118,57 +100,53 @@ class Operator:
                 return self.vjp(ctx.saved_tensors, ctx.options, needs, *cotangents)
         return [None] * self.tensor_count
 
-    def _vmap(self, call: Call, info: Any, dims: Values, tensors: Values, options: Values) -> Any:
-        results = self.vmap(call, info.batch_size, dims, tensors, options)
-        return results, (0,) * len(results) if isinstance(results, tuple) else 0
+    def _op_fake(self, *args: Any) -> Any:
+        require_one_device(*args)
+        return self.fake(*args)
 
-    def _op_setup(self, ctx: Any, inputs: Values, output: Any) -> None:
-        self._setup(ctx, inputs[: self.tensor_count], inputs[self.tensor_count :], output)
-
-    def _op_backward(self, ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
-        gradients = self._vjp(ctx, ctx.needs_input_grad[: self.tensor_count], cotangents)
-        return *gradients, *[None] * len(ctx.options)
+    def _op_autograd(self, keys: Any, *args: Any) -> Any:
+        tensors, options = args[: self.tensor_count], args[self.tensor_count :]
+        if not (_state.is_recorded(tensors) or _state.is_in_transform()):
+            return _state.redispatch(self.op, keys, args)
+        with _state.one_level():
+            return self._apply_in_op((keys, options), *tensors)
 
     def _op_vmap(self, info: Any, dims: Values, *args: Any) -> Any:
         count = self.tensor_count
-        return self._vmap(
-            lambda t, o: self.op(*t, *o), info, dims[:count], args[:count], args[count:]
-        )
+        results = self.vmap(info.batch_size, dims[:count], args[:count], args[count:])
+        return results, (0,) * len(results) if isinstance(results, tuple) else 0
 
-    def _make_functions(self) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    def _make_functions(self) -> Sequence[Callable[..., Any]]:
         def light_forward(ctx: Any, options: Values, *tensors: Any) -> Any:
             output = self.kernel(*tensors, *options)
             self._setup(ctx, tensors, options, output)
-            ctx.save_for_forward(*tensors)
             return output
 
         def light_backward(ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
-            return None, *self._vjp(ctx, _state.gradients_asked_for(ctx)[1:], cotangents)
+            gradients = self._vjp(ctx, _state.gradients_asked_for(ctx)[1:], cotangents)
+            if gradients[0] is not None and gradients[0].is_sparse:
+                _state.mark_coalesced_afterwards(ctx.next_functions[0][0])
+            return None, *gradients
 
-        def forward(options: _Opaque, *tensors: Any) -> Any:
-            return self.op(*tensors, *options.values)
+        def op_forward(ctx: Any, call: tuple[Any, Values], *tensors: Any) -> Any:
+            keys, options = call
+            with _state.outer_levels():
+                output = _state.redispatch(self.op, keys, (*tensors, *options))
+            self._setup(ctx, tensors, options, output)
+            return output
 
-        def setup_context(ctx: Any, inputs: Values, output: Any) -> None:
-            self._setup(ctx, inputs[1:], inputs[0].values, output)
-            ctx.save_for_forward(*inputs[1:])
-
-        def backward(ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
+        def op_backward(ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
             return None, *self._vjp(ctx, ctx.needs_input_grad[1:], cotangents)
 
         def jvp(ctx: Any, _: None, *tangents: Any) -> Any:
             with _state.outer_tangents(ctx.saved_tensors) as tensors:
                 return self.jvp(tensors, ctx.options, tangents)
 
-        def vmap(info: Any, dims: Values, options: _Opaque, *tensors: Any) -> Any:
-            return self._vmap(self, info, dims[1:], tensors, options.values)
+        def function(**rules: Any) -> Any:
+            members = {name: staticmethod(rule) for name, rule in rules.items()}
+            return type(type(self).__name__.lstrip("_"), (_state.BareFunction,), members)
 
-        def function(**methods: Any) -> Any:
-            members = {name: staticmethod(method) for name, method in methods.items()}
-            return type(type(self).__name__.lstrip("_"), (torch.autograd.Function,), members)
-
-        light = function(forward=light_forward, backward=light_backward, jvp=jvp)
-        transformable = function(
-            forward=forward, setup_context=setup_context, backward=backward, jvp=jvp, vmap=vmap
+        return (
+            function(forward=light_forward, backward=light_backward, jvp=jvp).apply,
+            function(forward=op_forward, backward=op_backward, jvp=jvp).apply,
         )
-        # Function.apply only adds what torch.func needs, and that costs microseconds.
-        return super(torch.autograd.Function, light).apply, transformable.apply  # type: ignore[misc]

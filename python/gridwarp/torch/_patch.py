@@ -82,8 +82,8 @@ class _Registry:
 
     def _register(self) -> Any:
         if not hasattr(torch.library, "get_kernel"):
-            raise RuntimeError(f"patch() needs PyTorch 2.9 or later, not {torch.__version__}")
-        library: Any = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
+            raise RuntimeError(f"patch() needs PyTorch 2.11 or later, not {torch.__version__}")
+        library: Any = torch.library.Library("aten", "IMPL")
         has_kernel = getattr(
             torch._C, "_dispatch_has_kernel_for_dispatch_key", lambda _, key: key == "CPU"
         )

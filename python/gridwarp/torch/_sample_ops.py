@@ -13,7 +13,7 @@ from torch import Tensor
 
 from gridwarp._options import NO_FILL
 from gridwarp.torch import _sample_kernels, _state
-from gridwarp.torch._operator import Call, Operator, Values
+from gridwarp.torch._operator import Operator, Values
 from gridwarp.torch._tensors import add
 
 _OPTIONS = "str mode, str padding_mode, bool align_corners, float[] fill"
@@ -97,16 +97,16 @@ class _GridSample(Operator):
             total = add(total, self((input, grid, changed), options))
         return total
 
-    def vmap(self, call: Call, size: int, dims: Values, tensors: Values, options: Values) -> Any:
+    def vmap(self, size: int, dims: Values, tensors: Values, options: Values) -> Any:
         input, grid, directions = tensors
         shape = _sample_kernels.output_shape(
             _sample_shape(input, dims[0]), _sample_shape(grid, dims[1])
         )
         if dims[0] is None and directions is None:
             # More points in the same input, which is then not copied.
-            output = call((input, grid.movedim(dims[1], 1).flatten(1, 2), None), options)
+            output = self((input, grid.movedim(dims[1], 1).flatten(1, 2), None), options)
             return output.unflatten(2, (size, shape[2])).movedim(2, 0)
-        return call(_fold_batch(tensors, dims, size, shape[0]), options).unflatten(
+        return self(_fold_batch(tensors, dims, size, shape[0]), options).unflatten(
             0, (size, shape[0])
         )
 
@@ -154,9 +154,9 @@ class _GridSampleBackward(Operator):
             totals = [add(*pair) for pair in zip(totals, term, strict=True)]
         return self.or_zeros(totals, tensors, options)
 
-    def vmap(self, call: Call, size: int, dims: Values, tensors: Values, options: Values) -> Any:
+    def vmap(self, size: int, dims: Values, tensors: Values, options: Values) -> Any:
         batches = [_sample_shape(*pair)[0] for pair in zip(tensors[:3], dims, strict=False)]
-        gradients = call(_fold_batch(tensors, dims, size, batches[0]), options)
+        gradients = self(_fold_batch(tensors, dims, size, batches[0]), options)
         results = []
         for gradient, batch, needed in zip(gradients, batches[1:], options[-2:], strict=True):
             gradient = gradient.unflatten(0, (size, batches[0] if needed else 0))

@@ -1,15 +1,16 @@
-"""Questions that only PyTorch's private functions answer.
+"""All use of PyTorch's private interfaces.
 
-Where one is missing, its stand-in picks the slower route that is always right.
+Where a question cannot be asked, its stand-in picks the slower route that is always right.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import torch
+from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 
 from gridwarp import _core
@@ -17,13 +18,13 @@ from gridwarp import _core
 _C: Any = torch._C
 _transforms_are_active = getattr(_C, "_are_functorch_transforms_active", lambda: True)
 _dispatch_modes = getattr(_C, "_len_torch_dispatch_stack", lambda: 1)
-is_tracing = getattr(_C, "_is_tracing", torch.jit.is_tracing)
+is_tracing = getattr(_C, "_is_tracing", lambda: False)
 _has_storage = getattr(_C, "_has_storage", lambda _: False)
 _is_zero_tensor = getattr(torch, "_is_zerotensor", lambda _: True)
 _will_execute = getattr(_C, "_will_engine_execute_node", lambda _: True)
-_FUNCTORCH = getattr(_C, "_functorch", None)
-_innermost_transform = getattr(_FUNCTORCH, "peek_interpreter_stack", lambda: None)
-_is_old_batch = getattr(_FUNCTORCH, "is_legacy_batchedtensor", lambda _: False)
+
+# autograd.Function without its hand-over to torch.func, which also costs microseconds.
+BareFunction = torch.autograd.function._SingleLevelFunction
 
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 
@@ -50,18 +51,43 @@ def is_plain_call(tensors: Sequence[Any]) -> bool:
     return True
 
 
-def refuses_functions(tensors: Sequence[Any]) -> bool:
-    """Whether an autograd.Function would fail here, or be left out of the graph."""
-    transform = _innermost_transform()
-    if is_tracing() or (transform is not None and transform.key().name == "Functionalize"):
-        return True
-    # The batches of `vectorize=True` hide from a Function that their contents require a gradient.
-    return not has_tangents() and any(t is not None and _is_old_batch(t) for t in tensors)
+def is_in_transform() -> bool:
+    return bool(_C._functorch.peek_interpreter_stack() is not None)
 
 
 def has_tangents() -> bool:
     """Whether forward mode may be in use."""
     return getattr(forward_ad, "_current_level", 0) >= 0
+
+
+def is_recorded(tensors: Sequence[Any]) -> bool:
+    """Whether autograd must see a call."""
+    if torch.is_grad_enabled():
+        for tensor in tensors:
+            if tensor is not None and tensor.requires_grad:
+                return True
+    return has_tangents()
+
+
+def redispatch(op: Any, keys: Any, args: Sequence[Any]) -> Any:
+    """Go on from an operator's autograd kernel."""
+    with _C._AutoDispatchBelowAutograd():
+        return op.redispatch(keys & _C._after_autograd_keyset, *args)
+
+
+def one_level() -> AbstractContextManager[None]:
+    """Allow a Function inside an autograd kernel, where torch.func has one level in hand."""
+    return enable_single_level_autograd_function()
+
+
+@contextmanager
+def outer_levels() -> Iterator[None]:
+    """Let the outer levels of torch.func record what that Function's forward does."""
+    if not is_in_transform():
+        yield
+        return
+    with torch.enable_grad(), forward_ad._set_fwd_grad_enabled(True):
+        yield
 
 
 @contextmanager
@@ -71,7 +97,7 @@ def outer_tangents(tensors: Sequence[Any]) -> Iterator[Sequence[Any]]:
     PyTorch runs the rule with forward mode off, so outer transforms would silently see zero. This
     turns it on, and gives the tensors without the tangents that the rule itself is handling.
     """
-    if _innermost_transform() is None:
+    if not is_in_transform():
         yield tensors
         return
     with forward_ad._set_fwd_grad_enabled(True):
@@ -92,3 +118,16 @@ def _is_reached(node: Any) -> bool:
         return bool(_will_execute(node))
     except RuntimeError:  # for a leaf whose gradient torch.autograd.grad returns
         return True
+
+
+def mark_coalesced_afterwards(node: Any) -> None:
+    """PyTorch drops that mark when it stores a gradient in a leaf. Put it back if it is true."""
+
+    def mark() -> None:
+        gradient = node.variable.grad
+        if gradient is not None and gradient.is_sparse and gradient.sparse_dim() == 1:
+            rows = gradient._indices()[0]
+            gradient._coalesced_(bool((rows[1:] > rows[:-1]).all()))
+
+    if hasattr(node, "variable"):
+        torch.autograd.Variable._execution_engine.queue_callback(mark)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import runpy
 import sys
 import time
@@ -17,6 +18,7 @@ from gridwarp.torch._patch import Kernel, Patch
 
 _MOST_ROWS = 30
 _COMPARED_RUNS = 3
+_FAR = 1e4  # as a coordinate
 
 
 @dataclass
@@ -37,12 +39,12 @@ class Survey(Patch):
         result, seconds = _timed(ours, args)
         kind = self._record(name, args, "", seconds)
         if self._compare and kind.calls == 1 and _is_safe_for_pytorch(name, args):
-            expected = theirs(*args)
-            rounds = [
-                (_timed(theirs, args)[1], _timed(ours, args)[1]) for _ in range(_COMPARED_RUNS)
-            ]
-            kind.speed_up = min(r[0] for r in rounds) / min(r[1] for r in rounds)
-            kind.difference = _largest_difference(name, args, result, expected)
+            with contextlib.suppress(RuntimeError):  # where PyTorch refuses the call
+                kind.difference = _largest_difference(name, args, result, theirs(*args))
+                their_time = min(_timed(theirs, args)[1] for _ in range(_COMPARED_RUNS))
+                kind.speed_up = their_time / min(
+                    _timed(ours, args)[1] for _ in range(_COMPARED_RUNS)
+                )
         return result
 
     def _fall_back(self, name: str, args: tuple[Any, ...], reason: str, theirs: Kernel) -> Any:
@@ -59,7 +61,7 @@ class Survey(Patch):
 
     def report(self) -> str:
         if not self._kinds:
-            return "gridwarp: this process made no call to grid_sample or embedding_bag"
+            return "gridwarp: no call reached PyTorch's kernels here; compiled ones may bypass them"
         ranked = sorted(self._kinds.items(), key=lambda item: -item[1].seconds)
         rows = [
             [
@@ -139,16 +141,17 @@ def _is_safe_for_pytorch(name: str, args: tuple[Any, ...]) -> bool:
         is_sound_type = grid.dtype in (torch.float32, torch.float64) or name.startswith(
             "grid_sampler_3d"
         )
-        return is_sound_type and bool(grid.isfinite().all())
-    if name == "_embedding_bag_backward":
-        indices, offsets, offset2bag = args[1:4]
-        ends_early = len(offsets) > len(args[0]) and int(offsets[-1]) < len(indices)
-        return len(args[0]) > 0 and not ends_early and bool((offset2bag >= 0).all())
-    if name.endswith("weights_backward"):
-        return len(args[0]) > 0 and (
-            len(args[3]) == len(args[0]) or int(args[3][-1]) == len(args[2])
-        )
-    return bool(args[2].numel() > 0 and (args[2] >= 0).all())
+        return is_sound_type and bool((grid.abs() < _FAR).all())
+    if name == "_embedding_bag_dense_backward":
+        return len(args[0]) > 0
+    indices, offsets = args[2:4] if name.endswith("weights_backward") else args[1:3]
+    if name.endswith("backward"):
+        has_last_offset = len(offsets) > len(args[0])
+    else:
+        has_last_offset = len(args) > 7 and args[7]
+    return len(offsets) > has_last_offset and (
+        not has_last_offset or int(offsets[-1]) == len(indices)
+    )
 
 
 def _largest_difference(name: str, args: tuple[Any, ...], ours: Any, theirs: Any) -> float:

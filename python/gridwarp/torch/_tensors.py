@@ -14,11 +14,22 @@ def require_tensor(name: str, value: Any) -> Tensor:
     return value
 
 
+def require_dense(name: str, tensor: Tensor) -> None:
+    if tensor.layout != torch.strided or tensor.is_nested:
+        raise TypeError(f"{name} has the layout {tensor.layout}, expected a dense tensor")
+
+
+def require_one_device(*values: Any) -> None:
+    """For fake kernels, which the dispatcher picks as soon as any one tensor is on meta."""
+    devices = sorted({str(value.device) for value in values if isinstance(value, Tensor)})
+    if len(devices) > 1:
+        raise ValueError(f"the arguments are on the devices {' and '.join(devices)}, expected one")
+
+
 def as_plain(name: str, value: Any) -> Tensor:
     """Return a tensor whose memory holds its values, for calls that go around the dispatcher."""
     tensor = require_tensor(name, value)
-    if tensor.layout != torch.strided or tensor.is_nested:
-        raise TypeError(f"{name} has the layout {tensor.layout}, expected a dense tensor")
+    require_dense(name, tensor)
     return tensor.resolve_neg()
 
 
