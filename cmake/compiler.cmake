@@ -1,7 +1,7 @@
 include(CheckCXXCompilerFlag)
 
 if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
-  message(FATAL_ERROR "gridwarp needs GCC 11 or later, or Clang 14 or later")
+  message(FATAL_ERROR "gridwarp needs GCC or Clang")
 endif()
 
 # Skylake and its successors up to Comet Lake run a loop slowly if a jump crosses a 32-byte line.
