@@ -54,7 +54,9 @@ case $1 in
       2>/dev/null || true)
     mkdir -p build/arm/highway
     ln -sfn "$highway" build/arm/highway/hwy
+    # At -O3, GCC mistakes the copy of an empty std::optional for an uninitialised read.
     build_and_test arm --toolchain cmake/aarch64-qemu.cmake -DGRIDWARP_ISAS=neon \
+      -DCMAKE_CXX_FLAGS=-Wno-maybe-uninitialized \
       -DGRIDWARP_HIGHWAY_DIR="$PWD/build/arm/highway" \
       -DGRIDWARP_GTEST_SOURCE_DIR=/usr/src/googletest
     ;;

@@ -145,7 +145,7 @@ typename L::Value fold(Cell<L>& cell, const Axis<L>& axis) {
 
 template <class L, int kTaps>
 AxisTaps<L, kTaps> axis_taps(Cell<L> cell, const Axis<L>& axis) {
-  AxisTaps<L, kTaps> taps;
+  AxisTaps<L, kTaps> taps{};  // an implicit constructor would lack Highway's target attribute
   taps.gain = tame(cell, axis);
   const bool folded = kTaps <= 2 && folds(axis);
   if (folded) taps.gain = taps.gain * fold(cell, axis);
