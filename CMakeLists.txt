@@ -5,11 +5,18 @@ string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(gridwarp VERSION ${version} LANGUAGES CXX)
 
 option(GRIDWARP_BUILD_TESTS "Build the C++ tests and examples" ${PROJECT_IS_TOP_LEVEL})
+option(GRIDWARP_HARNESS "With the tests, run the CUDA and ROCm kernels on the host" ON)
 option(GRIDWARP_BUILD_PYTHON "Build the Python extension" OFF)
 option(GRIDWARP_OPENMP "Run on OpenMP's threads, where the compiler has them" ON)
 option(GRIDWARP_WERROR "Treat warnings as errors" OFF)
 set(GRIDWARP_ISAS avx512 avx2 sse4 neon portable CACHE STRING
-  "The instruction sets to build kernels for, of those that suit the processor")
+  "The instruction sets to build kernels for, of those that suit the processor; or none")
+set(GRIDWARP_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO if nvcc is found")
+set(GRIDWARP_CUDA_ARCHITECTURES "" CACHE STRING
+  "Numbers such as 80;90, or native. Empty: all from 75 to 120 that nvcc knows")
+set(GRIDWARP_ROCM AUTO CACHE STRING "Build the ROCm back end: ON, OFF, or AUTO on an AMD GPU")
+set(GRIDWARP_ROCM_ARCHITECTURES native CACHE STRING "Names such as gfx90a;gfx1030, or native")
+set(GRIDWARP_HIPCC_FLAGS "" CACHE STRING "More flags for hipcc, as a list")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -23,6 +30,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 include(GNUInstallDirs)
 include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/gpu.cmake)
 
 add_subdirectory(src)
 if(GRIDWARP_BUILD_PYTHON)

@@ -15,6 +15,14 @@ function(gridwarp_download result name url advice)
   set(${result} ${folder}/${name} PARENT_SCOPE)
 endfunction()
 
+# For an optional back end: GRIDWARP_<name> is AUTO, or else it was asked for and this is an error.
+function(gridwarp_go_without name reason)
+  if(NOT GRIDWARP_${name} STREQUAL "AUTO")
+    message(FATAL_ERROR "GRIDWARP_${name} is ${GRIDWARP_${name}}, but ${reason}")
+  endif()
+  message(STATUS "gridwarp: no ${name} back end: ${reason}")
+endfunction()
+
 # Only Highway's headers are used, so nothing that is built here needs it at run time.
 find_path(GRIDWARP_HIGHWAY_DIR hwy/highway.h DOC "The folder that holds hwy/highway.h")
 set(highway_version "")
@@ -26,7 +34,7 @@ if(GRIDWARP_HIGHWAY_DIR)
   endforeach()
   list(JOIN highway_version . highway_version)
 endif()
-if(NOT highway_version VERSION_GREATER_EQUAL 1.0.3)
+if(NOT highway_version VERSION_GREATER_EQUAL 1.0.3 AND NOT GRIDWARP_ISAS STREQUAL "none")
   gridwarp_download(GRIDWARP_HIGHWAY_DIR highway-1.2.0
     https://github.com/google/highway/archive/refs/tags/1.2.0.tar.gz
     "Version 1.0.3 or later will do: install libhwy-dev (Debian, Ubuntu), highway-devel (Fedora), highway (Homebrew) or libhwy (conda-forge), or set GRIDWARP_HIGHWAY_DIR.")

@@ -1,8 +1,11 @@
 add_library(gridwarp
   api/checks.cpp
+  api/drivers.cpp
   api/embedding_bag.cpp
   api/grid_sample.cpp
   api/names.cpp
+  api/route.cpp
+  cpu/backend.cpp
   cpu/bags/backward.cpp
   cpu/bags/forward.cpp
   cpu/bags/pool.cpp
@@ -64,11 +67,20 @@ elseif(GRIDWARP_IS_ARM64)
     "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 endif()
 gridwarp_add_kernels(portable HWY_COMPILE_ONLY_SCALAR)
-if(NOT isas)
+if(isas)
+  string(REPLACE ";" ", " isas "${isas}")
+  message(STATUS "gridwarp: CPU kernels for ${isas}, on ${threading}")
+elseif(NOT GRIDWARP_ISAS STREQUAL "none")
   message(FATAL_ERROR "GRIDWARP_ISAS is '${GRIDWARP_ISAS}', which names none for this processor")
 endif()
-string(REPLACE ";" ", " isas "${isas}")
-message(STATUS "gridwarp: CPU kernels for ${isas}, on ${threading}")
+
+if(GRIDWARP_CUDA)
+  gridwarp_add_cuda()
+  set(GRIDWARP_HAS_CUDA ${GRIDWARP_HAS_CUDA} PARENT_SCOPE)
+endif()
+if(GRIDWARP_ROCM)
+  gridwarp_add_rocm()
+endif()
 
 # The reference and the list of cases, for the tests and for `gridwarp check`.
 if(GRIDWARP_BUILD_TESTS OR GRIDWARP_BUILD_PYTHON)

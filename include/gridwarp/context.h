@@ -1,13 +1,16 @@
 // Where and how an operator runs. The threads never change a result.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <vector>
 
 #include "gridwarp/export.h"
+#include "gridwarp/view.h"
 
 namespace gridwarp {
 
@@ -45,6 +48,19 @@ class GRIDWARP_API Executor {
 struct Context {
   Executor* executor = nullptr;  // null: OpenMP, with get_num_threads() threads
   std::optional<Isa> isa{};      // absent: default_isa()
+
+  // Runs host arrays on this device: the call allocates, copies both ways, and waits.
+  std::optional<Device> device{};
+  // Gives the same bits from run to run on CUDA and ROCm too, as all other back ends always do.
+  bool deterministic = false;
+
+  // The rest is for arrays that are on a device. Such a call neither allocates nor waits.
+  void* stream = nullptr;  // a cudaStream_t or hipStream_t
+  // Device memory of the size that the operator's *_scratch_bytes() gives, aligned to 16 bytes.
+  std::span<std::byte> scratch{};
+  // Four zeroed bytes that the device can write. It notes a bad index or offset there, for
+  // throw_if_fault(). With or without them, it skips what is bad.
+  void* fault = nullptr;
 };
 
 }  // namespace gridwarp

@@ -29,6 +29,7 @@ inline View from_dlpack(const DLTensor& tensor) {
 inline DLTensor to_dlpack(View& view) {
   DLTensor tensor{};
   tensor.data = view.data;
+  tensor.byte_offset = view.byte_offset;
   tensor.device = {static_cast<DLDeviceType>(dlpack_code_of(view.device.kind)), view.device.index};
   tensor.ndim = view.shape.size();
   tensor.dtype = {static_cast<std::uint8_t>(dlpack_code_of(view.dtype)),

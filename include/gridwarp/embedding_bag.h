@@ -47,12 +47,16 @@ struct EmbeddingBagOutputs {
 struct SparseRows {
   View rows;    // (count), int32 or int64
   View values;  // (count, D), of the table's type
+  // (1), int32 or int64: receives the number of rows. It is needed for arrays on a device.
+  std::optional<View> used{};
 };
 
 // Each is overwritten. An absent one is not computed.
 struct EmbeddingBagGradients {
   std::optional<View> weight{};
   // In place of `weight`. It is called once, on the calling thread, when the count is known.
+  // For arrays on a device it is not known in time: `count` is then the lesser of L and R, and only
+  // the first `used` rows are written.
   std::function<SparseRows(std::int64_t count)> sparse_weight{};
   std::optional<View> per_sample_weights{};
 };
@@ -61,7 +65,7 @@ struct EmbeddingBagGradients {
 GRIDWARP_API Dims embedding_bag_output_shape(const ConstView& weight, const Bags& bags,
                                              const EmbeddingBagOptions& options = {});
 
-// The next three throw IndexError for a bad index or offset.
+// For host arrays, the next three throw IndexError for a bad index or offset. See Context::fault.
 GRIDWARP_API void embedding_bag(const ConstView& weight, const Bags& bags,
                                 const EmbeddingBagOutputs& outputs,
                                 const EmbeddingBagOptions& options = {},
@@ -80,5 +84,20 @@ GRIDWARP_API void embedding_bag_renorm(const View& weight, const Bags& bags, dou
                                        double norm_type = 2,
                                        const EmbeddingBagOptions& options = {},
                                        const Context& context = {});
+
+// The size of Context::scratch for a call with these arguments. It is 0 for host arrays.
+GRIDWARP_API std::size_t embedding_bag_scratch_bytes(const ConstView& weight, const Bags& bags,
+                                                     const EmbeddingBagOutputs& outputs,
+                                                     const EmbeddingBagOptions& options = {},
+                                                     const Context& context = {});
+// This does not call gradients.sparse_weight.
+GRIDWARP_API std::size_t embedding_bag_backward_scratch_bytes(
+    const ConstView& grad_output, const ConstView& weight, const Bags& bags,
+    const std::optional<ConstView>& max_indices, const EmbeddingBagGradients& gradients,
+    const EmbeddingBagOptions& options = {}, const Context& context = {});
+GRIDWARP_API std::size_t embedding_bag_renorm_scratch_bytes(const View& weight, const Bags& bags,
+                                                            double max_norm, double norm_type = 2,
+                                                            const EmbeddingBagOptions& options = {},
+                                                            const Context& context = {});
 
 }  // namespace gridwarp

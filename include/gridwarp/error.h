@@ -25,4 +25,10 @@ class GRIDWARP_API IndexError : public ArgumentError {
   using ArgumentError::ArgumentError;
 };
 
+// A back end was not built or finds no device, or its device has failed or run out of memory.
+class GRIDWARP_API DeviceError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
 }  // namespace gridwarp

@@ -79,4 +79,23 @@ GRIDWARP_API void grid_sample_derivative_backward(const ConstView& grad_output,
                                                   const GridSampleOptions& options = {},
                                                   const Context& context = {});
 
+// The size of Context::scratch for a call with these arguments. It is 0 for host arrays.
+GRIDWARP_API std::size_t grid_sample_scratch_bytes(const ConstView& input, const ConstView& grid,
+                                                   const View& output,
+                                                   const GridSampleOptions& options = {},
+                                                   const Context& context = {});
+GRIDWARP_API std::size_t grid_sample_backward_scratch_bytes(const ConstView& grad_output,
+                                                            const ConstView& input,
+                                                            const ConstView& grid,
+                                                            const GridSampleGradients& gradients,
+                                                            const GridSampleOptions& options = {},
+                                                            const Context& context = {});
+GRIDWARP_API std::size_t grid_sample_derivative_scratch_bytes(
+    const ConstView& input, const ConstView& grid, std::span<const ConstView> directions,
+    const View& output, const GridSampleOptions& options = {}, const Context& context = {});
+GRIDWARP_API std::size_t grid_sample_derivative_backward_scratch_bytes(
+    const ConstView& grad_output, const ConstView& input, const ConstView& grid,
+    std::span<const ConstView> directions, const GridSampleGradients& gradients,
+    const GridSampleOptions& options = {}, const Context& context = {});
+
 }  // namespace gridwarp

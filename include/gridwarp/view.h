@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <initializer_list>
 #include <span>
@@ -81,6 +82,7 @@ struct ConstView {
   Dims shape{};
   Dims strides{};
   Device device{};
+  std::size_t byte_offset = 0;  // from `data` to element (0, ..., 0)
 };
 
 // An array that is written. No two of its elements may share an address.
@@ -90,8 +92,9 @@ struct View {
   Dims shape{};
   Dims strides{};
   Device device{};
+  std::size_t byte_offset = 0;
 
-  operator ConstView() const { return {data, dtype, shape, strides, device}; }
+  operator ConstView() const { return {data, dtype, shape, strides, device, byte_offset}; }
 };
 
 }  // namespace gridwarp

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/element.h"
+#include "gridwarp/device.h"
 
 namespace gridwarp {
 namespace {
@@ -39,12 +40,6 @@ bool has_distinct_elements(const Argument& argument) {
   return true;
 }
 
-std::string_view name_of(DeviceKind kind) {
-  constexpr std::array<std::string_view, 5> kNames{"cpu", "cuda", "rocm", "vulkan", "metal"};
-  const auto index = static_cast<std::size_t>(kind);
-  return index < kNames.size() ? kNames[index] : "unknown";
-}
-
 }  // namespace
 
 std::ostream& operator<<(std::ostream& stream, const Dims& dims) {
@@ -69,27 +64,29 @@ std::int64_t Checker::element_count(std::string_view name, const Dims& shape) co
   return empty ? 0 : product;
 }
 
-Argument Checker::describe(std::string_view name, const ConstView& view) const {
+Argument Checker::describe(std::string_view name, const ConstView& view) {
   if (view.dtype > DType::boolean) {
     fail<TypeError>(name, " has the unknown type ", static_cast<int>(view.dtype));
   }
-  if (view.device.kind != DeviceKind::cpu) {
-    fail(name, " is on a ", name_of(view.device.kind), " device, but this build has no ",
-         name_of(view.device.kind), " back end");
+  const Device home = route_->home();
+  if (view.device.kind != home.kind || (home.kind != DeviceKind::cpu && view.device != home)) {
+    fail(name, " is on ", name_of(view.device), ", but the others are on ", name_of(home));
   }
   if (!view.strides.empty() && view.strides.size() != view.shape.size()) {
     fail(name, " has shape ", view.shape, " but strides ", view.strides);
   }
   Argument argument{view, name, element_count(name, view.shape)};
+  argument.data = argument.placed = route_->address_of(view);
+  argument.byte_offset = 0;
   if (view.strides.empty() || argument.elements == 0) {
     argument.strides = c_order_strides(view.shape);
   }
   if (argument.elements == 0) return argument;
 
   const int size = size_of(view.dtype);
-  const auto address = reinterpret_cast<std::uintptr_t>(view.data);
+  const auto address = reinterpret_cast<std::uintptr_t>(argument.data);
   if (address == 0) fail(name, " has shape ", view.shape, " but a null pointer");
-  if (address % size != 0) fail(name, " is at ", view.data, ", not aligned for ", view.dtype);
+  if (address % size != 0) fail(name, " is at ", argument.data, ", not aligned for ", view.dtype);
 
   std::int64_t below = 0;
   std::int64_t above = 0;
@@ -104,21 +101,32 @@ Argument Checker::describe(std::string_view name, const ConstView& view) const {
   }
   argument.begin = address + below * size;
   argument.end = address + (above + 1) * size;
-  return argument;
-}
-
-Argument Checker::input(std::string_view name, const ConstView& view) {
-  const Argument argument = describe(name, view);
   seen_.reserve(8);
   seen_.push_back({name, argument.begin, argument.end});
   return argument;
 }
 
+void Checker::place(Argument& argument, Access access) {
+  if (argument.elements == 0) return;
+  const std::uintptr_t below = reinterpret_cast<std::uintptr_t>(argument.data) - argument.begin;
+  argument.placed =
+      route_->place(argument.placed - below, argument.end - argument.begin, access) + below;
+}
+
+Argument Checker::input(std::string_view name, const ConstView& view, Access access) {
+  Argument argument = describe(name, view);
+  place(argument, access);
+  return argument;
+}
+
 Argument Checker::output(std::string_view name, const View& view, const Dims& shape, DType dtype) {
-  const Argument argument = input(name, view);
+  Argument argument = describe(name, view);
   require_shape(argument, shape);
   require_type(argument, dtype);
   require_writable(argument);
+  const bool is_dense =
+      std::cmp_equal(argument.end - argument.begin, argument.elements * size_of(dtype));
+  place(argument, is_dense ? Access::overwrite : Access::update);
   return argument;
 }
 

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "api/route.h"
 #include "gridwarp/error.h"
 #include "gridwarp/view.h"
 
@@ -22,16 +23,15 @@ struct Argument : ConstView {
   std::uintptr_t begin = 0;  // the range of addresses that holds its elements
   std::uintptr_t end = 0;
 
-  // Back ends describe inputs and outputs alike.
-  [[nodiscard]] std::byte* bytes() const {
-    return static_cast<std::byte*>(const_cast<void*>(data));
-  }
+  std::byte* placed = nullptr;  // where the back end finds element (0, ..., 0)
 };
 
 // Checks the arguments of one call. Each error starts with the operator's name.
 class Checker {
  public:
-  explicit Checker(std::string_view operator_name) : operator_name_(operator_name) {}
+  // Only shapes can be checked without a route.
+  explicit Checker(std::string_view operator_name, Route* route = nullptr)
+      : operator_name_(operator_name), route_(route) {}
 
   template <class Error = ArgumentError, class... Parts>
   [[noreturn]] void fail(const Parts&... parts) const {
@@ -46,7 +46,7 @@ class Checker {
   std::int64_t element_count(std::string_view name, const Dims& shape) const;
 
   // Check every input before the first output, which is compared with all that came before.
-  Argument input(std::string_view name, const ConstView& view);
+  Argument input(std::string_view name, const ConstView& view, Access access = Access::read);
   Argument output(std::string_view name, const View& view, const Dims& shape, DType dtype);
 
   void require_shape(const Argument& argument, const Dims& shape) const;
@@ -63,9 +63,11 @@ class Checker {
     std::uintptr_t end;
   };
 
-  [[nodiscard]] Argument describe(std::string_view name, const ConstView& view) const;
+  Argument describe(std::string_view name, const ConstView& view);
+  void place(Argument& argument, Access access);
 
   std::string_view operator_name_;
+  Route* route_;
   std::vector<Extent> seen_;
 };
 

@@ -1,6 +1,7 @@
 // Checks embedding_bag's arguments, and turns them into a Pooling for a back end.
 #include "gridwarp/embedding_bag.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <limits>
@@ -13,15 +14,22 @@ namespace gridwarp {
 namespace {
 
 Sequence as_sequence(const Argument& argument) {
-  Sequence sequence{argument.bytes(), argument.dtype, argument.elements};
+  Sequence sequence{argument.placed, argument.dtype, argument.elements};
   for (int axis = 0; axis < argument.shape.size(); ++axis) {
     sequence.axes.append(argument.shape[axis], argument.strides[axis]);
   }
   return sequence;
 }
 
+// The caller's own array, and not the copy that a device may have.
+Sequence on_host(const Argument& argument) {
+  Sequence sequence = as_sequence(argument);
+  sequence.data = plain_address(argument);
+  return sequence;
+}
+
 Matrix as_matrix(const Argument& argument) {
-  return {argument.bytes(), argument.dtype, size_of(argument.dtype), argument.strides[0],
+  return {argument.placed, argument.dtype, size_of(argument.dtype), argument.strides[0],
           argument.shape[1] == 1 ? 1 : argument.strides[1]};
 }
 
@@ -82,12 +90,26 @@ void check_rows(const Checker& check, std::string_view what, const Sequence& ind
   });
 }
 
+std::int64_t count_used_rows(const Pooling& pooling) {
+  std::vector<std::int64_t> rows;
+  pooling.indices.for_each_integer(pooling.start_of(pooling.bags),
+                                   [&](std::int64_t, std::int64_t row) {
+                                     if (row != pooling.padding) rows.push_back(row);
+                                   });
+  std::ranges::sort(rows);
+  return std::unique(rows.begin(), rows.end()) - rows.begin();
+}
+
 // The arguments that all three operators share.
 class Call {
  public:
   Call(std::string_view name, const ConstView& weight_view, const Bags& bags,
-       const EmbeddingBagOptions& options, const Context& context)
-      : check(name), weight(check.input("weight", weight_view)) {
+       const EmbeddingBagOptions& options, const Context& context, std::size_t* measured,
+       Access table_access = Access::read)
+      : route(context, weight_view.device, measured),
+        check(name, &route),
+        weight(check.input("weight", weight_view, table_access)),
+        context_(context) {
     const Argument indices = check.input("input", bags.indices);
     shape = output_shape(check, weight.shape, bags, options);
     check.require_floating(weight);
@@ -107,13 +129,44 @@ class Call {
     }
     read_options(options);
     if (bags.per_sample_weights) read_weights(*bags.per_sample_weights, indices.shape);
+    on_host_ = pooling;
+    on_host_.indices = on_host(indices);
     if (bags.offsets) {
-      pooling.offsets = as_sequence(check.input("offsets", *bags.offsets));
-      require_integers(check, "offsets", bags.offsets->dtype);
-      check_offsets(check, *pooling.offsets, indices.elements);
+      const Argument offsets = check.input("offsets", *bags.offsets);
+      require_integers(check, "offsets", offsets.dtype);
+      pooling.offsets = as_sequence(offsets);
+      on_host_.offsets = on_host(offsets);
     }
-    check_rows(check, "index", pooling.indices, pooling.start_of(pooling.bags), pooling.rows,
+    if (!can_read()) return;
+    if (bags.offsets) check_offsets(check, *on_host_.offsets, indices.elements);
+    check_rows(check, "index", on_host_.indices, on_host_.start_of(pooling.bags), pooling.rows,
                context);
+  }
+
+  Sequence read_winners(const ConstView& max_indices) {
+    const Argument argument = check.input("max_indices", max_indices);
+    check.require_shape(argument, shape);
+    require_integers(check, "max_indices", argument.dtype);
+    // An empty bag has 0 even in a table with no rows.
+    if (can_read() && pooling.rows > 0) {
+      check_rows(check, "element of max_indices", on_host(argument), argument.elements,
+                 pooling.rows, context_);
+    }
+    return as_sequence(argument);
+  }
+
+  // The CPU asks for the arrays once it has counted the rows. A device needs them beforehand.
+  std::function<SparseGradient(std::int64_t)> sparse_outputs(
+      const std::function<SparseRows(std::int64_t)>& make) {
+    if (route.runs_on_cpu())
+      return [&](std::int64_t count) { return check_sparse(make(count), count); };
+    SparseGradient outputs{.values = {.dtype = weight.dtype}};
+    if (!route.is_measuring()) {
+      const std::int64_t count =
+          can_read() ? count_used_rows(on_host_) : std::min(pooling.indices.size, pooling.rows);
+      outputs = check_sparse(make(count), count);
+    }
+    return [outputs](std::int64_t) { return outputs; };
   }
 
   // An output of integers, none of which is above `largest`.
@@ -126,12 +179,32 @@ class Call {
     return as_sequence(check.output(name, view, dims, view.dtype));
   }
 
+  Route route;
   Checker check;
   Argument weight;
   Dims shape;
   Pooling pooling;
 
  private:
+  // Whether the indices can be checked here. A device checks its own.
+  [[nodiscard]] bool can_read() const {
+    return route.home().kind == DeviceKind::cpu && !route.is_measuring();
+  }
+
+  SparseGradient check_sparse(const SparseRows& sparse, std::int64_t count) {
+    SparseGradient outputs{
+        integer_output("rows", sparse.rows, {count}, pooling.rows - 1),
+        as_matrix(check.output("values", sparse.values, {count, pooling.columns}, weight.dtype))};
+    if (sparse.used) outputs.used = integer_output("used", *sparse.used, {1}, count);
+    if (!sparse.used && !can_read()) check.fail("a sparse gradient on a device needs `used`");
+    if (sparse.used && route.runs_on_cpu()) {
+      outputs.used->for_each_integer(1, [&](std::int64_t, auto& used) {
+        used = static_cast<std::remove_reference_t<decltype(used)>>(count);
+      });
+    }
+    return outputs;
+  }
+
   void read_options(const EmbeddingBagOptions& options) {
     if (options.mode > BagMode::max) check.fail("unknown mode ", static_cast<int>(options.mode));
     if (options.mode == BagMode::max && options.scale_grad_by_freq) {
@@ -157,18 +230,14 @@ class Call {
     }
     pooling.weights = as_sequence(weights);
   }
+
+  const Context& context_;
+  Pooling on_host_;
 };
 
-}  // namespace
-
-Dims embedding_bag_output_shape(const ConstView& weight, const Bags& bags,
-                                const EmbeddingBagOptions& options) {
-  return output_shape(Checker("embedding_bag"), weight.shape, bags, options);
-}
-
-void embedding_bag(const ConstView& weight, const Bags& bags, const EmbeddingBagOutputs& outputs,
-                   const EmbeddingBagOptions& options, const Context& context) {
-  Call call("embedding_bag", weight, bags, options, context);
+void forward(const ConstView& weight, const Bags& bags, const EmbeddingBagOutputs& outputs,
+             const EmbeddingBagOptions& options, const Context& context, std::size_t* measured) {
+  Call call("embedding_bag", weight, bags, options, context, measured);
   const Pooling& pooling = call.pooling;
   const std::int64_t indices = pooling.indices.size;
   PoolingOutputs checked;
@@ -188,14 +257,13 @@ void embedding_bag(const ConstView& weight, const Bags& bags, const EmbeddingBag
     checked.max_indices =
         call.integer_output("max_indices", *outputs.max_indices, call.shape, pooling.rows - 1);
   }
-  cpu::embedding_bag(pooling, checked, cpu::machine_for(context));
+  call.route.run([&](Backend& backend) { backend.pool(pooling, checked); });
 }
 
-void embedding_bag_backward(const ConstView& grad_output, const ConstView& weight, const Bags& bags,
-                            const std::optional<ConstView>& max_indices,
-                            const EmbeddingBagGradients& gradients,
-                            const EmbeddingBagOptions& options, const Context& context) {
-  Call call("embedding_bag_backward", weight, bags, options, context);
+void backward(const ConstView& grad_output, const ConstView& weight, const Bags& bags,
+              const std::optional<ConstView>& max_indices, const EmbeddingBagGradients& gradients,
+              const EmbeddingBagOptions& options, const Context& context, std::size_t* measured) {
+  Call call("embedding_bag_backward", weight, bags, options, context, measured);
   Checker& check = call.check;
   const Pooling& pooling = call.pooling;
   const Argument upstream = check.input("grad_output", grad_output);
@@ -203,15 +271,7 @@ void embedding_bag_backward(const ConstView& grad_output, const ConstView& weigh
   check.require_type(upstream, weight.dtype);
 
   std::optional<Sequence> winners;
-  if (max_indices && pooling.mode == BagMode::max) {
-    const Argument argument = check.input("max_indices", *max_indices);
-    check.require_shape(argument, call.shape);
-    require_integers(check, "max_indices", argument.dtype);
-    winners = as_sequence(argument);
-    // An empty bag has 0 even in a table with no rows.
-    check_rows(check, "element of max_indices", *winners, pooling.rows > 0 ? winners->size : 0,
-               pooling.rows, context);
-  }
+  if (max_indices && pooling.mode == BagMode::max) winners = call.read_winners(*max_indices);
 
   PoolingGradients checked;
   if (gradients.weight) {
@@ -225,25 +285,73 @@ void embedding_bag_backward(const ConstView& grad_output, const ConstView& weigh
         as_sequence(check.output("grad_per_sample_weights", *gradients.per_sample_weights,
                                  bags.indices.shape, bags.per_sample_weights->dtype));
   }
-  if (gradients.sparse_weight) {
-    checked.sparse_table = [&](std::int64_t count) {
-      const SparseRows sparse = gradients.sparse_weight(count);
-      return SparseGradient{
-          call.integer_output("rows", sparse.rows, {count}, pooling.rows - 1),
-          as_matrix(check.output("values", sparse.values, {count, pooling.columns}, weight.dtype))};
-    };
-  }
-  cpu::embedding_bag_backward(pooling, as_matrix(upstream), winners, checked,
-                              cpu::machine_for(context));
+  if (gradients.sparse_weight) checked.sparse_table = call.sparse_outputs(gradients.sparse_weight);
+  if (!checked.table && !checked.sparse_table && !checked.weights) return;
+  call.route.run([&](Backend& backend) {
+    backend.pool_backward(pooling, as_matrix(upstream), winners, checked);
+  });
+}
+
+void renorm(const View& weight, const Bags& bags, double max_norm, double norm_type,
+            const EmbeddingBagOptions& options, const Context& context, std::size_t* measured) {
+  Call call("embedding_bag_renorm", weight, bags, options, context, measured, Access::update);
+  call.check.require_writable(call.weight);
+  if (!(max_norm >= 0)) call.check.fail("max_norm is ", max_norm, ", expected 0 or more");
+  if (std::isnan(norm_type)) call.check.fail("norm_type is ", norm_type);
+  call.route.run([&](Backend& backend) { backend.renorm(call.pooling, max_norm, norm_type); });
+}
+
+}  // namespace
+
+Dims embedding_bag_output_shape(const ConstView& weight, const Bags& bags,
+                                const EmbeddingBagOptions& options) {
+  return output_shape(Checker("embedding_bag"), weight.shape, bags, options);
+}
+
+void embedding_bag(const ConstView& weight, const Bags& bags, const EmbeddingBagOutputs& outputs,
+                   const EmbeddingBagOptions& options, const Context& context) {
+  forward(weight, bags, outputs, options, context, nullptr);
+}
+
+void embedding_bag_backward(const ConstView& grad_output, const ConstView& weight, const Bags& bags,
+                            const std::optional<ConstView>& max_indices,
+                            const EmbeddingBagGradients& gradients,
+                            const EmbeddingBagOptions& options, const Context& context) {
+  backward(grad_output, weight, bags, max_indices, gradients, options, context, nullptr);
 }
 
 void embedding_bag_renorm(const View& weight, const Bags& bags, double max_norm, double norm_type,
                           const EmbeddingBagOptions& options, const Context& context) {
-  Call call("embedding_bag_renorm", weight, bags, options, context);
-  call.check.require_writable(call.weight);
-  if (!(max_norm >= 0)) call.check.fail("max_norm is ", max_norm, ", expected 0 or more");
-  if (std::isnan(norm_type)) call.check.fail("norm_type is ", norm_type);
-  cpu::renorm(call.pooling, max_norm, norm_type, cpu::Threads(context));
+  renorm(weight, bags, max_norm, norm_type, options, context, nullptr);
+}
+
+std::size_t embedding_bag_scratch_bytes(const ConstView& weight, const Bags& bags,
+                                        const EmbeddingBagOutputs& outputs,
+                                        const EmbeddingBagOptions& options,
+                                        const Context& context) {
+  std::size_t bytes = 0;
+  forward(weight, bags, outputs, options, context, &bytes);
+  return bytes;
+}
+
+std::size_t embedding_bag_backward_scratch_bytes(const ConstView& grad_output,
+                                                 const ConstView& weight, const Bags& bags,
+                                                 const std::optional<ConstView>& max_indices,
+                                                 const EmbeddingBagGradients& gradients,
+                                                 const EmbeddingBagOptions& options,
+                                                 const Context& context) {
+  std::size_t bytes = 0;
+  backward(grad_output, weight, bags, max_indices, gradients, options, context, &bytes);
+  return bytes;
+}
+
+std::size_t embedding_bag_renorm_scratch_bytes(const View& weight, const Bags& bags,
+                                               double max_norm, double norm_type,
+                                               const EmbeddingBagOptions& options,
+                                               const Context& context) {
+  std::size_t bytes = 0;
+  renorm(weight, bags, max_norm, norm_type, options, context, &bytes);
+  return bytes;
 }
 
 }  // namespace gridwarp

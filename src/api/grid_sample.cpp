@@ -8,7 +8,6 @@
 #include "api/checks.h"
 #include "core/element.h"
 #include "core/sampling.h"
-#include "cpu/sampling.h"
 
 namespace gridwarp {
 namespace {
@@ -17,7 +16,7 @@ namespace {
 constexpr std::int64_t kMaxExtent = std::int64_t{1} << 48;
 
 PointArray as_point_array(const Argument& argument, int channel_axis) {
-  PointArray array{argument.bytes(),  argument.dtype,      size_of(argument.dtype),
+  PointArray array{argument.placed,   argument.dtype,      size_of(argument.dtype),
                    argument.shape[0], argument.strides[0], argument.strides[channel_axis]};
   for (int axis = 1; axis < argument.shape.size(); ++axis) {
     if (axis != channel_axis) array.points.append(argument.shape[axis], argument.strides[axis]);
@@ -91,8 +90,10 @@ void check_options(const Checker& check, const Argument& input, const GridSample
 class Call {
  public:
   Call(std::string_view name, const ConstView& input_view, const ConstView& grid_view,
-       std::span<const ConstView> directions, const GridSampleOptions& options)
-      : check(name),
+       std::span<const ConstView> directions, const GridSampleOptions& options,
+       const Context& context, std::size_t* measured = nullptr)
+      : route(context, input_view.device, measured),
+        check(name, &route),
         input(check.input("input", input_view)),
         grid(check.input("grid", grid_view)),
         shape(output_shape(check, input.shape, grid.shape)) {
@@ -111,6 +112,7 @@ class Call {
     describe(options);
   }
 
+  Route route;
   Checker check;
   Argument input;
   Argument grid;
@@ -128,7 +130,8 @@ class Call {
     sampling.points = 1;
     for (int axis = 0; axis < sampling.rank; ++axis) {
       const std::int64_t extent = input.shape[sampling.rank + 1 - axis];
-      sampling.points *= shape[axis + 2];
+      sampling.point_extent[axis] = shape[sampling.rank + 1 - axis];
+      sampling.points *= sampling.point_extent[axis];
       sampling.extent[axis] = extent;
       sampling.scale[axis] = static_cast<double>(options.align_corners ? extent - 1 : extent) / 2;
     }
@@ -145,13 +148,15 @@ class Call {
   std::vector<PointArray> directions_;
 };
 
-void forward(Call&& call, const View& output, const Context& context) {
+void forward(Call&& call, const View& output) {
   const Argument checked = call.check.output("output", output, call.shape, call.input.dtype);
-  cpu::sample(call.sampling, as_image(call.input), as_values(checked), cpu::machine_for(context));
+  const auto work = [&](Backend& backend) {
+    backend.sample(call.sampling, as_image(call.input), as_values(checked));
+  };
+  call.route.run(std::cref(work));
 }
 
-void backward(Call&& call, const ConstView& grad_output, const GridSampleGradients& gradients,
-              const Context& context) {
+void backward(Call&& call, const ConstView& grad_output, const GridSampleGradients& gradients) {
   Checker& check = call.check;
   const Argument upstream = check.input("grad_output", grad_output);
   check.require_shape(upstream, call.shape);
@@ -167,8 +172,12 @@ void backward(Call&& call, const ConstView& grad_output, const GridSampleGradien
     grad_grid = as_coordinates(
         check.output("grad_grid", *gradients.grid, call.grid.shape, call.grid.dtype));
   }
-  cpu::sample_backward(call.sampling, as_values(upstream), as_image(call.input), grad_input,
-                       grad_grid, cpu::machine_for(context));
+  if (!grad_input && !grad_grid) return;
+  const auto work = [&](Backend& backend) {
+    backend.sample_backward(call.sampling, as_values(upstream), as_image(call.input), grad_input,
+                            grad_grid);
+  };
+  call.route.run(std::cref(work));
 }
 
 }  // namespace
@@ -182,27 +191,62 @@ Dims grid_sample_output_shape(const ConstView& input, const ConstView& grid) {
 
 void grid_sample(const ConstView& input, const ConstView& grid, const View& output,
                  const GridSampleOptions& options, const Context& context) {
-  forward(Call("grid_sample", input, grid, {}, options), output, context);
+  forward(Call("grid_sample", input, grid, {}, options, context), output);
 }
 
 void grid_sample_backward(const ConstView& grad_output, const ConstView& input,
                           const ConstView& grid, const GridSampleGradients& gradients,
                           const GridSampleOptions& options, const Context& context) {
-  backward(Call("grid_sample_backward", input, grid, {}, options), grad_output, gradients, context);
+  backward(Call("grid_sample_backward", input, grid, {}, options, context), grad_output, gradients);
 }
 
 void grid_sample_derivative(const ConstView& input, const ConstView& grid,
                             std::span<const ConstView> directions, const View& output,
                             const GridSampleOptions& options, const Context& context) {
-  forward(Call("grid_sample_derivative", input, grid, directions, options), output, context);
+  forward(Call("grid_sample_derivative", input, grid, directions, options, context), output);
 }
 
 void grid_sample_derivative_backward(const ConstView& grad_output, const ConstView& input,
                                      const ConstView& grid, std::span<const ConstView> directions,
                                      const GridSampleGradients& gradients,
                                      const GridSampleOptions& options, const Context& context) {
-  backward(Call("grid_sample_derivative_backward", input, grid, directions, options), grad_output,
-           gradients, context);
+  backward(Call("grid_sample_derivative_backward", input, grid, directions, options, context),
+           grad_output, gradients);
+}
+
+std::size_t grid_sample_scratch_bytes(const ConstView& input, const ConstView& grid,
+                                      const View& output, const GridSampleOptions& options,
+                                      const Context& context) {
+  return grid_sample_derivative_scratch_bytes(input, grid, {}, output, options, context);
+}
+
+std::size_t grid_sample_backward_scratch_bytes(const ConstView& grad_output, const ConstView& input,
+                                               const ConstView& grid,
+                                               const GridSampleGradients& gradients,
+                                               const GridSampleOptions& options,
+                                               const Context& context) {
+  return grid_sample_derivative_backward_scratch_bytes(grad_output, input, grid, {}, gradients,
+                                                       options, context);
+}
+
+std::size_t grid_sample_derivative_scratch_bytes(const ConstView& input, const ConstView& grid,
+                                                 std::span<const ConstView> directions,
+                                                 const View& output,
+                                                 const GridSampleOptions& options,
+                                                 const Context& context) {
+  std::size_t bytes = 0;
+  forward(Call("grid_sample", input, grid, directions, options, context, &bytes), output);
+  return bytes;
+}
+
+std::size_t grid_sample_derivative_backward_scratch_bytes(
+    const ConstView& grad_output, const ConstView& input, const ConstView& grid,
+    std::span<const ConstView> directions, const GridSampleGradients& gradients,
+    const GridSampleOptions& options, const Context& context) {
+  std::size_t bytes = 0;
+  backward(Call("grid_sample_backward", input, grid, directions, options, context, &bytes),
+           grad_output, gradients);
+  return bytes;
 }
 
 }  // namespace gridwarp

@@ -1,8 +1,10 @@
 // The names and codes of the public enumerations.
 #include <array>
+#include <charconv>
 #include <string>
 #include <string_view>
 
+#include "core/fault.h"
 #include "gridwarp/dlpack_codes.h"
 #include "gridwarp/gridwarp.h"
 
@@ -68,6 +70,16 @@ constexpr std::array<Spelling<BagMode>, 3> kBagModes{{
     {"max", BagMode::max},
 }};
 
+constexpr std::array<Spelling<DeviceKind>, 7> kDeviceKinds{{
+    {"cpu", DeviceKind::cpu},
+    {"cuda", DeviceKind::cuda},
+    {"rocm", DeviceKind::rocm},
+    {"hip", DeviceKind::rocm},
+    {"vulkan", DeviceKind::vulkan},
+    {"metal", DeviceKind::metal},
+    {"mps", DeviceKind::metal},
+}};
+
 template <class Spellings>
 auto parse(const Spellings& spellings, std::string_view argument, std::string_view name) {
   for (const auto& spelling : spellings) {
@@ -98,6 +110,36 @@ BagMode parse_bag_mode(std::string_view name) { return parse(kBagModes, "mode", 
 std::string_view name_of(BagMode mode) { return spell(kBagModes, mode); }
 std::string_view name_of(Mode mode) { return spell(kModes, mode); }
 std::string_view name_of(Padding padding) { return spell(kPaddings, padding); }
+
+std::string_view name_of(DeviceKind kind) { return spell(kDeviceKinds, kind); }
+
+std::string name_of(Device device) {
+  const std::string kind(name_of(device.kind));
+  return device.kind == DeviceKind::cpu ? kind : kind + ':' + std::to_string(device.index);
+}
+
+Device parse_device(std::string_view name) {
+  const std::size_t colon = name.find(':');
+  Device device{parse(kDeviceKinds, "device", name.substr(0, colon))};
+  if (colon == std::string_view::npos) return device;
+  const char* const end = name.data() + name.size();
+  const auto [stop, error] = std::from_chars(name.data() + colon + 1, end, device.index);
+  if (error != std::errc{} || stop != end || device.index < 0) {
+    throw ArgumentError("device is '" + std::string(name) + "', expected an index after the colon");
+  }
+  return device;
+}
+
+void throw_if_fault(std::uint32_t fault) {
+  if (fault == 0) return;
+  const std::uint32_t position = fault & kLastFaultPosition;
+  const std::string where =
+      std::to_string(position) + (position == kLastFaultPosition ? " or a later one" : "");
+  const bool is_index = static_cast<FaultKind>(fault >> kFaultPositionBits) == FaultKind::index;
+  throw IndexError("embedding_bag: a device found that " +
+                   (is_index ? "index " + where + " is not a row of weight"
+                             : "offset " + where + " is out of order or out of range"));
+}
 
 int dlpack_code_of(DType dtype) { return kTypes.at(static_cast<std::size_t>(dtype)).dlpack_code; }
 int dlpack_code_of(DeviceKind kind) { return kDlpackDevices.at(static_cast<std::size_t>(kind)); }

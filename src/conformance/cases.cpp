@@ -1,5 +1,6 @@
 #include "conformance/cases.h"
 
+#include <algorithm>
 #include <array>
 #include <set>
 #include <utility>
@@ -7,6 +8,7 @@
 #include "conformance/embedding_bag_case.h"
 #include "conformance/grid_sample_case.h"
 #include "conformance/plain_executor.h"
+#include "gridwarp/device.h"
 
 namespace gridwarp::conformance {
 
@@ -16,7 +18,9 @@ std::string Case::name() const {
   return joined;
 }
 
-std::vector<Target> all_targets() {
+namespace {
+
+std::vector<Target> cpu_targets() {
   std::vector<Target> targets;
   for (const Isa isa : available_isas()) {
     const std::string family = "cpu " + std::string(name_of(isa));
@@ -29,10 +33,20 @@ std::vector<Target> all_targets() {
   return targets;
 }
 
-std::vector<Case> all_cases() {
-  std::vector<Case> cases = grid_sample_cases();
-  for (Case& one : embedding_bag_cases()) cases.push_back(std::move(one));
-  return cases;
+std::vector<Case> factor_subset(const std::vector<Case>& cases) {
+  std::set<std::string> seen;
+  std::vector<Case> subset;
+  for (const int least_new_factors : {4, 2, 1}) {
+    for (const Case& candidate : cases) {
+      const auto key = [&](const std::string& factor) { return candidate.factors[0] + factor; };
+      const auto is_new = [&](const std::string& factor) { return !seen.contains(key(factor)); };
+      if (candidate.is_slow || std::ranges::count_if(candidate.factors, is_new) < least_new_factors)
+        continue;
+      for (const std::string& factor : candidate.factors) seen.insert(key(factor));
+      subset.push_back(candidate);
+    }
+  }
+  return subset;
 }
 
 std::vector<Case> pairwise_subset(const std::vector<Case>& cases) {
@@ -59,6 +73,24 @@ std::vector<Case> pairwise_subset(const std::vector<Case>& cases) {
     }
   }
   return subset;
+}
+
+}  // namespace
+
+std::vector<Target> targets_on(Device device) {
+  if (device.kind == DeviceKind::cpu) return cpu_targets();
+  const std::string name = name_of(device);
+  const Target ordered{
+      name + " deterministic", name, nullptr, {.device = device, .deterministic = true}};
+  const Target unordered{name, "", nullptr, {.device = device}};
+  return {ordered, ordered, unordered, unordered};
+}
+
+std::vector<Case> list_cases(Coverage coverage) {
+  std::vector<Case> cases = grid_sample_cases();
+  for (Case& one : embedding_bag_cases()) cases.push_back(std::move(one));
+  if (coverage == Coverage::all) return cases;
+  return coverage == Coverage::pairs ? pairwise_subset(cases) : factor_subset(cases);
 }
 
 }  // namespace gridwarp::conformance

@@ -14,9 +14,14 @@ namespace gridwarp::conformance {
 // One way to run the operators.
 struct Target {
   std::string name;
-  std::string family;  // targets of one family must agree bit for bit
+  std::string family;  // targets of one family must agree bit for bit, unless it is empty
   std::shared_ptr<Executor> executor;
   Context context;
+
+  [[nodiscard]] DeviceKind kind() const { return context.device.value_or(Device{}).kind; }
+  [[nodiscard]] bool sums_in_fixed_point() const {
+    return kind() != DeviceKind::cpu && !family.empty();
+  }
 };
 
 using Failures = std::vector<std::string>;
@@ -33,12 +38,15 @@ struct Case {
   [[nodiscard]] std::string name() const;
 };
 
-// Each instruction set of this machine, on 1, 2 and 7 threads.
-std::vector<Target> all_targets();
+// For the CPU, each of its instruction sets on 1, 2 and 7 threads. For a GPU, repeated runs.
+std::vector<Target> targets_on(Device device);
 
-std::vector<Case> all_cases();
+enum class Coverage : std::uint8_t {
+  factors,  // a few quick cases that have each factor
+  pairs,    // each pair of factors that the whole list has
+  all,
+};
 
-// Fewer cases that still hold every pair of factors that the whole list does.
-std::vector<Case> pairwise_subset(const std::vector<Case>& cases);
+std::vector<Case> list_cases(Coverage coverage);
 
 }  // namespace gridwarp::conformance

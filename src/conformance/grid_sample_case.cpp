@@ -1,6 +1,7 @@
 // Makes the data of one case, and runs it.
 #include "conformance/grid_sample_case.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -57,6 +58,25 @@ double coordinate(const GridSampleCase& spec, std::int64_t element, Random& rand
   return random.between(-1.2, 1.2);
 }
 
+double largest_finite(const ConstView& view) {
+  double largest = 0;
+  for (const double value : reference::Tensor(view).values) {
+    if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
+  }
+  return largest;
+}
+
+double step_of(const ConstView& upstream, const Dims& input_shape,
+               std::span<const ConstView> directions, DType summed) {
+  const auto longest_axis =
+      static_cast<double>(*std::max_element(input_shape.begin() + 2, input_shape.end()));
+  double largest = largest_finite(upstream);
+  for (const ConstView& direction : directions)
+    largest *= 32 * largest_finite(direction) * longest_axis / 2;
+  const std::int64_t planes = std::max<std::int64_t>(input_shape[0] * input_shape[1], 1);
+  return fixed_point_step(reference::element_count(upstream.shape) / planes, largest, summed);
+}
+
 Layout writable(Layout layout) { return layout == Layout::repeated ? Layout::contiguous : layout; }
 
 }  // namespace
@@ -88,7 +108,12 @@ Failures GridSampleCase::run(std::span<const Target> targets) const {
   // Nearest copies its pixels, so nothing is lost to summing.
   const DType summed = sum_type(data_type, grid_type);
   const Expected output(exact.output, data_type, mode == Mode::nearest ? DType::float64 : summed);
-  const Expected input_gradient(exact.grad_input, data_type, summed);
+  const Expected float_gradient(exact.grad_input, data_type, summed);
+  std::optional<Expected> fixed_gradient;
+  if (std::ranges::any_of(targets, &Target::sums_in_fixed_point)) {
+    fixed_gradient.emplace(exact.grad_input, data_type, summed,
+                           step_of(upstream.view(), input_shape, along, summed));
+  }
   const Expected grid_gradient(exact.grad_grid, grid_type, summed);
 
   Judge judge;
@@ -99,6 +124,8 @@ Failures GridSampleCase::run(std::span<const Target> targets) const {
     judge.check(target, "output", std::move(result), output);
     if (!is_interpolable(data_type)) continue;
 
+    const Expected& input_gradient =
+        fixed_gradient && target.sums_in_fixed_point() ? *fixed_gradient : float_gradient;
     const auto backward = [&](bool need_input, bool need_grid) {
       Array grad_input(data_type, input_shape, writable(input_layout));
       Array grad_grid(grid_type, grid_shape, writable(grid_layout));

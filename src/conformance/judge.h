@@ -27,7 +27,7 @@ class Judge {
     if (const std::string mismatch = expected.mismatch(result.view()); !mismatch.empty()) {
       fail(target, what, mismatch);
     }
-    firsts_.emplace(std::pair(target.family, what), std::move(result));
+    if (!target.family.empty()) firsts_.emplace(std::pair(target.family, what), std::move(result));
   }
 
   [[nodiscard]] const Failures& failures() const { return failures_; }

@@ -41,13 +41,19 @@ DType sum_type(DType first, DType second) {
   return first == DType::float64 || second == DType::float64 ? DType::float64 : DType::float32;
 }
 
-Expected::Expected(const reference::Sums& sums, DType stored, DType summed)
+double fixed_point_step(std::int64_t points, double largest, DType summed) {
+  const auto count = static_cast<double>(points);
+  return largest * count * 0x1p-58 * (summed == DType::float64 ? count * 0x1p-55 : 1);
+}
+
+Expected::Expected(const reference::Sums& sums, DType stored, DType summed, double step)
     : value(sums.value), tolerance(sums.value.shape) {
   for (std::size_t index = 0; index < value.values.size(); ++index) {
     double& exact = value.values[index];
     exact = saturated(exact, stored);
     const double summing = unit_roundoff(summed) * sums.magnitude.values[index] *
-                           (kRoundingsPerTerm + std::sqrt(sums.terms.values[index]));
+                               (kRoundingsPerTerm + std::sqrt(sums.terms.values[index])) +
+                           step * sums.terms.values[index];
     const double storing =
         is_floating(stored)
             ? unit_roundoff(stored) * (std::abs(exact) + summing) + smallest_positive(stored)

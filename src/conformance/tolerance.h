@@ -14,9 +14,14 @@ double unit_roundoff(DType dtype);
 // The type that sums are at least as precise as.
 DType sum_type(DType first, DType second);
 
+// What each term of an input gradient may lose in a GPU's fixed-point sum, as a part of `largest`:
+// the greatest finite upstream value of its channel, times 32 times the greatest step in pixels of
+// each direction. `points` is how many add to one item of the gradient.
+double fixed_point_step(std::int64_t points, double largest, DType summed);
+
 // The reference's value, brought into the range of `stored`, and the error allowed around it.
 struct Expected {
-  Expected(const reference::Sums& sums, DType stored, DType summed);
+  Expected(const reference::Sums& sums, DType stored, DType summed, double step = 0);
   explicit Expected(const reference::Tensor& exactly) : value(exactly), tolerance(exactly.shape) {}
 
   // Describes the first element that is too far off, or is empty. Where the reference is not

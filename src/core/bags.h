@@ -74,7 +74,8 @@ struct Pooling {
   std::int64_t padding = kNoPadding;
   bool scale_grad_by_freq = false;
 
-  // start_of(bags) is the number of indices that are in a bag. The others must not be read.
+  // For the host alone. start_of(bags) is the number of indices that are in a bag. The others must
+  // not be read.
   [[nodiscard]] std::int64_t start_of(std::int64_t bag) const {
     if (bags == 0) return 0;
     if (!offsets) return bag * (indices.size / bags);
@@ -90,8 +91,9 @@ struct PoolingOutputs {
 };
 
 struct SparseGradient {
-  Sequence rows;
-  Matrix values;
+  Sequence rows{};
+  Matrix values{};
+  std::optional<Sequence> used{};
 };
 
 struct PoolingGradients {

@@ -8,6 +8,7 @@
 #include <limits>
 #include <type_traits>
 
+#include "core/portable.h"
 #include "gridwarp/view.h"
 
 namespace gridwarp {
@@ -73,7 +74,7 @@ inline constexpr std::uint32_t kFloatSign = 0x80000000;
 inline constexpr std::uint32_t kFloatInfinity = 0x7F800000;
 inline constexpr std::uint32_t kHalfExponentShift = (127 - 15) << 23;
 
-inline float widen_half(Float16 value) {
+GRIDWARP_PORTABLE inline float widen_half(Float16 value) {
   const auto bits = static_cast<std::uint32_t>(value);
   const std::uint32_t magnitude = bits & 0x7FFF;
   const std::uint32_t normal =
@@ -83,11 +84,11 @@ inline float widen_half(Float16 value) {
   return std::bit_cast<float>(result | ((bits << 16) & kFloatSign));
 }
 
-inline std::uint32_t shift_right_rounding(std::uint32_t bits, int count) {
+GRIDWARP_PORTABLE inline std::uint32_t shift_right_rounding(std::uint32_t bits, int count) {
   return (bits + ((1U << (count - 1)) - 1) + ((bits >> count) & 1)) >> count;
 }
 
-inline Float16 narrow_to_half(float value) {
+GRIDWARP_PORTABLE inline Float16 narrow_to_half(float value) {
   const auto bits = std::bit_cast<std::uint32_t>(value);
   const std::uint32_t magnitude = bits & ~kFloatSign;
   // Floats just above 0.5 are spaced as subnormal halves are, so the addition does the rounding.
@@ -100,24 +101,24 @@ inline Float16 narrow_to_half(float value) {
   return static_cast<Float16>(result | ((bits & kFloatSign) >> 16));
 }
 
-inline BFloat16 narrow_to_bfloat(float value) {
+GRIDWARP_PORTABLE inline BFloat16 narrow_to_bfloat(float value) {
   const auto bits = std::bit_cast<std::uint32_t>(value);
   const bool is_nan = (bits & ~kFloatSign) > kFloatInfinity;
   return static_cast<BFloat16>(is_nan ? 0x7FC0 : shift_right_rounding(bits, 16));
 }
 
 // Rounds to odd, after which a second rounding to fewer bits gives what one rounding would have.
-inline float to_sticky_float(double value) {
+GRIDWARP_PORTABLE inline float to_sticky_float(double value) {
   const auto nearest = static_cast<float>(value);
   auto bits = std::bit_cast<std::uint32_t>(nearest);
   bits -= std::fabs(static_cast<double>(nearest)) > std::fabs(value) ? 1 : 0;
   bits |= static_cast<double>(nearest) != value ? 1 : 0;
   return std::bit_cast<float>(bits);
 }
-inline float to_sticky_float(float value) { return value; }
+GRIDWARP_PORTABLE inline float to_sticky_float(float value) { return value; }
 
 template <class Integer, class Real>
-Integer saturate(Real value) {
+GRIDWARP_PORTABLE Integer saturate(Real value) {
   using Limits = std::numeric_limits<Integer>;
   constexpr auto lowest = static_cast<Real>(Limits::lowest());
   constexpr auto highest = static_cast<Real>(Limits::max());
@@ -136,7 +137,7 @@ Integer saturate(Real value) {
 }  // namespace detail
 
 template <class Real, class T>
-Real widen(T value) {
+GRIDWARP_PORTABLE Real widen(T value) {
   if constexpr (std::is_same_v<T, Float16>) {
     return detail::widen_half(value);
   } else if constexpr (std::is_same_v<T, BFloat16>) {
@@ -148,7 +149,7 @@ Real widen(T value) {
 
 // Integers saturate, and NaN becomes 0.
 template <class T, class Real>
-T narrow(Real value) {
+GRIDWARP_PORTABLE T narrow(Real value) {
   if constexpr (std::is_same_v<T, Float16>) {
     return detail::narrow_to_half(detail::to_sticky_float(value));
   } else if constexpr (std::is_same_v<T, BFloat16>) {
@@ -158,6 +159,18 @@ T narrow(Real value) {
   } else {
     return detail::saturate<T>(value);
   }
+}
+
+// A value's bits in that type, in the low bytes.
+inline std::uint64_t bits_of(double value, DType dtype) {
+  std::uint64_t bits = 0;
+  visit_any(dtype, [&](auto type) {
+    visit_word(sizeof(type), [&](auto word) {
+      if constexpr (sizeof(word) == sizeof(type))
+        bits = std::bit_cast<decltype(word)>(narrow<decltype(type)>(value));
+    });
+  });
+  return bits;
 }
 
 }  // namespace gridwarp

@@ -37,14 +37,14 @@ struct Axis {
 };
 
 template <class L>
-Cell<L> split(typename L::Value position) {
+GRIDWARP_PORTABLE Cell<L> split(typename L::Value position) {
   const auto whole = L::floor(position);
   return {whole, position - whole};
 }
 
 // The first tap, before any boundary rule. The others follow it pixel by pixel.
 template <class L, int kTaps>
-typename L::Value first_tap(const Cell<L>& cell) {
+GRIDWARP_PORTABLE typename L::Value first_tap(const Cell<L>& cell) {
   if constexpr (kTaps == 1) {
     const auto bias = L::splat(kRoundingBias<typename L::Real>);
     return (cell.whole + cell.fraction + bias) - bias;
@@ -57,13 +57,13 @@ typename L::Value first_tap(const Cell<L>& cell) {
 
 // Whether the rule moves the position itself into the array, for nearest and linear.
 template <class L>
-bool folds(const Axis<L>& axis) {
+GRIDWARP_PORTABLE bool folds(const Axis<L>& axis) {
   return axis.padding != Padding::zeros && axis.padding != Padding::wrap;
 }
 
 // The distance after which a periodic rule repeats.
 template <class L>
-typename L::Real period_of(const Axis<L>& axis) {
+GRIDWARP_PORTABLE typename L::Real period_of(const Axis<L>& axis) {
   if (axis.padding == Padding::wrap) return axis.extent;
   if (axis.padding == Padding::reflection) return 2 * axis.extent;
   return axis.extent > 1 ? 2 * (axis.extent - 1) : 1;
@@ -71,19 +71,20 @@ typename L::Real period_of(const Axis<L>& axis) {
 
 // In the reversed half of a period, pixel p is pixel turn_of(axis) - p.
 template <class L>
-typename L::Real turn_of(const Axis<L>& axis) {
+GRIDWARP_PORTABLE typename L::Real turn_of(const Axis<L>& axis) {
   return axis.padding == Padding::reflection ? 2 * axis.extent - 1 : 2 * (axis.extent - 1);
 }
 
 // NaN becomes `low`.
 template <class L>
-typename L::Value clamp(typename L::Value value, typename L::Real low, typename L::Real high) {
+GRIDWARP_PORTABLE typename L::Value clamp(typename L::Value value, typename L::Real low,
+                                          typename L::Real high) {
   return L::select(value > L::splat(low), L::min(value, L::splat(high)), L::splat(low));
 }
 
 // An integer modulo `period`. The clamp holds integers that are too large to reduce exactly.
 template <class L>
-typename L::Value modulo(typename L::Value value, typename L::Real period) {
+GRIDWARP_PORTABLE typename L::Value modulo(typename L::Value value, typename L::Real period) {
   const auto length = L::splat(period);
   auto rest = value - L::floor(value * L::splat(1 / period)) * length;
   rest = L::select(rest < L::splat(0), rest + length, rest);
@@ -93,7 +94,7 @@ typename L::Value modulo(typename L::Value value, typename L::Real period) {
 
 // The boundary rule, for one tap.
 template <class L>
-typename L::Value bound(typename L::Value pixel, const Axis<L>& axis) {
+GRIDWARP_PORTABLE typename L::Value bound(typename L::Value pixel, const Axis<L>& axis) {
   if (axis.padding == Padding::zeros) return pixel;
   if (axis.padding == Padding::border) return clamp<L>(pixel, 0, axis.extent - 1);
   const auto phase = modulo<L>(pixel, period_of(axis));
@@ -103,7 +104,7 @@ typename L::Value bound(typename L::Value pixel, const Axis<L>& axis) {
 
 // Replaces non-finite and far-off positions by whole ones that read the same. Returns the gain.
 template <class L>
-typename L::Value tame(Cell<L>& cell, const Axis<L>& axis) {
+GRIDWARP_PORTABLE typename L::Value tame(Cell<L>& cell, const Axis<L>& axis) {
   using Limits = std::numeric_limits<typename L::Real>;
   const auto zero = L::splat(0);
   auto usable = L::abs(cell.whole) < L::splat(Limits::infinity());
@@ -124,7 +125,7 @@ typename L::Value tame(Cell<L>& cell, const Axis<L>& axis) {
 
 // Moves a position into [0, extent - 1] under a rule that folds. Returns the gain.
 template <class L>
-typename L::Value fold(Cell<L>& cell, const Axis<L>& axis) {
+GRIDWARP_PORTABLE typename L::Value fold(Cell<L>& cell, const Axis<L>& axis) {
   const auto zero = L::splat(0);
   const auto one = L::splat(1);
   const auto last = L::splat(axis.extent - 1);
@@ -144,7 +145,7 @@ typename L::Value fold(Cell<L>& cell, const Axis<L>& axis) {
 }
 
 template <class L, int kTaps>
-AxisTaps<L, kTaps> axis_taps(Cell<L> cell, const Axis<L>& axis) {
+GRIDWARP_PORTABLE AxisTaps<L, kTaps> axis_taps(Cell<L> cell, const Axis<L>& axis) {
   AxisTaps<L, kTaps> taps{};  // an implicit constructor would lack Highway's target attribute
   taps.gain = tame(cell, axis);
   const bool folded = kTaps <= 2 && folds(axis);
@@ -162,7 +163,8 @@ AxisTaps<L, kTaps> axis_taps(Cell<L> cell, const Axis<L>& axis) {
 // The weights of the two cubic taps on one side of a position, from the distance t to the nearer,
 // differentiated `order` times by t. Keys' kernel with A = -0.75.
 template <class L>
-void keys_side(typename L::Value t, int order, typename L::Value& near, typename L::Value& far) {
+GRIDWARP_PORTABLE void keys_side(typename L::Value t, int order, typename L::Value& near,
+                                 typename L::Value& far) {
   if (order == 0) {
     const auto rest = L::splat(1) - t;
     // Factored, so that a weight near zero keeps its relative precision.
@@ -183,7 +185,8 @@ void keys_side(typename L::Value t, int order, typename L::Value& near, typename
 // The taps' weights, differentiated `order` times by the fraction. Requires order < kTaps; all
 // higher derivatives are zero.
 template <class L, int kTaps>
-void weights(typename L::Value fraction, int order, typename L::Value (&result)[kTaps]) {
+GRIDWARP_PORTABLE void weights(typename L::Value fraction, int order,
+                               typename L::Value (&result)[kTaps]) {
   const auto one = L::splat(1);
   if constexpr (kTaps == 1) {
     result[0] = one;

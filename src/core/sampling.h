@@ -1,6 +1,7 @@
 // A checked sampling call, in the form that back ends take. Spatial axes are numbered from x.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <span>
@@ -31,6 +32,7 @@ struct Sampling {
   // If set, the points of every array but the image go on into the following items of the batch.
   bool points_run_on = false;
   PerAxis<std::int64_t> extent{1, 1, 1};
+  PerAxis<std::int64_t> point_extent{1, 1, 1};  // the shape of the points
 
   // position = (coordinate + 1) * scale + shift
   PointArray coordinates{};
@@ -51,6 +53,17 @@ struct Sampling {
   [[nodiscard]] std::int64_t pixels() const { return extent[0] * extent[1] * extent[2]; }
   [[nodiscard]] int taps_per_axis() const { return 1 << static_cast<int>(mode); }
   [[nodiscard]] int corners() const { return 1 << (static_cast<int>(mode) * rank); }
+
+  // The weights are polynomials, so a derivative of high enough order is zero.
+  [[nodiscard]] bool vanishes(int further_orders) const {
+    return std::ssize(directions) + further_orders > std::int64_t{rank} * (taps_per_axis() - 1);
+  }
+
+  // Whether float32 is precise enough for positions, and holds every pixel index exactly.
+  [[nodiscard]] bool suits_float32() const {
+    constexpr std::int64_t kMaxExtent = 1 << 20;
+    return !float64 && std::max({extent[0], extent[1], extent[2]}) <= kMaxExtent;
+  }
 };
 
 }  // namespace gridwarp

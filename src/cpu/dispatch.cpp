@@ -60,7 +60,6 @@ std::vector<Build> find_usable_builds() {
 #endif
   };
   std::erase_if(builds, [](const Build& build) { return !processor_has(build.isa); });
-  if (builds.empty()) throw std::runtime_error("this build has no kernels for this processor");
   return builds;
 }
 
@@ -81,6 +80,7 @@ const Build& build_named(std::string_view argument, std::string_view name) {
 
 const Build& default_build() {
   static const Build kBuild = [] {
+    if (usable_builds().empty()) throw DeviceError("this build has no kernels for this processor");
     const char* forced = std::getenv("GRIDWARP_ISA");
     const bool is_forced = forced != nullptr && *forced != '\0';
     return is_forced ? build_named("GRIDWARP_ISA", forced) : usable_builds().front();

@@ -5,13 +5,10 @@
 #include <cstdint>
 #include <functional>
 
+#include "core/portable.h"
 #include "gridwarp/context.h"
 
 namespace gridwarp::cpu {
-
-constexpr std::int64_t divide_up(std::int64_t count, std::int64_t size) {
-  return (count + size - 1) / size;
-}
 
 class Threads {
  public:

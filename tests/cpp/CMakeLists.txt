@@ -19,3 +19,7 @@ endif()
 
 include(GoogleTest)
 gtest_discover_tests(gridwarp_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+
+if(GRIDWARP_HARNESS)
+  add_subdirectory(gpu)
+endif()

@@ -70,8 +70,9 @@ TEST_F(Arguments, Memory) {
   expect_refused("null pointer");
   input.strides = {1};
   expect_refused("but strides (1)");
-  input.device.kind = DeviceKind::cuda;
-  expect_refused("no cuda back end");
+  input = input_array.view();
+  grid.device.kind = DeviceKind::cuda;
+  expect_refused("grid is on cuda:0, but the others are on cpu");
 }
 
 TEST_F(Arguments, Types) {

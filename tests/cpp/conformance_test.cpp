@@ -1,6 +1,3 @@
-// Runs the list of cases. GRIDWARP_PAIRWISE=1 takes the subset, for slow and emulated builds.
-#include <cstdlib>
-
 #include "conformance/cases.h"
 #include "conformance/judge.h"
 #include "helpers.h"
@@ -8,22 +5,10 @@
 namespace gridwarp::testing {
 namespace {
 
-using conformance::Case;
-
-constexpr int kShards = 8;
-
 class Conformance : public ::testing::TestWithParam<int> {};
 
 TEST_P(Conformance, EveryTargetMeetsTheReference) {
-  std::vector<Case> cases = conformance::all_cases();
-  if (std::getenv("GRIDWARP_PAIRWISE") != nullptr) cases = conformance::pairwise_subset(cases);
-  ASSERT_GT(cases.size(), 100U);
-  const auto targets = conformance::all_targets();
-  for (std::size_t index = GetParam(); index < cases.size(); index += kShards) {
-    for (const std::string& failure : cases[index].run(targets)) {
-      ADD_FAILURE() << cases[index].name() << '\n' << failure;
-    }
-  }
+  expect_conformance(conformance::targets_on({}), GetParam());
 }
 
 INSTANTIATE_TEST_SUITE_P(Shard, Conformance, ::testing::Range(0, kShards));

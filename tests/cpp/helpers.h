@@ -2,10 +2,12 @@
 
 #include <gtest/gtest.h>
 
+#include <cstdlib>
 #include <functional>
 #include <string>
 
 #include "conformance/array.h"
+#include "conformance/cases.h"
 #include "conformance/plain_executor.h"
 #include "conformance/random.h"
 #include "gridwarp/gridwarp.h"
@@ -41,6 +43,21 @@ inline Dims cube(Dims prefix, int rank, std::int64_t side, std::int64_t suffix =
   for (int axis = 0; axis < rank; ++axis) prefix.push_back(side);
   if (suffix != 0) prefix.push_back(suffix);
   return prefix;
+}
+
+inline constexpr int kShards = 8;
+
+// Runs one shard of the list of cases. GRIDWARP_PAIRWISE=1 takes the subset, for slow builds.
+inline void expect_conformance(const std::vector<conformance::Target>& targets, int shard) {
+  const bool is_pairwise = std::getenv("GRIDWARP_PAIRWISE") != nullptr;
+  const auto cases =
+      list_cases(is_pairwise ? conformance::Coverage::pairs : conformance::Coverage::all);
+  ASSERT_GT(cases.size(), 100U);
+  for (std::size_t index = shard; index < cases.size(); index += kShards) {
+    for (const std::string& failure : cases[index].run(targets)) {
+      ADD_FAILURE() << cases[index].name() << '\n' << failure;
+    }
+  }
 }
 
 template <class Error = ArgumentError>

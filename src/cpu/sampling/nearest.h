@@ -9,16 +9,6 @@
 
 namespace gridwarp::cpu {
 
-template <class Word>
-Word fill_bits(double fill, DType dtype) {
-  Word bits{};
-  visit_any(dtype, [&](auto type) {
-    if constexpr (sizeof(type) == sizeof(Word))
-      bits = std::bit_cast<Word>(narrow<decltype(type)>(fill));
-  });
-  return bits;
-}
-
 // Copies one channel of the points [first, first + count) of a block.
 template <class Word, class Real>
 void copy_pixels(const Taps<Real>& taps, int lanes, const Word* plane, Word fill, int first,
@@ -54,7 +44,7 @@ void copy_nearest(const Sampling& sampling, const Image& input, const PointArray
       for (std::int64_t channel = 0; channel < sampling.channels; ++channel) {
         const auto* const plane = reinterpret_cast<const Word*>(input.array.at(item, channel));
         auto* const values = reinterpret_cast<Word*>(output.at(item, channel));
-        const Word fill = fill_bits<Word>(sampling.fill_of(channel), output.dtype);
+        const auto fill = static_cast<Word>(bits_of(sampling.fill_of(channel), output.dtype));
         for_each_piece(output.points, only(run), [&](std::int64_t at, int first, int count) {
           copy_pixels(taps, kernels.rows.lanes, plane, fill, first, count, values + at,
                       output.points.inner_stride());

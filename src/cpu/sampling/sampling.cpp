@@ -26,9 +26,8 @@ std::int64_t reach_of(const Sampling& sampling, const Image& input) {
 
 // Whether float32 holds every pixel index exactly, and int32 every offset.
 bool fits_float32(const Sampling& sampling, const Image& input) {
-  constexpr std::int64_t kMaxExtent = 1 << 20;
-  return !sampling.float64 && std::ranges::max(sampling.extent) <= kMaxExtent &&
-         reach_of(sampling, input) <= kMaxOffset32 && sampling.pixels() <= kMaxOffset32;
+  return sampling.suits_float32() && reach_of(sampling, input) <= kMaxOffset32 &&
+         sampling.pixels() <= kMaxOffset32;
 }
 
 // Where items have few points, lets each block take its points from several of them.
@@ -59,12 +58,6 @@ class RunOn {
   std::array<PointArray, kMaxDirections> directions_;
 };
 
-// The weights are polynomials, so a derivative of high enough order is zero.
-bool vanishes(const Sampling& sampling, int further_orders) {
-  return std::ssize(sampling.directions) + further_orders >
-         std::int64_t{sampling.rank} * (sampling.taps_per_axis() - 1);
-}
-
 void clear(const PointArray& array, std::int64_t channels, std::int64_t points,
            const Machine& machine) {
   alignas(kCacheLine) float zeros[kBlockPoints] = {};
@@ -79,7 +72,7 @@ void clear(const PointArray& array, std::int64_t channels, std::int64_t points,
 template <class Real>
 void forward(const Sampling& sampling, const Image& input, const PointArray& output,
              const Machine& machine) {
-  if (vanishes(sampling, 0)) {
+  if (sampling.vanishes(0)) {
     clear(output, sampling.channels, sampling.points, machine);
   } else if (sampling.mode == Mode::nearest) {
     copy_nearest<Real>(sampling, input, output, machine);
@@ -95,10 +88,10 @@ void backward(const Sampling& sampling, const PointArray& grad_output, const Ima
   // Both allocate before either writes, so that running out of memory leaves nothing half done.
   std::optional<Scatter<Real>> scatter;
   std::optional<Slope<Real>> slope;
-  if (grad_input && !sampling.is_empty() && !vanishes(sampling, 0)) {
+  if (grad_input && !sampling.is_empty() && !sampling.vanishes(0)) {
     scatter.emplace(sampling, grad_output, *grad_input, machine);
   }
-  if (grad_coordinates && !sampling.is_empty() && !vanishes(sampling, 1)) {
+  if (grad_coordinates && !sampling.is_empty() && !sampling.vanishes(1)) {
     slope.emplace(sampling, grad_output, input, *grad_coordinates, machine);
   }
 

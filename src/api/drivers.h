@@ -1,0 +1,10 @@
+#pragma once
+
+#include "core/backend.h"
+
+namespace gridwarp {
+
+// Throws DeviceError if that back end was not built.
+Driver& driver_for(DeviceKind kind);
+
+}  // namespace gridwarp

@@ -1,0 +1,81 @@
+// What src/api asks of a back end.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/bags.h"
+#include "core/sampling.h"
+#include "gridwarp/context.h"
+
+namespace gridwarp {
+
+// The operators, on checked arguments. Indices and offsets are checked only if they are on the
+// host.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual void sample(const Sampling& sampling, const Image& input, const PointArray& output) = 0;
+  virtual void sample_backward(const Sampling& sampling, const PointArray& grad_output,
+                               const Image& input, const std::optional<Image>& grad_input,
+                               const std::optional<PointArray>& grad_coordinates) = 0;
+  virtual void pool(const Pooling& pooling, const PoolingOutputs& outputs) = 0;
+  virtual void pool_backward(const Pooling& pooling, const Matrix& grad_output,
+                             const std::optional<Sequence>& max_indices,
+                             const PoolingGradients& gradients) = 0;
+  virtual void renorm(const Pooling& pooling, double max_norm, double norm_type) = 0;
+};
+
+// Where a view starts, if its `data` is an address.
+inline std::byte* plain_address(const ConstView& view) {
+  auto* const data = static_cast<std::byte*>(const_cast<void*>(view.data));
+  return data == nullptr ? data : data + view.byte_offset;
+}
+
+// One call of one operator. A device may go through it twice, first to measure its scratch.
+using Work = std::function<void(Backend&)>;
+
+// Serves one call whose arrays are on a device already.
+class Connection {
+ public:
+  virtual ~Connection() = default;
+
+  // The address by which the back end knows element (0, ..., 0).
+  virtual std::byte* address_of(const ConstView& view) = 0;
+  virtual std::size_t scratch_bytes(const Work& work) = 0;
+  virtual void enqueue(const Work& work) = 0;
+};
+
+// Serves one call whose arrays are on the host. It frees what it has allocated.
+class Workspace {
+ public:
+  virtual ~Workspace() = default;
+
+  virtual std::byte* allocate(std::size_t bytes) = 0;
+  // These two take what allocate() returned.
+  virtual void upload(std::byte* device, const std::byte* host, std::size_t bytes) = 0;
+  virtual void download(std::byte* host, std::byte* device, std::size_t bytes) = 0;
+  virtual void run(const Work& work) = 0;
+};
+
+// The devices of one kind. A driver lives as long as the process.
+class Driver {
+ public:
+  virtual ~Driver() = default;
+
+  // Throws DeviceError if there are none.
+  virtual std::vector<std::string> device_names() = 0;
+  virtual std::unique_ptr<Connection> connect(int index, const Context& context) = 0;
+  virtual std::unique_ptr<Workspace> lend(int index, const Context& context) = 0;
+};
+
+// Adds a driver from outside the library, such as the Python package's for Metal, or takes it
+// away again with null. Returns the one that it replaces.
+GRIDWARP_API Driver* set_driver(DeviceKind kind, Driver* driver);
+
+}  // namespace gridwarp

@@ -1,0 +1,48 @@
+#include "cpu/backend.h"
+
+#include "cpu/embedding_bag.h"
+#include "cpu/sampling.h"
+
+namespace gridwarp::cpu {
+namespace {
+
+class CpuBackend : public Backend {
+ public:
+  explicit CpuBackend(const Context& context) : machine_(machine_for(context)) {}
+
+  void sample(const Sampling& sampling, const Image& input, const PointArray& output) override {
+    cpu::sample(sampling, input, output, machine_);
+  }
+
+  void sample_backward(const Sampling& sampling, const PointArray& grad_output, const Image& input,
+                       const std::optional<Image>& grad_input,
+                       const std::optional<PointArray>& grad_coordinates) override {
+    cpu::sample_backward(sampling, grad_output, input, grad_input, grad_coordinates, machine_);
+  }
+
+  void pool(const Pooling& pooling, const PoolingOutputs& outputs) override {
+    embedding_bag(pooling, outputs, machine_);
+  }
+
+  void pool_backward(const Pooling& pooling, const Matrix& grad_output,
+                     const std::optional<Sequence>& max_indices,
+                     const PoolingGradients& gradients) override {
+    embedding_bag_backward(pooling, grad_output, max_indices, gradients, machine_);
+  }
+
+  void renorm(const Pooling& pooling, double max_norm, double norm_type) override {
+    cpu::renorm(pooling, max_norm, norm_type, machine_.threads);
+  }
+
+ private:
+  Machine machine_;
+};
+
+}  // namespace
+
+void run(const Work& work, const Context& context) {
+  CpuBackend backend(context);
+  work(backend);
+}
+
+}  // namespace gridwarp::cpu

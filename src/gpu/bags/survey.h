@@ -1,0 +1,39 @@
+// The first step of every call: one look at each index and offset.
+#pragma once
+
+#include "gpu/bags/arrays.h"
+
+namespace gridwarp::GRIDWARP_GPU {
+
+// The positions of the indices, in the order of their rows. Those without a row come last.
+struct SortedRows {
+  [[nodiscard]] GRIDWARP_DEVICE std::int64_t row(std::int64_t at) const {
+    return static_cast<std::int64_t>(keys[at] >> position_bits);
+  }
+  [[nodiscard]] GRIDWARP_DEVICE std::int64_t position(std::int64_t at) const {
+    return static_cast<std::int64_t>(keys[at] & ((std::uint64_t{1} << position_bits) - 1));
+  }
+  [[nodiscard]] GRIDWARP_DEVICE bool starts_row(std::int64_t at) const {
+    return at < length && row(at) < rows && (at == 0 || row(at - 1) != row(at));
+  }
+
+  std::uint64_t* keys = nullptr;
+  int position_bits = 0;
+  std::int64_t length = 0;
+  std::int64_t rows = 0;
+};
+
+struct SurveyWishes {
+  bool sizes = false;  // make BagList::size_of() leave out padding
+  List offset2bag{};
+  SortedRows* sorted = nullptr;
+};
+
+// Records any bad index or offset in `fault`.
+BagList survey(Queue& queue, const Pooling& pooling, const SurveyWishes& wishes,
+               std::uint32_t* fault);
+
+// Sorts distinct keys. Returns where they are then.
+std::uint64_t* sort(Queue& queue, std::uint64_t* keys, std::int64_t count);
+
+}  // namespace gridwarp::GRIDWARP_GPU

@@ -1,0 +1,189 @@
+// Devices, their memory, and the way from a call to the operators.
+#include <string>
+#include <utility>
+
+#include "core/backend.h"
+#include "gpu/operators.h"
+
+namespace gridwarp::GRIDWARP_GPU {
+namespace {
+
+class GpuBackend : public Backend {
+ public:
+  GpuBackend(Queue& queue, bool deterministic, void* fault)
+      : queue_(queue), deterministic_(deterministic), fault_(static_cast<std::uint32_t*>(fault)) {}
+
+  void sample(const Sampling& sampling, const Image& input, const PointArray& output) override {
+    GRIDWARP_GPU::sample(queue_, sampling, input, output);
+  }
+
+  void sample_backward(const Sampling& sampling, const PointArray& grad_output, const Image& input,
+                       const std::optional<Image>& grad_input,
+                       const std::optional<PointArray>& grad_coordinates) override {
+    GRIDWARP_GPU::sample_backward(queue_, sampling, grad_output, input, grad_input,
+                                  grad_coordinates, deterministic_);
+  }
+
+  void pool(const Pooling& pooling, const PoolingOutputs& outputs) override {
+    GRIDWARP_GPU::pool(queue_, pooling, outputs, fault_);
+  }
+
+  void pool_backward(const Pooling& pooling, const Matrix& grad_output,
+                     const std::optional<Sequence>& max_indices,
+                     const PoolingGradients& gradients) override {
+    GRIDWARP_GPU::pool_backward(queue_, pooling, grad_output, max_indices, gradients, fault_);
+  }
+
+  void renorm(const Pooling& pooling, double max_norm, double norm_type) override {
+    GRIDWARP_GPU::renorm(queue_, pooling, max_norm, norm_type, fault_);
+  }
+
+ private:
+  Queue& queue_;
+  bool deterministic_;
+  std::uint32_t* fault_;
+};
+
+std::size_t measure(const Work& work, const Context& context) {
+  Queue queue;
+  GpuBackend backend(queue, context.deterministic, nullptr);
+  work(backend);
+  return queue.scratch_bytes();
+}
+
+void submit(const Work& work, const Context& context, std::byte* scratch, void* fault) {
+  Queue queue(static_cast<Stream>(context.stream), scratch);
+  GpuBackend backend(queue, context.deterministic, fault);
+  work(backend);
+}
+
+int device_count() {
+  int count = 0;
+  check(GRIDWARP_RUNTIME(GetDeviceCount)(&count), "find a device");
+  if (count == 0) throw DeviceError("the GPU runtime finds no device");
+  return count;
+}
+
+// Makes a device the calling thread's current one, for as long as this lives.
+class CurrentDevice {
+ public:
+  explicit CurrentDevice(int index) : index_(index) {
+    if (const int count = device_count(); index < 0 || index >= count) {
+      throw DeviceError("there is no GPU " + std::to_string(index) + " among the " +
+                        std::to_string(count) + " here");
+    }
+    check(GRIDWARP_RUNTIME(GetDevice)(&previous_), "name the current device");
+    if (previous_ != index_) check(GRIDWARP_RUNTIME(SetDevice)(index_), "choose a device");
+  }
+  CurrentDevice(const CurrentDevice&) = delete;
+  CurrentDevice& operator=(const CurrentDevice&) = delete;
+
+  // A destructor cannot throw, and a device that has failed fails the next call too.
+  ~CurrentDevice() {
+    if (previous_ != index_) (void)GRIDWARP_RUNTIME(SetDevice)(previous_);
+  }
+
+ private:
+  int index_;
+  int previous_ = 0;
+};
+
+class GpuConnection : public Connection {
+ public:
+  GpuConnection(int index, const Context& context) : index_(index), context_(context) {}
+
+  std::byte* address_of(const ConstView& view) override { return plain_address(view); }
+  std::size_t scratch_bytes(const Work& work) override { return measure(work, context_); }
+
+  void enqueue(const Work& work) override {
+    const std::span<std::byte> scratch = context_.scratch;
+    if (const std::size_t needed = scratch_bytes(work); scratch.size() < needed) {
+      throw ArgumentError("scratch has " + std::to_string(scratch.size()) +
+                          " bytes, but this call needs " + std::to_string(needed));
+    }
+    if (reinterpret_cast<std::uintptr_t>(scratch.data()) % 16 != 0) {
+      throw ArgumentError("scratch is not aligned to 16 bytes");
+    }
+    const CurrentDevice current(index_);
+    submit(work, context_, scratch.data(), context_.fault);
+  }
+
+ private:
+  int index_;
+  const Context& context_;
+};
+
+class GpuWorkspace : public Workspace {
+ public:
+  GpuWorkspace(int index, const Context& context) : current_(index), context_(context) {}
+
+  std::byte* allocate(std::size_t bytes) override {
+    void* memory = nullptr;
+    check(GRIDWARP_RUNTIME(Malloc)(&memory, bytes), "allocate memory");
+    std::unique_ptr<void, Free> owned(memory);
+    allocations_.push_back(std::move(owned));
+    return static_cast<std::byte*>(memory);
+  }
+
+  void upload(std::byte* device, const std::byte* host, std::size_t bytes) override {
+    copy(device, host, bytes, GRIDWARP_RUNTIME(MemcpyHostToDevice));
+  }
+
+  void download(std::byte* host, std::byte* device, std::size_t bytes) override {
+    copy(host, device, bytes, GRIDWARP_RUNTIME(MemcpyDeviceToHost));
+  }
+
+  void run(const Work& work) override {
+    const std::size_t bytes = measure(work, context_);
+    submit(work, context_, bytes == 0 ? nullptr : allocate(bytes), nullptr);
+    wait();
+  }
+
+ private:
+  struct Free {
+    void operator()(void* memory) const { (void)GRIDWARP_RUNTIME(Free)(memory); }
+  };
+
+  [[nodiscard]] Stream stream() const { return static_cast<Stream>(context_.stream); }
+  void wait() const { check(GRIDWARP_RUNTIME(StreamSynchronize)(stream()), "finish its work"); }
+
+  void copy(void* to, const void* from, std::size_t bytes,
+            GRIDWARP_RUNTIME(MemcpyKind) kind) const {
+    check(GRIDWARP_RUNTIME(MemcpyAsync)(to, from, bytes, kind, stream()), "copy an array");
+    wait();
+  }
+
+  CurrentDevice current_;
+  const Context& context_;
+  std::vector<std::unique_ptr<void, Free>> allocations_;
+};
+
+class GpuDriver : public Driver {
+ public:
+  std::vector<std::string> device_names() override {
+    std::vector<std::string> names;
+    for (int index = 0, count = device_count(); index < count; ++index) {
+      DeviceProperties properties{};
+      check(GRIDWARP_RUNTIME(GetDeviceProperties)(&properties, index), "describe a device");
+      names.emplace_back(properties.name);
+    }
+    return names;
+  }
+
+  std::unique_ptr<Connection> connect(int index, const Context& context) override {
+    return std::make_unique<GpuConnection>(index, context);
+  }
+
+  std::unique_ptr<Workspace> lend(int index, const Context& context) override {
+    return std::make_unique<GpuWorkspace>(index, context);
+  }
+};
+
+}  // namespace
+
+Driver* driver() {
+  static GpuDriver instance;
+  return &instance;
+}
+
+}  // namespace gridwarp::GRIDWARP_GPU

@@ -1,0 +1,94 @@
+// Loads and stores of any element type.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+#include "core/element.h"
+#include "gpu/platform.h"
+
+namespace gridwarp::GRIDWARP_GPU {
+
+template <class T>
+GRIDWARP_DEVICE T lesser(T first, T second) {
+  return second < first ? second : first;
+}
+
+template <class T>
+GRIDWARP_DEVICE T greater(T first, T second) {
+  return first < second ? second : first;
+}
+
+// widen() and narrow(), with the GPU's own instructions where it has them.
+template <class Real, class T>
+GRIDWARP_DEVICE Real to_real(T value) {
+  if constexpr (std::is_same_v<T, Float16>) {
+    return half_to_float(static_cast<std::uint16_t>(value));
+  } else {
+    return widen<Real>(value);
+  }
+}
+
+template <class T, class Real>
+GRIDWARP_DEVICE T from_real(Real value) {
+  if constexpr (std::is_same_v<T, Float16> && std::is_same_v<Real, float>) {
+    return static_cast<Float16>(float_to_half(value));
+  } else {
+    return narrow<T>(value);
+  }
+}
+
+// Adjacent elements that move in one instruction.
+template <class T, int kWidth>
+struct alignas(sizeof(T) * kWidth) Pack {
+  T at[kWidth];
+};
+
+inline constexpr int kPackWidth = 4;
+
+template <int kWidth, class T>
+GRIDWARP_DEVICE Pack<T, kWidth> load_pack(const T* address) {
+  return *reinterpret_cast<const Pack<T, kWidth>*>(address);
+}
+
+template <class T, int kWidth>
+GRIDWARP_DEVICE void store_pack(T* address, const Pack<T, kWidth>& pack) {
+  *reinterpret_cast<Pack<T, kWidth>*>(address) = pack;
+}
+
+// Calls visit(T{}) for a floating type, or with kIntegers for any that can be interpolated. All
+// threads take the same branch, so one kernel serves every type for little: put the branch around
+// a batch of loads, and they are still issued together.
+template <class Real, bool kIntegers = true, class Visit>
+GRIDWARP_DEVICE void with_type(DType dtype, const Visit& visit) {
+  if (dtype == DType::float32) return visit(float{});
+  if constexpr (std::is_same_v<Real, double>) {
+    if (dtype == DType::float64) return visit(double{});
+  }
+  if constexpr (kIntegers) {
+    if (dtype == DType::uint8) return visit(std::uint8_t{});
+    if (dtype == DType::int16) return visit(std::int16_t{});
+    if (dtype == DType::uint16) return visit(std::uint16_t{});
+  }
+  if (dtype == DType::float16) return visit(Float16{});
+  return visit(BFloat16{});
+}
+
+template <class Real, bool kIntegers = true, class Index>
+GRIDWARP_DEVICE Real load(const std::byte* data, DType dtype, Index offset) {
+  Real value = 0;
+  with_type<Real, kIntegers>(dtype, [&](auto type) GRIDWARP_INLINE_LAMBDA {
+    value = to_real<Real>(reinterpret_cast<const decltype(type)*>(data)[offset]);
+  });
+  return value;
+}
+
+template <bool kIntegers = true, class Real, class Index>
+GRIDWARP_DEVICE void store(std::byte* data, DType dtype, Index offset, Real value) {
+  with_type<Real, kIntegers>(dtype, [&](auto type) GRIDWARP_INLINE_LAMBDA {
+    reinterpret_cast<decltype(type)*>(data)[offset] = from_real<decltype(type)>(value);
+  });
+}
+
+}  // namespace gridwarp::GRIDWARP_GPU

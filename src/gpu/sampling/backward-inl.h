@@ -1,0 +1,117 @@
+#pragma once
+
+#include "gpu/sampling/backward.h"
+#include "gpu/sampling/backward_kernel.h"
+#include "gpu/sampling/walk.h"
+
+namespace gridwarp::GRIDWARP_GPU {
+
+template <class Real>
+class BackwardPasses {
+ public:
+  using Index = IndexFor<Real>;
+
+  BackwardPasses(Queue& queue, const BackwardCall& call)
+      : queue_(queue),
+        call_(call),
+        sampling_(call.sampling),
+        needs_slope_(call.grad_coordinates.has_value()) {
+    job_.geometry = Geometry<Real>(sampling_);
+    job_.upstream = Array<Index>(call.upstream);
+    job_.input = Array<Index>(call.input);
+    job_.channels = static_cast<Index>(sampling_.channels);
+    if (call.grad_coordinates) {
+      job_.grad_coordinates = Array<Index>(*call.grad_coordinates);
+      job_.fill = Fill<Real>(queue, sampling_);
+    }
+  }
+
+  void run() {
+    if (call_.grad_input)
+      (call_.deterministic ? sum_fixed(*call_.grad_input) : sum_floats(*call_.grad_input));
+    if (needs_slope_) pass(NoSum{});
+  }
+
+ private:
+  void sum_floats(const Strided& gradient) {
+    if (gradient.dtype == kDTypeOf<Real>) {
+      clear(queue_, gradient);
+      job_.sums = Array<Index>(gradient);
+      return pass(FloatSum<Real>{});
+    }
+    const Real* const sums = sum_in_scratch(FloatSum<Real>{}, gradient);
+    finish(queue_, sums, gradient);
+  }
+
+  void sum_fixed(const Strided& gradient) {
+    FixedSum<Real> sum =
+        plan_fixed_sum<Real>(queue_, sampling_, call_.upstream, gradient.size[kItemAxis]);
+    const auto* const cells = sum_in_scratch(sum, gradient);
+    sum.is_remainder = true;
+    finish(queue_, sum, cells, sampling_.float64 ? sum_in_scratch(sum, gradient) : nullptr,
+           gradient);
+  }
+
+  template <class Sum>
+  typename Sum::Cell* sum_in_scratch(const Sum& sum, const Strided& gradient) {
+    auto* const cells = queue_.take_zeroed<typename Sum::Cell>(gradient.elements());
+    job_.sums = Array<Index>(gradient.dense_twin(cells, gradient.dtype));
+    pass(sum);
+    return cells;
+  }
+
+  template <class Sum>
+  void pass(const Sum& sum) {
+    with_constant<1, 2, 3>(sampling_.rank, [&](auto rank) {
+      with_constant<1, 2, 4>(sampling_.taps_per_axis(), [&](auto taps) {
+        this->template pass_of<decltype(rank)::value, decltype(taps)::value>(sum);
+      });
+    });
+  }
+
+  template <int kRank, int kTaps, class Sum>
+  void pass_of(const Sum& sum) {
+    constexpr bool kSlopeAlone = std::is_same_v<Sum, NoSum>;
+    // The rest are rare or short of registers, and make a pass for each gradient.
+    constexpr bool kFuses =
+        sizeof(Real) == 4 && kRank > 1 && Point<Real, kRank, kTaps>::kSlabs == 1;
+    if constexpr (kTaps > 1 && (kSlopeAlone || kFuses)) {
+      if (needs_slope_) return launch<kRank, kTaps, true>(sum);
+    }
+    if constexpr (!kSlopeAlone) launch<kRank, kTaps, false>(sum);
+  }
+
+  template <int kRank, int kTaps, bool kSlope, class Sum>
+  void launch(const Sum& sum) {
+    using Kernel = Backward<Real, kRank, kTaps, Sum, kSlope>;
+    constexpr std::int64_t kLeastPointsForATile = 32;
+    constexpr int kMostLanesInATile = 4;  // more would leave a block too few points to share pixels
+    const std::int64_t items = kSlope ? sampling_.coordinates.batch : sampling_.batch;
+    job_.items_per_thread = static_cast<Index>(sampling_.batch / items);
+    // The lanes set the order of the slope's sum, so they must not depend on the other gradient.
+    const bool suits_tile = kRank > 1 && sampling_.points >= kLeastPointsForATile &&
+                            std::max({sampling_.extent[0], sampling_.extent[1],
+                                      sampling_.extent[2]}) < std::numeric_limits<int>::max();
+    job_.is_tiled = Kernel::kCanTile && suits_tile;
+    const int adjacent_lanes = call_.input.has_adjacent_channels() ? 32 : 1;
+    const std::int64_t most_lanes =
+        suits_tile ? std::min<std::int64_t>(sampling_.channels, kMostLanesInATile)
+                   : sampling_.channels;
+    job_.spread = Spread<Index>(sampling_, {items, most_lanes, adjacent_lanes, job_.is_tiled});
+    queue_.launch(Kernel{job_, sum}, job_.spread.blocks(), job_.spread.threads());
+    needs_slope_ = needs_slope_ && !kSlope;
+  }
+
+  Queue& queue_;
+  const BackwardCall& call_;
+  const Sampling& sampling_;
+  BackwardJob<Real> job_;
+  bool needs_slope_;
+};
+
+template <class Real>
+void backward(Queue& queue, const BackwardCall& call) {
+  BackwardPasses<Real>(queue, call).run();
+}
+
+}  // namespace gridwarp::GRIDWARP_GPU

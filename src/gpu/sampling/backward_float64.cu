@@ -1,0 +1,3 @@
+#include "gpu/sampling/backward-inl.h"
+
+template void gridwarp::GRIDWARP_GPU::backward<double>(Queue&, const BackwardCall&);

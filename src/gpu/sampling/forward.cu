@@ -1,0 +1,177 @@
+#include "gpu/operators.h"
+#include "gpu/sampling/fill.h"
+#include "gpu/sampling/point.h"
+#include "gpu/sampling/walk.h"
+
+namespace gridwarp::GRIDWARP_GPU {
+namespace {
+
+template <class Real, class FillValue>
+struct Forward {
+  using Index = IndexFor<Real>;
+
+  Geometry<Real> geometry;
+  Spread<Index> spread;
+  Array<Index> input;
+  Array<Index> output;
+  Fill<FillValue> fill;
+  Index channels;
+};
+
+// Linear and cubic. A lane takes kWidth adjacent channels at a time.
+template <class Real, int kRank, int kTaps, int kWidth>
+struct Gather {
+  using Index = IndexFor<Real>;
+  using Here = Point<Real, kRank, kTaps>;
+
+  GRIDWARP_DEVICE void operator()(const Thread& thread) const {
+    const Seat<Index> seat = job.spread.seat_of(thread);
+    if (!seat.is_active) return;
+    Here point(job.geometry, seat);
+    Real weights[Here::kCorners];
+    if constexpr (Here::kSlabs == 1) point.weigh(weights);
+    const Index target = job.output.offset_of(seat.at, seat.item());
+    GRIDWARP_NO_UNROLL
+    for (Index channel = seat.lane * kWidth; channel < job.channels;
+         channel += job.spread.lanes() * kWidth) {
+      Pack<Real, kWidth> fill;
+      Real sums[kWidth];
+      GRIDWARP_UNROLL
+      for (int k = 0; k < kWidth; ++k) {
+        fill.at[k] = job.fill.of(channel + k);
+        sums[k] = point.is_covered() || job.geometry.direction_count > 0 ? 0 : fill.at[k];
+      }
+      if (point.is_covered())
+        add_corners(point, job.input.plane(seat.item(), channel), fill, weights, sums);
+      write(target + channel * job.output.stride[kChannelAxis], sums);
+    }
+  }
+
+  GRIDWARP_DEVICE void add_corners(Here& point, Index plane, Pack<Real, kWidth> fill,
+                                   Real (&weights)[Here::kCorners], Real (&sums)[kWidth]) const {
+    GRIDWARP_NO_UNROLL
+    for (int slab = 0; slab < Here::kSlabs; ++slab) {
+      point.go_to_slab(slab);
+      if constexpr (Here::kSlabs > 1) point.weigh(weights);
+      Real values[Here::kCorners][kWidth];
+      point.fetch(job.input, plane, fill, values);
+      GRIDWARP_UNROLL
+      for (int corner = 0; corner < Here::kCorners; ++corner) {
+        GRIDWARP_UNROLL
+        for (int k = 0; k < kWidth; ++k)
+          sums[k] = std::fma(weights[corner], values[corner][k], sums[k]);
+      }
+    }
+  }
+
+  GRIDWARP_DEVICE void write(Index offset, const Real (&sums)[kWidth]) const {
+    with_type<Real, kWidth == 1>(job.output.dtype, [&](auto type) GRIDWARP_INLINE_LAMBDA {
+      using T = decltype(type);
+      T* const to = reinterpret_cast<T*>(job.output.data) + offset;
+      Pack<T, kWidth> pack;
+      GRIDWARP_UNROLL
+      for (int k = 0; k < kWidth; ++k) pack.at[k] = from_real<T>(sums[k]);
+      if (output_has_packs) return store_pack(to, pack);
+      GRIDWARP_UNROLL
+      for (int k = 0; k < kWidth; ++k) to[k * job.output.stride[kChannelAxis]] = pack.at[k];
+    });
+  }
+
+  Forward<Real, Real> job;
+  bool output_has_packs;
+};
+
+// Nearest copies bits, and so takes every type.
+template <class Real, int kRank>
+struct Copy {
+  using Index = IndexFor<Real>;
+
+  GRIDWARP_DEVICE void operator()(const Thread& thread) const {
+    const Seat<Index> seat = job.spread.seat_of(thread);
+    if (!seat.is_active) return;
+    const Point<Real, kRank, 1> point(job.geometry, seat);
+    const bool inside = point.is_covered();
+    const Index from = (inside ? point.offset(0, job.input) : 0) + job.input.plane(seat.item(), 0);
+    if (element_size == 4) return copy<std::uint32_t>(seat, inside, from);
+    if (element_size == 2) return copy<std::uint16_t>(seat, inside, from);
+    if (element_size == 1) return copy<std::uint8_t>(seat, inside, from);
+    copy<std::uint64_t>(seat, inside, from);
+  }
+
+  template <class Word>
+  GRIDWARP_DEVICE void copy(const Seat<Index>& seat, bool inside, Index offset) const {
+    const Word* __restrict__ const from = reinterpret_cast<const Word*>(job.input.data) + offset;
+    Word* __restrict__ const to =
+        reinterpret_cast<Word*>(job.output.data) + job.output.offset_of(seat.at, seat.item());
+    for (Index channel = seat.lane; channel < job.channels; channel += job.spread.lanes()) {
+      to[channel * job.output.stride[kChannelAxis]] =
+          inside ? from[channel * job.input.stride[kChannelAxis]]
+                 : static_cast<Word>(job.fill.of(channel));
+    }
+  }
+
+  Forward<Real, std::uint64_t> job;
+  int element_size;
+};
+
+template <class Real, class FillValue>
+Forward<Real, FillValue> describe(const Sampling& sampling, const Strided& input,
+                                  const Strided& output, const Fill<FillValue>& fill, int width) {
+  using Index = IndexFor<Real>;
+  // Where only one of the two has adjacent channels, both get runs of at least 32 bytes.
+  const int adjacent_lanes = !input.has_adjacent_channels()   ? 1
+                             : output.has_adjacent_channels() ? 32
+                             : width > 1                      ? 4
+                                                              : 8;
+  return {Geometry<Real>(sampling),
+          Spread<Index>(sampling, {sampling.batch, sampling.channels / width, adjacent_lanes}),
+          Array<Index>(input),
+          Array<Index>(output),
+          fill,
+          static_cast<Index>(sampling.channels)};
+}
+
+template <class Real, int kRank, int kTaps, int kWidth>
+void gather(Queue& queue, const Sampling& sampling, const Strided& input, const Strided& output) {
+  const auto job = describe<Real>(sampling, input, output, Fill<Real>(queue, sampling), kWidth);
+  queue.launch(Gather<Real, kRank, kTaps, kWidth>{job, kWidth == 1 || has_packs(output)},
+               job.spread.blocks(), job.spread.threads());
+}
+
+template <class Real, int kRank, int kTaps>
+void forward(Queue& queue, const Sampling& sampling, const Strided& input, const Strided& output) {
+  if constexpr (kTaps == 1) {
+    const Fill<std::uint64_t> fill(queue, sampling,
+                                   [&](double value) { return bits_of(value, input.dtype); });
+    const auto job = describe<Real>(sampling, input, output, fill, 1);
+    queue.launch(Copy<Real, kRank>{job, size_of(input.dtype)}, job.spread.blocks(),
+                 job.spread.threads());
+  } else {
+    if constexpr (std::is_same_v<Real, float> && kRank > 1) {
+      if (is_floating(input.dtype) && has_packs(input)) {
+        return gather<Real, kRank, kTaps, kPackWidth>(queue, sampling, input, output);
+      }
+    }
+    gather<Real, kRank, kTaps, 1>(queue, sampling, input, output);
+  }
+}
+
+}  // namespace
+
+void sample(Queue& queue, const Sampling& sampling, const Image& input, const PointArray& output) {
+  if (sampling.is_empty()) return;
+  const Strided from = strided_image(sampling, input);
+  const Strided to = strided_points(sampling, output, sampling.channels);
+  if (sampling.vanishes(0)) return clear(queue, to);
+  const bool narrow = is_narrow(sampling, {from, to});
+  with_constant<1, 2, 3>(sampling.rank, [&](auto rank) {
+    with_constant<1, 2, 4>(sampling.taps_per_axis(), [&](auto taps) {
+      constexpr int kRank = decltype(rank)::value;
+      constexpr int kTaps = decltype(taps)::value;
+      (narrow ? forward<float, kRank, kTaps> : forward<double, kRank, kTaps>)(queue, sampling, from,
+                                                                              to);
+    });
+  });
+}
+
+}  // namespace gridwarp::GRIDWARP_GPU

@@ -1,0 +1,274 @@
+// One point's taps and weights: src/core/geometry.h with one number in a lane.
+#pragma once
+
+#include <cmath>
+
+#include "core/geometry.h"
+#include "gpu/sampling/spread.h"
+
+namespace gridwarp::GRIDWARP_GPU {
+
+template <class Number>
+struct Lane {
+  using Real = Number;
+  using Value = Number;
+
+  GRIDWARP_PORTABLE static Value splat(Real value) { return value; }
+  GRIDWARP_PORTABLE static Value floor(Value value) { return std::floor(value); }
+  GRIDWARP_PORTABLE static Value abs(Value value) { return std::fabs(value); }
+  GRIDWARP_PORTABLE static Value min(Value first, Value second) {
+    return second < first ? second : first;
+  }
+  GRIDWARP_PORTABLE static Value select(bool which, Value yes, Value no) {
+    return which ? yes : no;
+  }
+  GRIDWARP_PORTABLE static bool both(bool first, bool second) { return first && second; }
+};
+
+// The part of a Sampling that geometry needs.
+template <class Real>
+struct Geometry {
+  using Index = IndexFor<Real>;
+
+  Geometry() = default;
+  explicit Geometry(const Sampling& sampling)
+      : coordinates(strided_points(sampling, sampling.coordinates, sampling.rank)),
+        shift(static_cast<Real>(sampling.shift)),
+        padding(sampling.padding),
+        float64(sampling.float64) {
+    for (int axis = 0; axis < kMaxSpatialRank; ++axis) {
+      extent[axis] = static_cast<Real>(sampling.extent[axis]);
+      scale[axis] = static_cast<Real>(sampling.scale[axis]);
+    }
+    for (const PointArray& direction : sampling.directions) {
+      directions[direction_count++] =
+          Array<Index>(strided_points(sampling, direction, sampling.rank));
+      terms *= sampling.rank;
+    }
+  }
+
+  [[nodiscard]] GRIDWARP_DEVICE Real position(Real coordinate, int axis) const {
+    if (sizeof(Real) == 4 || float64) return (coordinate + 1) * scale[axis] + shift;
+    return (static_cast<float>(coordinate) + 1) * static_cast<float>(scale[axis]) +
+           static_cast<float>(shift);
+  }
+
+  [[nodiscard]] GRIDWARP_DEVICE Real direction(int which, const Index* at, Index item,
+                                               int axis) const {
+    const Array<Index>& array = directions[which];
+    return load<Real, false>(array.data, array.dtype,
+                             array.offset_of(at, item) + axis * array.stride[kChannelAxis]);
+  }
+
+  Array<Index> coordinates;
+  Array<Index> directions[kMaxDirections];
+  int direction_count = 0;
+  int terms = 1;  // the ways to give each direction an axis
+  Real extent[kMaxSpatialRank] = {};
+  Real scale[kMaxSpatialRank] = {};
+  Real shift = 0;
+  Padding padding = Padding::zeros;
+  bool float64 = false;
+};
+
+// Whether a call can run in float32 with 32-bit offsets.
+inline bool is_narrow(const Sampling& sampling, std::initializer_list<Strided> arrays) {
+  const auto fits = [&](const PointArray& array) {
+    return array.dtype != DType::float64 &&
+           fits_32_bits(strided_points(sampling, array, sampling.rank));
+  };
+  return sampling.suits_float32() && fits(sampling.coordinates) &&
+         std::all_of(sampling.directions.begin(), sampling.directions.end(), fits) &&
+         std::all_of(arrays.begin(), arrays.end(), [](const Strided& array) {
+           return array.dtype != DType::float64 && fits_32_bits(array);
+         });
+}
+
+// Calls visit(std::integral_constant<int, value>{}), which must be one of kChoices.
+template <int... kChoices, class Visit>
+void with_constant(int value, const Visit& visit) {
+  ((value == kChoices ? visit(std::integral_constant<int, kChoices>{}) : void()), ...);
+}
+
+// A corner is one tap on each axis; x varies fastest. Corners are taken a slab at a time, so that
+// they fit in registers. Only cubic in 3D has more than one: a slab for each tap along z.
+template <class Real, int kRank, int kTaps>
+class Point {
+ public:
+  using Index = IndexFor<Real>;
+  static constexpr int kSlabs = kRank == 3 && kTaps == 4 ? 4 : 1;
+  static constexpr int kCorners =
+      kTaps * (kRank > 1 ? kTaps : 1) * (kRank > 2 ? kTaps : 1) / kSlabs;
+  static constexpr Index kOutside = -1;
+
+  GRIDWARP_DEVICE Point(const Geometry<Real>& geometry, const Seat<Index>& seat)
+      : geometry_(geometry), seat_(seat), is_covered_(seat.is_active) {
+    Real coordinate[kRank] = {};
+    if (seat.is_active) {
+      const Array<Index>& array = geometry.coordinates;
+      const Index offset = array.offset_of(seat.at, seat.item());
+      with_type<Real, false>(array.dtype, [&](auto type) GRIDWARP_INLINE_LAMBDA {
+        const auto* const first = reinterpret_cast<const decltype(type)*>(array.data) + offset;
+        GRIDWARP_UNROLL
+        for (int axis = 0; axis < kRank; ++axis)
+          coordinate[axis] = to_real<Real>(first[axis * array.stride[kChannelAxis]]);
+      });
+    }
+    GRIDWARP_UNROLL
+    for (int axis = 0; axis < kRank; ++axis)
+      locate(axis, geometry::split<L>(geometry.position(coordinate[axis], axis)));
+  }
+
+  // Whether any corner is inside the image.
+  [[nodiscard]] GRIDWARP_DEVICE bool is_covered() const { return is_covered_; }
+  [[nodiscard]] GRIDWARP_DEVICE Index tap(int axis, int which) const { return pixel_[axis][which]; }
+
+  GRIDWARP_DEVICE void go_to_slab(int slab) { slab_ = kSlabs > 1 ? unhoisted(slab) : 0; }
+
+  [[nodiscard]] GRIDWARP_DEVICE Index pixel(int corner, int axis) const {
+    return of_corner(pixel_[axis], corner, axis);
+  }
+
+  // A bit for each corner that is inside the image.
+  [[nodiscard]] GRIDWARP_DEVICE unsigned inside_corners() const {
+    unsigned bits = 0;
+    GRIDWARP_UNROLL
+    for (int corner = 0; corner < kCorners; ++corner) {
+      Index signs = 0;
+      GRIDWARP_UNROLL
+      for (int axis = 0; axis < kRank; ++axis) signs |= pixel(corner, axis);
+      bits |= signs >= 0 ? 1U << corner : 0;
+    }
+    return unhoisted(bits);
+  }
+
+  // The corner must be inside.
+  [[nodiscard]] GRIDWARP_DEVICE Index offset(int corner, const Array<Index>& image) const {
+    Index sum = 0;
+    GRIDWARP_UNROLL
+    for (int axis = 0; axis < kRank; ++axis) sum += pixel(corner, axis) * image.stride[axis];
+    return sum;
+  }
+
+  // Reads the corners of kWidth adjacent channels, from the one whose plane starts at `plane`.
+  template <int kWidth>
+  GRIDWARP_DEVICE void fetch(const Array<Index>& image, Index plane, Pack<Real, kWidth> fill,
+                             Real (&values)[kCorners][kWidth]) const {
+    const unsigned corners = inside_corners();
+    with_type<Real, kWidth == 1>(image.dtype, [&](auto type) GRIDWARP_INLINE_LAMBDA {
+      using T = decltype(type);
+      const T* const pixels = reinterpret_cast<const T*>(image.data) + plane;
+      GRIDWARP_UNROLL
+      for (int corner = 0; corner < kCorners; ++corner) {
+        // Reading some pixel in any case keeps the loads free of branches.
+        const bool inside = ((corners >> corner) & 1) != 0;
+        const auto pack = load_pack<kWidth>(pixels + (inside ? offset(corner, image) : 0));
+        GRIDWARP_UNROLL
+        for (int k = 0; k < kWidth; ++k) {
+          values[corner][k] = fill.at[k];
+          if (inside) values[corner][k] = to_real<Real>(pack.at[k]);
+        }
+      }
+    });
+  }
+
+  // The weights of the corners, differentiated along the directions, and then along `also`.
+  GRIDWARP_DEVICE void weigh(Real (&weights)[kCorners], int also = -1) const {
+    GRIDWARP_UNROLL
+    for (Real& weight : weights) weight = 0;
+    GRIDWARP_NO_UNROLL
+    for (int term = 0; term < geometry_.terms; ++term) {
+      Real factor = 1;
+      unsigned orders = also < 0 ? 0 : 1 << (8 * also);  // a byte for each axis
+      GRIDWARP_NO_UNROLL
+      for (int which = 0, rest = term; which < geometry_.direction_count; ++which, rest /= kRank) {
+        factor *= geometry_.direction(which, seat_.at, seat_.item(), rest % kRank);
+        orders += 1 << (8 * (rest % kRank));
+      }
+      add_term(factor, orders, weights);
+    }
+  }
+
+  // Adds the gradient of the sum of weight * dots with respect to the coordinates.
+  GRIDWARP_DEVICE void add_slope(const Real (&dots)[kCorners], Real (&slope)[kRank]) const {
+    GRIDWARP_UNROLL
+    for (int axis = 0; axis < kRank; ++axis) {
+      if (gain_[axis] == 0) continue;  // the slope is 0 even where the data is not finite
+      Real weights[kCorners];
+      weigh(weights, axis);
+      GRIDWARP_UNROLL
+      for (int corner = 0; corner < kCorners; ++corner)
+        slope[axis] = std::fma(weights[corner], dots[corner], slope[axis]);
+    }
+  }
+
+ private:
+  using L = Lane<Real>;
+
+  GRIDWARP_DEVICE void locate(int axis, const geometry::Cell<L>& cell) {
+    const Real extent = geometry_.extent[axis];
+    geometry::AxisTaps<L, kTaps> taps{{}, cell.fraction, 1};
+    const Real first = geometry::first_tap<L, kTaps>(cell);
+    // Most points are so far from the ends that no boundary rule applies.
+    if (first > 0 && first + kTaps < extent) {
+      GRIDWARP_UNROLL
+      for (int which = 0; which < kTaps; ++which)
+        taps.pixel[which] = first + static_cast<Real>(which);
+    } else {
+      taps = geometry::axis_taps<L, kTaps>(cell, {extent, geometry_.padding});
+    }
+    fraction_[axis] = taps.fraction;
+    gain_[axis] = taps.gain * geometry_.scale[axis];
+    bool any_inside = false;
+    GRIDWARP_UNROLL
+    for (int which = 0; which < kTaps; ++which) {
+      const bool inside = taps.pixel[which] >= 0 && taps.pixel[which] < extent;
+      pixel_[axis][which] = inside ? static_cast<Index>(taps.pixel[which]) : kOutside;
+      any_inside = any_inside || inside;
+    }
+    is_covered_ = is_covered_ && any_inside;
+  }
+
+  GRIDWARP_DEVICE void add_term(Real factor, unsigned orders, Real (&weights)[kCorners]) const {
+    Real along[kRank][kTaps];
+    GRIDWARP_UNROLL
+    for (int axis = 0; axis < kRank; ++axis) {
+      const int order = static_cast<int>(orders >> (8 * axis)) & 0xFF;
+      if (order >= kTaps) return;
+      geometry::weights<L, kTaps>(fraction_[axis], order, along[axis]);
+      GRIDWARP_UNROLL
+      for (int power = 1; power < kTaps; ++power) factor *= power <= order ? gain_[axis] : 1;
+    }
+    GRIDWARP_UNROLL
+    for (int corner = 0; corner < kCorners; ++corner) {
+      Real product = factor;
+      GRIDWARP_UNROLL
+      for (int axis = kRank - 1; axis >= 0; --axis) product *= of_corner(along[axis], corner, axis);
+      weights[corner] += product;
+    }
+  }
+
+  template <class T>
+  [[nodiscard]] GRIDWARP_DEVICE T of_corner(const T (&taps)[kTaps], int corner, int axis) const {
+    if constexpr (kSlabs > 1) {
+      // Selects, because an index that is not a constant would move the array out of registers.
+      const T low = slab_ == 0 ? T{taps[0]} : T{taps[1]};
+      const T high = slab_ == 2 ? T{taps[2]} : T{taps[3]};
+      if (axis == 2) return slab_ < 2 ? low : high;
+    }
+    return taps[(axis == 0   ? corner
+                 : axis == 1 ? corner / kTaps
+                             : corner / (kTaps * kTaps)) %
+                kTaps];
+  }
+
+  const Geometry<Real>& geometry_;
+  const Seat<Index>& seat_;
+  Index pixel_[kRank][kTaps];
+  Real fraction_[kRank];
+  Real gain_[kRank];  // d fraction / d coordinate
+  unsigned slab_ = 0;
+  bool is_covered_;
+};
+
+}  // namespace gridwarp::GRIDWARP_GPU

@@ -1,0 +1,91 @@
+// The ways to add terms to the input gradient. Each has a type of Cell, encodes a term as one, and
+// adds one to a cell in shared or global memory.
+#pragma once
+
+#include <cmath>
+
+#include "core/fixed_point.h"
+#include "gpu/sampling/point.h"
+
+namespace gridwarp::GRIDWARP_GPU {
+
+// For a call that wants no input gradient.
+struct NoSum {
+  using Cell = char;
+};
+
+// Rounds at each addition, so the result depends on their order.
+template <class Real>
+struct FloatSum {
+  using Cell = Real;
+
+  [[nodiscard]] GRIDWARP_DEVICE int shift_of(std::int64_t /*item*/,
+                                             std::int64_t /*channel*/) const {
+    return 0;
+  }
+  [[nodiscard]] GRIDWARP_DEVICE Cell encode(Real term, int /*shift*/) const { return term; }
+  GRIDWARP_DEVICE static void add(Cell* to, Cell term) { atomicAdd(to, term); }
+};
+
+// See src/core/fixed_point.h. For float64, a second pass sums what the first has rounded away.
+template <class Real>
+struct FixedSum {
+  using Cell = unsigned long long;  // the type that atomicAdd takes
+  static constexpr Cell kFlags = fixed_point::kPlusInfinity | fixed_point::kMinusInfinity;
+
+  // A point has up to 64 remainders, of at most a half each.
+  [[nodiscard]] GRIDWARP_DEVICE int remainder_bits() const { return fraction_bits - 3; }
+
+  [[nodiscard]] GRIDWARP_DEVICE int shift_of(std::int64_t item, std::int64_t channel) const {
+    return fraction_bits - (exponents[item * item_stride + channel] - fixed_point::kExponentBias);
+  }
+
+  [[nodiscard]] GRIDWARP_DEVICE Cell encode(Real term, int shift) const {
+    if (!std::isfinite(term)) {
+      return term > 0   ? fixed_point::kPlusInfinity
+             : term < 0 ? fixed_point::kMinusInfinity
+                        : kFlags;
+    }
+    Real scaled = std::ldexp(term, shift);
+    if (sizeof(Real) == 8 && is_remainder)
+      scaled = std::ldexp(scaled - std::rint(scaled), remainder_bits());
+    return static_cast<Cell>(static_cast<std::int64_t>(std::rint(scaled)))
+           << fixed_point::kFlagBits;
+  }
+
+  GRIDWARP_DEVICE static void add(Cell* to, Cell term) {
+    if ((term & kFlags) != 0) atomicOr(to, term & kFlags);
+    if ((term & ~kFlags) != 0) atomicAdd(to, term & ~kFlags);
+  }
+
+  [[nodiscard]] GRIDWARP_DEVICE Real decode(Cell cell, Cell remainder, int shift) const {
+    constexpr Real kInfinity = std::numeric_limits<Real>::infinity();
+    if ((cell & kFlags) == kFlags) return std::numeric_limits<Real>::quiet_NaN();
+    if ((cell & kFlags) != 0)
+      return (cell & fixed_point::kPlusInfinity) != 0 ? kInfinity : -kInfinity;
+    const auto value_of = [](Cell bits) {
+      return static_cast<Real>(static_cast<std::int64_t>(bits) >> fixed_point::kFlagBits);
+    };
+    return std::ldexp(value_of(cell) + std::ldexp(value_of(remainder), -remainder_bits()), -shift);
+  }
+
+  const int* exponents;
+  std::int64_t item_stride;  // 0 where the batch is summed
+  int fraction_bits;
+  bool is_remainder = false;
+};
+
+// Finds the scale of each channel of each item of the input gradient.
+template <class Real>
+FixedSum<Real> plan_fixed_sum(Queue& queue, const Sampling& sampling, const Strided& grad_output,
+                              std::int64_t gradient_batch);
+
+// These round the sums, which lie as in the gradient's dense twin, into the gradient.
+template <class Real>
+void finish(Queue& queue, const Real* sums, const Strided& gradient);
+
+template <class Real>
+void finish(Queue& queue, const FixedSum<Real>& sum, const unsigned long long* cells,
+            const unsigned long long* remainders, const Strided& gradient);
+
+}  // namespace gridwarp::GRIDWARP_GPU

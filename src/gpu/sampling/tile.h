@@ -1,0 +1,190 @@
+// A box of the input gradient that a block sums in shared memory, and then adds to global memory
+// with one atomic for each pixel in place of one for each tap.
+//
+// A grid can point anywhere, so the box is put over the pixels that the block's points reach. It
+// may not cover them all; the caller sends the other taps straight to global memory.
+#pragma once
+
+#include <limits>
+
+#include "gpu/sampling/point.h"
+
+namespace gridwarp::GRIDWARP_GPU {
+
+inline constexpr int kTileCells = 4096;
+inline constexpr int kChunkDepth = 4;  // the most channels that a lane takes between flushes
+
+template <class Cell>
+struct TileMemory {
+  int low[kMaxSpatialRank];
+  int high[kMaxSpatialRank];
+  int middle[kMaxSpatialRank];
+  int hits;
+  Cell cells[kTileCells];
+};
+
+// Cells lie as (channel of the lane, z, y, x, lane). Every thread of the block holds the same Tile.
+template <int kRank>
+class Tile {
+ public:
+  [[nodiscard]] GRIDWARP_DEVICE bool exists() const { return layer_cells_ > 0; }
+  [[nodiscard]] GRIDWARP_DEVICE int depth() const { return depth_; }
+
+  // Places and clears the tile. It has barriers, so all threads must call it.
+  template <class Here, class Index, class Cell>
+  GRIDWARP_DEVICE void place(const Thread& thread, const Seat<Index>& seat, const Here& point,
+                             int lanes, Index channels, TileMemory<Cell>& memory) {
+    lanes_ = lanes;
+    find_footprint(seat, point, memory);
+    if (memory.high[0] < 0) return;
+    GRIDWARP_UNROLL
+    for (int axis = 0; axis < kRank; ++axis) {
+      low_[axis] = memory.low[axis];
+      size_[axis] = lesser(memory.high[axis] - low_[axis] + 1, kTileCells + 1);
+    }
+    if (cells_needed() > kTileCells && !shrink(thread, point, memory)) {
+      size_[0] = 0;
+      return;
+    }
+    layer_cells_ = static_cast<int>(cells_needed());
+    const auto turns = static_cast<int>(lesser<Index>((channels - 1) / lanes + 1, kChunkDepth));
+    depth_ = lesser(turns, kTileCells / layer_cells_);
+    for (int cell = thread.index; cell < depth_ * layer_cells_; cell += thread.block_size)
+      memory.cells[cell] = 0;
+    __syncthreads();
+  }
+
+  // A bit for each corner that is inside the tile.
+  template <class Here>
+  [[nodiscard]] GRIDWARP_DEVICE unsigned held_corners(const Here& point) const {
+    unsigned bits = 0;
+    GRIDWARP_UNROLL
+    for (int corner = 0; corner < Here::kCorners; ++corner) {
+      bool inside = true;
+      GRIDWARP_UNROLL
+      for (int axis = 0; axis < kRank; ++axis) {
+        const auto step = point.pixel(corner, axis) - low_[axis];
+        inside = inside && step >= 0 && step < size_[axis];
+      }
+      bits |= inside ? 1U << corner : 0;
+    }
+    return unhoisted(bits);
+  }
+
+  // The corner must be held.
+  template <class Here>
+  [[nodiscard]] GRIDWARP_DEVICE int cell_of(const Here& point, int corner, int turn,
+                                            int lane) const {
+    int pixel = 0;
+    GRIDWARP_UNROLL
+    for (int axis = kRank - 1; axis >= 0; --axis) {
+      pixel = pixel * side(axis) + static_cast<int>(point.pixel(corner, axis) - low_[axis]);
+    }
+    return turn * layer_cells_ + pixel * lanes_ + lane;
+  }
+
+  // Adds the tile to the channels from the one at `plane`, and leaves it clear. It has barriers.
+  template <class Sum, class Index>
+  GRIDWARP_DEVICE void flush(const Thread& thread, typename Sum::Cell* cells,
+                             const Array<Index>& sums, Index plane) const {
+    __syncthreads();
+    GRIDWARP_NO_UNROLL
+    for (auto cell = static_cast<int>(unhoisted(thread.index)); cell < layer_cells_;
+         cell += thread.block_size) {
+      auto rest = static_cast<unsigned>(cell / lanes_);
+      std::int64_t offset = plane + std::int64_t{cell % lanes_} * sums.stride[kChannelAxis];
+      GRIDWARP_UNROLL
+      for (int axis = 0; axis < kRank; ++axis) {
+        const unsigned step = axis + 1 < kRank ? rest % side(axis) : rest;
+        offset += (std::int64_t{low_[axis]} + step) * sums.stride[axis];
+        rest /= side(axis);
+      }
+      // Padding, and channels beyond the last, hold 0 and so are never written.
+      GRIDWARP_NO_UNROLL
+      for (int turn = 0; turn < depth_; ++turn) {
+        const auto value = cells[turn * layer_cells_ + cell];
+        if (value == 0) continue;
+        cells[turn * layer_cells_ + cell] = 0;
+        Sum::add(reinterpret_cast<typename Sum::Cell*>(sums.data) + offset +
+                     std::int64_t{turn} * lanes_ * sums.stride[kChannelAxis],
+                 value);
+      }
+    }
+    __syncthreads();
+  }
+
+ private:
+  // Rows have an odd length, so that a column of pixels lies in different banks.
+  [[nodiscard]] GRIDWARP_DEVICE int side(int axis) const {
+    return axis + 1 < kRank ? size_[axis] | 1 : size_[axis];
+  }
+
+  [[nodiscard]] GRIDWARP_DEVICE std::int64_t cells_needed() const {
+    std::int64_t cells = lanes_;
+    GRIDWARP_UNROLL
+    for (int axis = 0; axis < kRank; ++axis) cells *= side(axis);
+    return cells;
+  }
+
+  template <class Real, int kTaps, class Index, class Cell>
+  GRIDWARP_DEVICE static void find_footprint(const Seat<Index>& seat,
+                                             const Point<Real, kRank, kTaps>& point,
+                                             TileMemory<Cell>& memory) {
+    constexpr int kLargest = std::numeric_limits<int>::max();
+    if (seat.is_middle && seat.lane == 0) {
+      memory.hits = 0;
+      GRIDWARP_UNROLL
+      for (int axis = 0; axis < kRank; ++axis) {
+        memory.low[axis] = kLargest;
+        memory.high[axis] = -1;
+        memory.middle[axis] = static_cast<int>(point.tap(axis, kTaps / 2));
+      }
+    }
+    __syncthreads();
+    if (point.is_covered() && seat.lane == 0) {
+      GRIDWARP_UNROLL
+      for (int axis = 0; axis < kRank; ++axis) {
+        int low = kLargest;
+        int high = -1;
+        GRIDWARP_UNROLL
+        for (int which = 0; which < kTaps; ++which) {
+          const auto pixel = static_cast<int>(point.tap(axis, which));
+          low = pixel < 0 ? low : lesser(low, pixel);
+          high = greater(high, pixel);
+        }
+        atomicMin(&memory.low[axis], low);
+        atomicMax(&memory.high[axis], high);
+      }
+    }
+    __syncthreads();
+  }
+
+  // Cuts a footprint that is too large down to the part around the middle point. Returns false if
+  // too few points reach that part to repay a flush.
+  template <class Here, class Cell>
+  GRIDWARP_DEVICE bool shrink(const Thread& thread, const Here& point, TileMemory<Cell>& memory) {
+    while (cells_needed() > kTileCells) {
+      int longest = 0;
+      GRIDWARP_UNROLL
+      for (const int size : size_) longest = greater(longest, size);
+      GRIDWARP_UNROLL
+      for (int& size : size_) size = lesser(size, longest * 3 / 4);
+    }
+    GRIDWARP_UNROLL
+    for (int axis = 0; axis < kRank; ++axis) {
+      low_[axis] = greater(low_[axis], lesser(memory.middle[axis] - size_[axis] / 2,
+                                              memory.high[axis] - size_[axis] + 1));
+    }
+    if (point.is_covered() && held_corners(point) != 0) atomicAdd(&memory.hits, 1);
+    __syncthreads();
+    return memory.hits * 4 >= thread.block_size;
+  }
+
+  int low_[kRank] = {};
+  int size_[kRank] = {};
+  int lanes_ = 1;
+  int layer_cells_ = 0;
+  int depth_ = kChunkDepth;
+};
+
+}  // namespace gridwarp::GRIDWARP_GPU

@@ -1,0 +1,95 @@
+// embedding_bag on device arrays, whose indices the host cannot check.
+#include "fixture.h"
+
+namespace gridwarp::testing {
+namespace {
+
+class GpuBags : public OnHarness {
+ protected:
+  static Array integers(const std::vector<double>& values) {
+    return {DType::int64, {std::ssize(values)}, Layout::contiguous, [&](std::int64_t at) {
+              return values[at];
+            }};
+  }
+
+  Context with_scratch(std::size_t bytes) {
+    scratch = std::vector<std::byte>(bytes, std::byte{0x7F});
+    return {.stream = &schedule, .scratch = scratch, .fault = &fault};
+  }
+
+  // Forward and backward in every mode. A sanitizer sees any access outside the arrays.
+  void expect_fault(const std::vector<double>& index_values,
+                    const std::vector<double>& offset_values, const std::string& text) {
+    const Array indices = integers(index_values);
+    const Array offsets = integers(offset_values);
+    const Bags bags{on_gpu(indices), on_gpu(offsets)};
+    for (const BagMode mode : {BagMode::sum, BagMode::mean, BagMode::max}) {
+      const EmbeddingBagOptions options{.mode = mode, .padding_idx = 0};
+      const Array output = blank({std::ssize(offset_values), 1});
+      const Array gradient = blank({4, 1});
+      const EmbeddingBagOutputs outputs{on_gpu(output)};
+      const EmbeddingBagGradients gradients{on_gpu(gradient)};
+      fault = 0;
+      embedding_bag(
+          on_gpu(table), bags, outputs, options,
+          with_scratch(embedding_bag_scratch_bytes(on_gpu(table), bags, outputs, options)));
+      expect_error<IndexError>(text, [&] { throw_if_fault(fault); });
+      fault = 0;
+      const std::size_t bytes = embedding_bag_backward_scratch_bytes(on_gpu(output), on_gpu(table),
+                                                                     bags, {}, gradients, options);
+      embedding_bag_backward(on_gpu(output), on_gpu(table), bags, {}, gradients, options,
+                             with_scratch(bytes));
+      expect_error<IndexError>(text, [&] { throw_if_fault(fault); });
+      EXPECT_TRUE(output.guard_is_intact() && gradient.guard_is_intact());
+    }
+  }
+
+  Array table{
+      DType::float32, {4, 1}, Layout::contiguous, [](std::int64_t row) { return 1 << row; }};
+  std::vector<std::byte> scratch;
+  std::uint32_t fault = 0;
+};
+
+TEST_F(GpuBags, ABadIndexOrOffsetIsRecordedAndNeverFollowed) {
+  expect_fault({1, 4, 2}, {0, 2}, "index 1 is not a row");
+  expect_fault({1, 2, -1e15}, {0, 2}, "index 2 is not a row");
+  expect_fault({1, 2, 3}, {1, 2}, "offset 0 is");
+  expect_fault({0, 1, 2, 3}, {0, 3, 1}, "offset 2 is");
+  expect_fault({0, 1, 2, 3}, {0, 1e15}, "offset 1 is");
+  expect_fault(std::vector<double>(1000, 1), {0, 900, -5, 300, 1000}, "offset 2 is");
+}
+
+TEST_F(GpuBags, ASparseGradientReportsItsRowsOnTheDevice) {
+  const Array indices = integers({3, 1, 3, 3, 1});
+  const Array offsets = integers({0, 2});
+  const Bags bags{on_gpu(indices), on_gpu(offsets)};
+  const Array upstream = constant({2, 1}, 1);
+  const Array rows = constant({4}, -1, DType::int64);
+  const Array values = constant({4, 1}, -1);
+  const Array used = blank({1}, DType::int32);
+  SparseRows sparse{on_gpu(rows), on_gpu(values)};
+  const EmbeddingBagGradients gradients{.sparse_weight = [&](std::int64_t) { return sparse; }};
+  const EmbeddingBagOptions options{BagMode::sum};
+  const Context context = with_scratch(embedding_bag_backward_scratch_bytes(
+      on_gpu(upstream), on_gpu(table), bags, {}, gradients, options));
+  const auto call = [&] {
+    embedding_bag_backward(on_gpu(upstream), on_gpu(table), bags, {}, gradients, options, context);
+  };
+  expect_error("needs `used`", call);
+  sparse.used = on_gpu(used);
+  call();
+  EXPECT_EQ(values_of(used)[0], 2);
+  EXPECT_EQ(values_of(rows), (std::vector<double>{1, 3, -1, -1}));
+  EXPECT_EQ(values_of(values), (std::vector<double>{2, 3, -1, -1}));
+  EXPECT_EQ(fault + schedule.waits_and_copies, 0);
+}
+
+TEST_F(GpuBags, RenormScalesEachNamedRowOnce) {
+  const Array indices = integers({3, 0, 3, 2});
+  const Array offsets = integers({0});
+  embedding_bag_renorm(table.view(), {indices.view(), offsets.view()}, 1.5, 2, {}, staged());
+  EXPECT_EQ(values_of(table), (std::vector<double>{1, 2, 1.5, 1.5}));
+}
+
+}  // namespace
+}  // namespace gridwarp::testing

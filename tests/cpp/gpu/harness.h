@@ -1,0 +1,119 @@
+// Stands in for src/gpu/platform.h, so that the unchanged kernels and their launch logic run on the
+// host. Each thread of a block is a fiber, which runs until it reaches a barrier or ends.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+
+#include "core/element.h"
+
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming,
+// bugprone-macro-parentheses)
+#define GRIDWARP_GPU harness
+#define GRIDWARP_RUNTIME(name) ::gridwarp::harness::runtime::name
+#define GRIDWARP_IN_CONSTANT_MEMORY
+#define GRIDWARP_FIRST_ARGUMENT(name) name
+#define GRIDWARP_DEVICE inline
+#define GRIDWARP_INLINE_LAMBDA
+#define GRIDWARP_UNROLL
+#define GRIDWARP_NO_UNROLL
+#define GRIDWARP_SHARED(Type, name) Type& name = *static_cast<Type*>(shared_memory(sizeof(Type)))
+#define __global__
+#define __launch_bounds__(...)
+#define __syncthreads() ::gridwarp::harness::barrier(__LINE__)
+
+namespace gridwarp {
+class Driver;
+}
+
+namespace gridwarp::harness {
+
+// What a stream points to: how its kernels are run, and what was seen of them.
+struct Schedule {
+  bool reverse_threads = false;
+  std::uint64_t block_seed = 0;  // if not 0, the blocks are shuffled
+  std::int64_t calls_until_failure = -1;
+  std::int64_t global_atomics = 0;
+  std::int64_t launches = 0;
+  std::int64_t waits_and_copies = 0;
+};
+
+Driver* driver();
+std::int64_t allocations_made();
+
+struct Coordinate {
+  unsigned x = 0;
+};
+
+inline Coordinate threadIdx;
+inline Coordinate blockIdx;
+inline Coordinate blockDim;
+
+struct DeviceProperties {
+  const char* name;
+};
+
+namespace runtime {
+
+enum Error_t : std::uint8_t { Success, Injected, OutOfMemory, BadLaunch, DivergentBarrier };
+enum MemcpyKind : std::uint8_t { MemcpyHostToDevice, MemcpyDeviceToHost };
+using Stream_t = Schedule*;
+
+const char* GetErrorString(Error_t error);
+Error_t GetLastError();
+Error_t GetDeviceCount(int* count);
+Error_t GetDevice(int* index);
+Error_t SetDevice(int index);
+Error_t GetDeviceProperties(DeviceProperties* properties, int index);
+Error_t Malloc(void** memory, std::size_t bytes);
+Error_t Free(void* memory);
+Error_t MemcpyAsync(void* to, const void* from, std::size_t bytes, MemcpyKind kind,
+                    Stream_t stream);
+Error_t MemsetAsync(void* memory, int value, std::size_t bytes, Stream_t stream);
+Error_t StreamSynchronize(Stream_t stream);
+Error_t Launch(const std::function<void()>& kernel, unsigned blocks, unsigned threads,
+               Stream_t stream);
+
+}  // namespace runtime
+
+template <class... Parameters>
+auto start_kernel(void (*kernel)(Parameters...), unsigned blocks, unsigned threads,
+                  Schedule* stream, Parameters... arguments) {
+  return runtime::Launch([&] { kernel(arguments...); }, blocks, threads, stream);
+}
+
+void barrier(int line);
+void* shared_memory(std::size_t bytes);  // exactly that much, holding rubbish
+void count_atomic(const void* address);
+
+template <class T, class Combine>
+void atomic(T* address, T value, const Combine& combine) {
+  count_atomic(address);
+  *address = combine(*address, value);
+}
+
+template <class T>
+void atomicAdd(T* address, T value) {
+  atomic(address, value, std::plus<T>());
+}
+template <class T>
+void atomicOr(T* address, T value) {
+  atomic(address, value, std::bit_or<T>());
+}
+inline void atomicMin(int* address, int value) { atomic(address, value, std::ranges::min); }
+inline void atomicMax(int* address, int value) { atomic(address, value, std::ranges::max); }
+inline unsigned __umulhi(unsigned first, unsigned second) {
+  return (std::uint64_t{first} * second) >> 32;
+}
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming,
+// bugprone-macro-parentheses)
+
+inline unsigned unhoisted(unsigned bits) { return bits; }
+inline float half_to_float(std::uint16_t bits) { return widen<float>(static_cast<Float16>(bits)); }
+inline std::uint16_t float_to_half(float value) {
+  return static_cast<std::uint16_t>(narrow<Float16>(value));
+}
+
+}  // namespace gridwarp::harness

@@ -1,0 +1,104 @@
+// A device whose memory is the heap.
+#include <array>
+#include <cstdlib>
+#include <cstring>
+#include <numeric>
+#include <random>
+#include <vector>
+
+#include "fibers.h"
+#include "harness.h"
+
+namespace gridwarp::harness {
+namespace {
+
+constexpr int kRubbish = 0xEF;
+constexpr std::size_t kSharedLimit = 48 << 10;
+constexpr std::size_t kMemoryLimit = std::size_t{1} << 33;
+
+Schedule default_stream;
+Schedule* launching = nullptr;
+std::vector<std::byte> shared;
+std::int64_t allocations = 0;
+
+Schedule& schedule_of(Schedule* stream) { return stream == nullptr ? default_stream : *stream; }
+bool fails(Schedule* stream) { return schedule_of(stream).calls_until_failure-- == 0; }
+
+}  // namespace
+
+std::int64_t allocations_made() { return allocations; }
+
+void* shared_memory(std::size_t bytes) {
+  if (shared.empty()) shared = std::vector<std::byte>(bytes, std::byte{kRubbish});
+  return shared.data();
+}
+
+void count_atomic(const void* address) {
+  const auto offset =
+      reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(shared.data());
+  if (offset >= shared.size()) ++launching->global_atomics;
+}
+
+namespace runtime {
+
+const char* GetErrorString(Error_t error) {
+  constexpr std::array kTexts{"no error", "an injected failure", "out of memory",
+                              "a launch beyond the limits", "threads reached different barriers"};
+  return kTexts.at(error);
+}
+
+Error_t GetLastError() { return Success; }
+Error_t GetDeviceCount(int* count) { return *count = 1, Success; }
+Error_t GetDevice(int* index) { return *index = 0, Success; }
+Error_t SetDevice(int /*index*/) { return Success; }
+Error_t GetDeviceProperties(DeviceProperties* properties, int /*index*/) {
+  return properties->name = "harness", Success;
+}
+
+Error_t Malloc(void** memory, std::size_t bytes) {
+  ++allocations;
+  if (bytes > kMemoryLimit || posix_memalign(memory, 256, bytes) != 0) return OutOfMemory;
+  std::memset(*memory, kRubbish, bytes);
+  return Success;
+}
+
+Error_t Free(void* memory) { return std::free(memory), Success; }
+
+Error_t MemcpyAsync(void* to, const void* from, std::size_t bytes, MemcpyKind /*kind*/,
+                    Stream_t stream) {
+  if (fails(stream)) return Injected;
+  ++schedule_of(stream).waits_and_copies;
+  return std::memcpy(to, from, bytes), Success;
+}
+
+Error_t MemsetAsync(void* memory, int value, std::size_t bytes, Stream_t stream) {
+  if (fails(stream)) return Injected;
+  return std::memset(memory, value, bytes), Success;
+}
+
+Error_t StreamSynchronize(Stream_t stream) {
+  ++schedule_of(stream).waits_and_copies;
+  return fails(stream) ? Injected : Success;
+}
+
+Error_t Launch(const std::function<void()>& kernel, unsigned blocks, unsigned threads,
+               Stream_t stream) {
+  if (fails(stream)) return Injected;
+  if (blocks == 0 || threads == 0 || threads > 256) return BadLaunch;
+  launching = &schedule_of(stream);
+  ++launching->launches;
+  std::vector<unsigned> order(blocks);
+  std::iota(order.begin(), order.end(), 0);
+  if (launching->block_seed != 0)
+    std::shuffle(order.begin(), order.end(), std::mt19937_64(launching->block_seed));
+  shared.clear();
+  for (const unsigned block : order) {
+    blockIdx.x = block;
+    if (!shared.empty()) std::memset(shared.data(), kRubbish, shared.size());
+    if (!run_block(kernel, threads, launching->reverse_threads)) return DivergentBarrier;
+  }
+  return shared.size() > kSharedLimit ? BadLaunch : Success;
+}
+
+}  // namespace runtime
+}  // namespace gridwarp::harness
