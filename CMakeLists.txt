@@ -17,6 +17,8 @@ set(GRIDWARP_CUDA_ARCHITECTURES "" CACHE STRING
 set(GRIDWARP_ROCM AUTO CACHE STRING "Build the ROCm back end: ON, OFF, or AUTO on an AMD GPU")
 set(GRIDWARP_ROCM_ARCHITECTURES native CACHE STRING "Names such as gfx90a;gfx1030, or native")
 set(GRIDWARP_HIPCC_FLAGS "" CACHE STRING "More flags for hipcc, as a list")
+set(GRIDWARP_VULKAN AUTO CACHE STRING "Build the Vulkan back end: ON, OFF, or AUTO if glslc is found")
+set(GRIDWARP_METAL AUTO CACHE STRING "Build the Metal shaders: ON, OFF, or AUTO if spirv-cross is too")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -31,6 +33,7 @@ include(GNUInstallDirs)
 include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/gpu.cmake)
+include(cmake/shaders.cmake)
 
 add_subdirectory(src)
 if(GRIDWARP_BUILD_PYTHON)

@@ -9,27 +9,35 @@ export CMAKE_PREFIX_PATH := $(CURDIR)/build/packages/usr$(if $(CMAKE_PREFIX_PATH
 install = $(PYTHON) -m pip install --quiet --no-build-isolation --no-deps --editable . \
 	--config-settings build-dir=build/release $(addprefix --config-settings cmake.define.,$(1))
 
-CHECKS := format lint types ecosystem tidy asan tsan arm old-x86 package
+# The tests need code for two NVIDIA architectures, or else for the GPU that is here.
+ARCHITECTURES := $(shell nvidia-smi >/dev/null 2>&1 && echo native || echo '80;90')
+FOR_TESTS := GRIDWARP_BUILD_TESTS=ON GRIDWARP_CUDA=AUTO 'GRIDWARP_CUDA_ARCHITECTURES=$(ARCHITECTURES)'
 
-.PHONY: demo test check bench format clean setup-check $(addprefix check-,$(CHECKS))
+CHECKS := format lint types ecosystem tidy asan tsan arm old-x86 package cuda hip
+
+.PHONY: demo test test-gpu check bench format clean setup-check $(addprefix check-,$(CHECKS))
 .NOTPARALLEL:
 
 demo:
 	@scripts/setup.sh demo
 	@echo "Building gridwarp; the first build takes a few minutes."
-	@$(call install)
+	@$(call install,GRIDWARP_CUDA=OFF)
 	$(PYTHON) examples/demo.py demo.png
 
 test:
 	@scripts/setup.sh test
-	$(call install,GRIDWARP_BUILD_TESTS=ON)
+	$(call install,$(FOR_TESTS))
 	ctest --test-dir build/release --output-on-failure --no-tests=error --parallel 2
 	$(PYTHON) -m pytest
 
+# With the packages of the machine's own Python, or of PYTHON3's.
+test-gpu:
+	scripts/test-gpu.sh
+
 bench:
 	@scripts/setup.sh bench
-	$(call install)
-	$(PYTHON) benchmarks/run.py $(if $(ONLY),$(ONLY),--write docs/performance.md)
+	$(call install,GRIDWARP_CUDA=AUTO 'GRIDWARP_CUDA_ARCHITECTURES=$(ARCHITECTURES)')
+	$(PYTHON) benchmarks/run.py $(ONLY) $(if $(DEVICE),--device $(DEVICE),$(if $(ONLY),,--write docs/performance.md))
 
 check: $(addprefix check-,$(CHECKS))
 
@@ -38,7 +46,7 @@ $(addprefix check-,$(CHECKS)): check-%: setup-check
 
 setup-check:
 	@scripts/setup.sh check
-	$(call install,GRIDWARP_BUILD_TESTS=ON)
+	$(call install,$(FOR_TESTS))
 
 format: setup-check
 	scripts/check.sh reformat

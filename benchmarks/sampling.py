@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import cv2
 import numpy as np
 import onnxruntime
+import steps
 import torch
 import torch.nn.functional as F
 from onnx import helper
@@ -23,8 +23,8 @@ def contenders(work: Sampling) -> dict[str, Call]:
     image, grid = work.tensors()
     upstream = torch.randn(*image.shape[:2], *grid.shape[1:-1], dtype=image.dtype)
     calls = {
-        "gridwarp": with_autograd(gridwarp.grid_sample, work, image, grid, upstream),
-        "PyTorch": with_autograd(F.grid_sample, work, image, grid, upstream),
+        "gridwarp": steps.sampling(gridwarp.grid_sample, work, image, grid, upstream),
+        "PyTorch": steps.sampling(F.grid_sample, work, image, grid, upstream),
     }
     reads, writes = [image, grid], [upstream]
     if work.gradients:
@@ -41,23 +41,6 @@ def contenders(work: Sampling) -> dict[str, Call]:
     taps = upstream.numel() * 2 ** grid.shape[-1]
     reads = [t.flatten()[:taps] if t is image and taps < t.numel() else t for t in reads]
     return calls if work.eikonal else calls | {FLOOR: streaming(reads, writes)}
-
-
-def with_autograd(
-    function: Callable[..., Tensor], work: Sampling, image: Tensor, grid: Tensor, upstream: Tensor
-) -> Call:
-    image = image.detach().requires_grad_("input" in work.gradients)
-    grid = grid.detach().requires_grad_("grid" in work.gradients)
-    leaves = [t for t in (image, grid) if t.requires_grad]
-
-    def call() -> Any:
-        output = function(image, grid, work.mode, work.padding_mode, align_corners=True)
-        if work.eikonal:
-            (normals,) = torch.autograd.grad(output, grid, upstream, create_graph=True)
-            return torch.autograd.grad(normals.square().mean(), image)[0]
-        return torch.autograd.grad(output, leaves, upstream)[0] if leaves else output
-
-    return call
 
 
 def onnx_runtime(work: Sampling, image: Tensor, grid: Tensor) -> Call:

@@ -32,12 +32,12 @@ def streaming(reads: list[Tensor], writes: list[Tensor]) -> Call:
 
 
 def check_agreement(calls: dict[str, Call]) -> None:
-    ours = calls["gridwarp"]()
+    ours = calls["gridwarp"]().cpu()
     for name, call in calls.items():
         theirs = None if name == "gridwarp" else call()  # once each, as a call may train
         if (
             theirs is not None
-            and (torch.as_tensor(theirs) - ours).norm() > LARGEST_DIFFERENCE * ours.norm()
+            and (torch.as_tensor(theirs).cpu() - ours).norm() > LARGEST_DIFFERENCE * ours.norm()
         ):
             raise RuntimeError(f"{name} gives another result")
 

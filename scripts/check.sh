@@ -4,12 +4,23 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 jobs=$(getconf _NPROCESSORS_ONLN)
-[[ ${FULL:-0} == 1 ]] || export GRIDWARP_PAIRWISE=1
+export GRIDWARP_PAIRWISE=1
 
 sources() { git ls-files --cached --others --exclude-standard "$@"; }
 
 # configure NAME [CMAKE ARGUMENT]...
-configure() { cmake -S . -B "build/$1" -G Ninja --log-level=WARNING -DGRIDWARP_WERROR=ON "${@:2}"; }
+configure() {
+  cmake -S . -B "build/$1" -G Ninja --log-level=WARNING -DGRIDWARP_WERROR=ON -DGRIDWARP_CUDA=OFF "${@:2}"
+}
+
+cpu_only=(-DGRIDWARP_{HARNESS,VULKAN,METAL,ROCM}=OFF)
+
+# link_rocm NAME ARCHITECTURES [CMAKE ARGUMENT]...
+link_rocm() {
+  configure "$1" "${cpu_only[@]}" -DGRIDWARP_ROCM=ON -DGRIDWARP_ROCM_ARCHITECTURES="$2" -DGRIDWARP_ISAS=none \
+    -DBUILD_SHARED_LIBS=ON -DCMAKE_SHARED_LINKER_FLAGS=-Wl,--no-undefined -DGRIDWARP_BUILD_TESTS=OFF "${@:3}"
+  cmake --build "build/$1"
+}
 
 build_and_test() {
   configure "$@"
@@ -23,21 +34,21 @@ sanitize() {
 
 case $1 in
   reformat)
-    sources '*.h' '*.cpp' | xargs clang-format -i
+    sources '*.h' '*.cpp' '*.cu' '*.glsl' '*.comp' | xargs clang-format -i
     ruff format
     ;;
   format)
-    sources '*.h' '*.cpp' | xargs clang-format --dry-run --Werror
+    sources '*.h' '*.cpp' '*.cu' '*.glsl' '*.comp' | xargs clang-format --dry-run --Werror
     ruff format --check
     ;;
   lint) ruff check ;;
   types) mypy ;;
   ecosystem) python -m pytest tests/ecosystem ;;
   tidy)
-    # One build of the kernels stands for all.
+    # One build of the CPU kernels stands for all, and the harness for CUDA and HIP.
     configure tidy -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
       -DGRIDWARP_BUILD_PYTHON=ON -DPython_EXECUTABLE="$PWD/.venv/bin/python" -DGRIDWARP_ISAS=avx2
-    sources '*.cpp' | xargs -n 1 -P "$jobs" clang-tidy-19 -p build/tidy --quiet 2>&1 |
+    sources '*.cpp' '*.cu' | xargs -n 1 -P "$jobs" clang-tidy-19 -p build/tidy --quiet 2>&1 |
       sed '/warnings\? generated/d'
     ;;
   asan)
@@ -46,7 +57,7 @@ case $1 in
     ;;
   tsan)
     # The threading is the same for every instruction set. ThreadSanitizer cannot follow OpenMP.
-    sanitize tsan -fsanitize=thread -DGRIDWARP_OPENMP=OFF -DGRIDWARP_ISAS=portable
+    sanitize tsan -fsanitize=thread -DGRIDWARP_OPENMP=OFF -DGRIDWARP_ISAS=portable "${cpu_only[@]}"
     ;;
   arm)
     # Highway's headers alone, apart from those of this machine's C library.
@@ -55,7 +66,7 @@ case $1 in
     mkdir -p build/arm/highway
     ln -sfn "$highway" build/arm/highway/hwy
     # At -O3, GCC mistakes the copy of an empty std::optional for an uninitialised read.
-    build_and_test arm --toolchain cmake/aarch64-qemu.cmake -DGRIDWARP_ISAS=neon \
+    build_and_test arm --toolchain cmake/aarch64-qemu.cmake -DGRIDWARP_ISAS=neon "${cpu_only[@]}" \
       -DCMAKE_CXX_FLAGS=-Wno-maybe-uninitialized \
       -DGRIDWARP_HIGHWAY_DIR="$PWD/build/arm/highway" \
       -DGRIDWARP_GTEST_SOURCE_DIR=/usr/src/googletest
@@ -76,6 +87,26 @@ case $1 in
       -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_PREFIX_PATH="$PWD/build/package/prefix"
     cmake --build build/package/user
     ctest --test-dir build/package/user --output-on-failure --no-tests=error
+    ;;
+  cuda)
+    # The package's own build has compiled and linked them.
+    command -v nvcc >/dev/null || { echo "check-cuda needs nvcc, from NVIDIA's CUDA Toolkit" >&2; exit 1; }
+    architectures=$(sed -n 's/^GRIDWARP_CUDA_ARCHITECTURES:[A-Z]*=//p' build/release/CMakeCache.txt)
+    python scripts/spills.py build/release/gpu/cuda ${architectures//;/ }
+    ;;
+  hip)
+    report=-Rpass-analysis=kernel-resource-usage
+    link_rocm hip "gfx90a;gfx1030" -DGRIDWARP_HIPCC_FLAGS="$report;-Wall;-Werror"
+    python scripts/spills.py build/hip/gpu/rocm gfx90a gfx1030
+    if ! command -v micromamba >/dev/null; then
+      echo "gfx942 is left out: its device libraries come from conda-forge, and there is no micromamba"
+      exit
+    fi
+    libraries=$PWD/build/rocm-device-libs
+    [[ -d $libraries ]] || micromamba create -qy -p "$libraries" -c conda-forge --no-deps rocm-device-libs=6.4.3
+    link_rocm gfx942 gfx942 -DGRIDWARP_HIPCC="$(command -v clang++-19)" -DGRIDWARP_HIPCC_FLAGS="$report;-xhip;\
+--rocm-path=/usr;--rocm-device-lib-path=$libraries/lib/amdgcn/bitcode;-include;$PWD/scripts/rocm-6-on-debian.h"
+    python scripts/spills.py build/gfx942/gpu/rocm gfx942
     ;;
   *)
     echo "unknown check: $1" >&2

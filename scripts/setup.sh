@@ -19,6 +19,8 @@ has_header() {
   return 1
 }
 
+has_library() { [[ $("$compiler" -print-file-name="lib$1.so" 2>/dev/null) == /* ]]; }
+
 has_python_headers() {
   "$python" -c 'import os, sys, sysconfig
 sys.exit(not os.path.exists(sysconfig.get_path("include") + "/Python.h"))' 2>/dev/null
@@ -33,6 +35,14 @@ missing_packages() {
   if [[ $target == test || $target == check ]]; then
     has_header gtest/gtest.h || echo libgtest-dev
     has_header dlpack/dlpack.h || echo libdlpack-dev
+    has_header boost/context/fiber.hpp && has_library boost_context || echo libboost-context-dev
+    compgen -G '/usr/share/vulkan/explicit_layer.d/*validation*' >/dev/null || echo vulkan-validationlayers
+  fi
+  if [[ $target != demo ]]; then
+    has glslc || echo glslc
+    has spirv-cross || echo spirv-cross
+    has_header vulkan/vulkan_core.h || echo libvulkan-dev
+    compgen -G '/usr/share/vulkan/icd.d/lvp_icd*' >/dev/null || echo mesa-vulkan-drivers
   fi
   if [[ $target == check ]]; then
     has git || echo git
@@ -41,6 +51,7 @@ missing_packages() {
     compgen -G '/usr/lib/llvm-19/lib/clang/*/include/omp.h' >/dev/null || echo libomp-19-dev
     has aarch64-linux-gnu-g++ || echo g++-aarch64-linux-gnu
     has qemu-aarch64 || echo qemu-user
+    has hipcc || echo hipcc libamdhip64-dev rocm-device-libs
     [[ -d /usr/src/googletest ]] || echo googletest
   fi
 }

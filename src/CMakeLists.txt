@@ -20,7 +20,12 @@ add_library(gridwarp
   cpu/sampling/scatter.cpp
   cpu/sampling/tiling.cpp
   cpu/scratch.cpp
-  cpu/threads.cpp)
+  cpu/threads.cpp
+  shaders/bags.cpp
+  shaders/builder.cpp
+  shaders/library.cpp
+  shaders/planner.cpp
+  shaders/sampling.cpp)
 add_library(gridwarp::gridwarp ALIAS gridwarp)
 gridwarp_configure(gridwarp)
 set_target_properties(gridwarp PROPERTIES
@@ -81,6 +86,8 @@ endif()
 if(GRIDWARP_ROCM)
   gridwarp_add_rocm()
 endif()
+gridwarp_add_shaders()
+set(GRIDWARP_HAS_VULKAN ${GRIDWARP_HAS_VULKAN} PARENT_SCOPE)
 
 # The reference and the list of cases, for the tests and for `gridwarp check`.
 if(GRIDWARP_BUILD_TESTS OR GRIDWARP_BUILD_PYTHON)

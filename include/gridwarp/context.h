@@ -44,6 +44,8 @@ class GRIDWARP_API Executor {
   virtual void run(int workers, const std::function<void(int)>& work) = 0;
 };
 
+struct Plan;
+
 // Fields are only ever added at the end.
 struct Context {
   Executor* executor = nullptr;  // null: OpenMP, with get_num_threads() threads
@@ -61,6 +63,8 @@ struct Context {
   // Four zeroed bytes that the device can write. It notes a bad index or offset there, for
   // throw_if_fault(). With or without them, it skips what is bad.
   void* fault = nullptr;
+  // For Vulkan and Metal, in place of stream and scratch. `fault` is then a buffer handle.
+  Plan* plan = nullptr;
 };
 
 }  // namespace gridwarp

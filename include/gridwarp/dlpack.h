@@ -22,6 +22,10 @@ inline View from_dlpack(const DLTensor& tensor) {
     if (tensor.strides != nullptr) view.strides.push_back(tensor.strides[axis]);
   }
   view.device = {device_kind_from_dlpack(tensor.device.device_type), tensor.device.device_id};
+  if (view.device.kind == DeviceKind::vulkan || view.device.kind == DeviceKind::metal) {
+    view.data = tensor.data;  // a handle
+    view.byte_offset = tensor.byte_offset;
+  }
   return view;
 }
 

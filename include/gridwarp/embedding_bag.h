@@ -56,7 +56,7 @@ struct EmbeddingBagGradients {
   std::optional<View> weight{};
   // In place of `weight`. It is called once, on the calling thread, when the count is known.
   // For arrays on a device it is not known in time: `count` is then the lesser of L and R, and only
-  // the first `used` rows are written.
+  // the first `used` rows hold results.
   std::function<SparseRows(std::int64_t count)> sparse_weight{};
   std::optional<View> per_sample_weights{};
 };

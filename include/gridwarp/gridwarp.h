@@ -1,4 +1,4 @@
-// Everything but the optional DLPack adapter.
+// Everything but dlpack.h and vulkan.h, which need the headers of others.
 #pragma once
 
 #include "gridwarp/context.h"
@@ -6,5 +6,6 @@
 #include "gridwarp/embedding_bag.h"
 #include "gridwarp/error.h"
 #include "gridwarp/grid_sample.h"
+#include "gridwarp/plan.h"
 #include "gridwarp/version.h"
 #include "gridwarp/view.h"

@@ -4,7 +4,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS
-  arrays.cpp conformance.cpp embedding_bag.cpp grid_sample.cpp module.cpp shortcut.cpp)
+  arrays.cpp conformance.cpp devices.cpp embedding_bag.cpp grid_sample.cpp module.cpp place.cpp
+  shortcut.cpp)
 gridwarp_configure(_core)
 target_link_libraries(_core PRIVATE gridwarp gridwarp_conformance)
 install(TARGETS _core LIBRARY DESTINATION gridwarp)

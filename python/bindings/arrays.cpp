@@ -129,17 +129,6 @@ View view_of(const char* name, nb::handle array, bool written) {
 
 ConstView input_view(const char* name, nb::handle array) { return view_of(name, array, false); }
 
-std::optional<ConstView> optional_input_view(const char* name, nb::handle array) {
-  if (array.is_none()) return std::nullopt;
-  return input_view(name, array);
-}
-
-std::vector<ConstView> input_views(const char* name, const nb::tuple& arrays) {
-  std::vector<ConstView> views;
-  for (const nb::handle array : arrays) views.push_back(input_view(name, array));
-  return views;
-}
-
 View output_view(const char* name, nb::handle array, bool fresh) {
   const View view = view_of(name, array, true);
   if (fresh && view.device.kind == DeviceKind::cpu) {
@@ -148,11 +137,6 @@ View output_view(const char* name, nb::handle array, bool fresh) {
     cpu::advise_huge_pages(view.data, bytes);
   }
   return view;
-}
-
-std::optional<View> optional_output_view(const char* name, nb::handle array, bool fresh) {
-  if (array.is_none()) return std::nullopt;
-  return output_view(name, array, fresh);
 }
 
 void import_numpy() {

@@ -3,9 +3,6 @@
 
 #include <nanobind/nanobind.h>
 
-#include <optional>
-#include <vector>
-
 #include "gridwarp/view.h"
 
 namespace gridwarp::python {
@@ -17,12 +14,9 @@ void import_numpy();
 
 // The object must outlive the view. `name` is for error messages.
 ConstView input_view(const char* name, nb::handle array);
-std::optional<ConstView> optional_input_view(const char* name, nb::handle array);
-std::vector<ConstView> input_views(const char* name, const nb::tuple& arrays);
 
 // `fresh` says that the array is dense and has never been written, so huge pages will pay.
 View output_view(const char* name, nb::handle array, bool fresh);
-std::optional<View> optional_output_view(const char* name, nb::handle array, bool fresh);
 
 // A contiguous array of the kind and type of `like`.
 nb::object new_array(nb::handle like, const Dims& shape);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "gridwarp/gridwarp.h"
+#include "place.h"
 
 namespace gridwarp::python {
 
@@ -20,11 +21,12 @@ struct SampleOptions : GridSampleOptions {
 };
 
 // Reads the tuple (input, offsets, per_sample_weights).
-Bags read_bags(const nanobind::tuple& arrays);
+Bags read_bags(const nanobind::tuple& arrays, const Place& place);
 
 // Reads the tuple (mode, include_last_offset, padding_idx, scale_grad_by_freq, ...).
 EmbeddingBagOptions read_bag_options(const nanobind::tuple& fields);
 
+void bind_devices(nanobind::module_& module);
 void bind_embedding_bag(nanobind::module_& module);
 void bind_grid_sample(nanobind::module_& module);
 void bind_shortcut(nanobind::module_& module);

@@ -1,6 +1,7 @@
 // The reference and the list of cases.
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 #include "arrays.h"
@@ -45,7 +46,7 @@ nb::tuple reference_embedding_bag(nb::handle weight, const nb::tuple& arrays,
                                   nb::handle grad_output, const nb::tuple& fields) {
   const ConstView table = input_view("weight", weight);
   const ConstView upstream = input_view("grad_output", grad_output);
-  const Bags bags = read_bags(arrays);
+  const Bags bags = read_bags(arrays, Place(nb::none()));
   const EmbeddingBagOptions options = read_bag_options(fields);
   embedding_bag_backward(upstream, table, bags, std::nullopt, {}, options);
   const auto exact = reference::embedding_bag(table, bags, upstream, options);
@@ -62,16 +63,22 @@ void bind_conformance(nb::module_& module) {
   module.def("reference_grid_sample", reference_grid_sample);
   module.def("reference_embedding_bag", reference_embedding_bag);
 
-  nb::class_<Case>(module, "Case").def_prop_ro("name", &Case::name).def("run", [](const Case& one) {
-    const nb::gil_scoped_release unlocked;
-    return one.run(conformance::all_targets());
+  nb::class_<Case>(module, "Case")
+      .def_prop_ro("name", &Case::name)
+      .def("run", [](const Case& one, std::string_view device) {
+        const nb::gil_scoped_release unlocked;
+        return one.run(conformance::targets_on(parse_device(device)));
+      });
+  module.def("cases", [](std::string_view coverage, std::string_view device) {
+    using enum conformance::Coverage;
+    return list_cases(coverage == "all"     ? all
+                      : coverage == "pairs" ? pairs
+                                            : factors,
+                      parse_device(device).kind);
   });
-  module.def("cases", [](bool full) {
-    return full ? conformance::all_cases() : conformance::pairwise_subset(conformance::all_cases());
-  });
-  module.def("target_names", [] {
+  module.def("target_names", [](std::string_view device) {
     std::vector<std::string> names;
-    for (const conformance::Target& target : conformance::all_targets())
+    for (const conformance::Target& target : conformance::targets_on(parse_device(device)))
       names.push_back(target.name);
     return names;
   });

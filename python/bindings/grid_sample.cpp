@@ -26,44 +26,59 @@ nb::tuple output_shape(nb::handle input, nb::handle grid) {
 
 // Makes the output if `out` is None.
 nb::object forward(nb::handle input, nb::handle grid, const nb::tuple& directions, nb::handle out,
-                   const nb::tuple& fields) {
+                   const nb::tuple& fields, nb::handle where) {
+  Place place(where);
   const SampleOptions options(fields);
-  const ConstView image = input_view("input", input);
-  const ConstView coordinates = input_view("grid", grid);
-  const std::vector<ConstView> along = input_views("direction", directions);
+  const ConstView image = place.input("input", input);
+  const ConstView coordinates = place.input("grid", grid);
+  const std::vector<ConstView> along = place.inputs("direction", directions);
   nb::object output = out.is_none() ? new_array(input, grid_sample_output_shape(image, coordinates))
                                     : nb::borrow(out);
-  const View result = output_view("out", output, out.is_none());
-  {
-    const nb::gil_scoped_release unlocked;
-    along.empty() ? grid_sample(image, coordinates, result, options)
-                  : grid_sample_derivative(image, coordinates, along, result, options);
-  }
+  const View result = place.output("out", output, out.is_none());
+  place.run(
+      [&](const Context& context) {
+        return grid_sample_derivative_scratch_bytes(image, coordinates, along, result, options,
+                                                    context);
+      },
+      [&](const Context& context) {
+        along.empty() ? grid_sample(image, coordinates, result, options, context)
+                      : grid_sample_derivative(image, coordinates, along, result, options, context);
+      });
   return output;
 }
 
 void backward(nb::handle grad_output, nb::handle input, nb::handle grid,
               const nb::tuple& directions, nb::handle grad_input, nb::handle grad_grid,
-              const nb::tuple& fields) {
+              const nb::tuple& fields, nb::handle where) {
+  Place place(where);
   const SampleOptions options(fields);
-  const ConstView upstream = input_view("grad_output", grad_output);
-  const ConstView image = input_view("input", input);
-  const ConstView coordinates = input_view("grid", grid);
-  const std::vector<ConstView> along = input_views("direction", directions);
-  const GridSampleGradients gradients{optional_output_view("grad_input", grad_input, true),
-                                      optional_output_view("grad_grid", grad_grid, true)};
-  const nb::gil_scoped_release unlocked;
-  if (along.empty()) return grid_sample_backward(upstream, image, coordinates, gradients, options);
-  grid_sample_derivative_backward(upstream, image, coordinates, along, gradients, options);
+  const ConstView upstream = place.input("grad_output", grad_output);
+  const ConstView image = place.input("input", input);
+  const ConstView coordinates = place.input("grid", grid);
+  const std::vector<ConstView> along = place.inputs("direction", directions);
+  const GridSampleGradients gradients{place.optional_output("grad_input", grad_input),
+                                      place.optional_output("grad_grid", grad_grid)};
+  place.run(
+      [&](const Context& context) {
+        return grid_sample_derivative_backward_scratch_bytes(upstream, image, coordinates, along,
+                                                             gradients, options, context);
+      },
+      [&](const Context& context) {
+        along.empty()
+            ? grid_sample_backward(upstream, image, coordinates, gradients, options, context)
+            : grid_sample_derivative_backward(upstream, image, coordinates, along, gradients,
+                                              options, context);
+      });
 }
 
 }  // namespace
 
 void bind_grid_sample(nb::module_& module) {
   module.def("grid_sample_shape", output_shape);
-  module.def("grid_sample", forward, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
+  module.def("grid_sample", forward, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
+             nb::arg().none());
   module.def("grid_sample_backward", backward, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-             nb::arg().none(), nb::arg().none(), nb::arg());
+             nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg().none());
 }
 
 }  // namespace gridwarp::python

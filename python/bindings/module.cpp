@@ -32,6 +32,7 @@ NB_MODULE(_core, module) {
     for (const gw::Isa isa : gw::available_isas()) names.append(gw::name_of(isa));
     return names;
   });
+  gw::python::bind_devices(module);
   gw::python::bind_grid_sample(module);
   gw::python::bind_embedding_bag(module);
   gw::python::bind_shortcut(module);

@@ -3,13 +3,14 @@
 import importlib
 from types import ModuleType
 
-from gridwarp._core import BagIndexError, __version__
+from gridwarp._core import BagIndexError, DeviceError, __version__
 from gridwarp._embedding_bag import embedding_bag, embedding_bag_backward, embedding_bag_forward
 from gridwarp._grid_sample import grid_sample, grid_sample_backward
 from gridwarp._runtime import get_num_threads, info, set_num_threads
 
 __all__ = [
     "BagIndexError",
+    "DeviceError",
     "__version__",
     "embedding_bag",
     "embedding_bag_backward",

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from gridwarp import _core
 from gridwarp._options import BagOptions
+from gridwarp._places import Place
 
 Bags = tuple[Any, Any, Any]  # input, offsets or None, per_sample_weights or None
 
@@ -21,6 +22,7 @@ def forward(
     weight: Any,
     bags: Bags,
     options: BagOptions,
+    place: Place | None,
     need_sizes: bool = False,
     need_winners: bool = False,
 ) -> tuple[Any, Any, Any, Any]:
@@ -35,7 +37,7 @@ def forward(
         empty(input, shape[:1]) if need_sizes else None,
         empty(input, shape) if need_winners else None,
     )
-    _core.embedding_bag(weight, bags, results, options)
+    _core.embedding_bag(weight, bags, results, options, _watching(place))
     return results
 
 
@@ -46,18 +48,43 @@ def backward(
     bags: Bags,
     max_indices: Any,
     options: BagOptions,
+    place: Place | None,
     *,
     sparse: bool,
     need_weight: bool,
     need_sample_weights: bool,
 ) -> tuple[Any, Any]:
-    def make_sparse(count: int) -> tuple[Any, Any]:
-        return empty(weight, (count,), int64=True), empty(weight, (count, weight.shape[1]))
+    def make_sparse(count: int) -> tuple[Any, Any, Any]:
+        used = empty(weight, (1,), int64=True) if place and place.holds_arrays else None
+        return empty(weight, (count,), int64=True), empty(weight, (count, weight.shape[1])), used
 
     dense = empty(weight, weight.shape) if need_weight and not sparse else None
     per_sample = empty(bags[2], bags[2].shape) if need_sample_weights else None
     results = (dense, make_sparse if need_weight and sparse else None, per_sample)
-    rows_and_values = _core.embedding_bag_backward(
-        grad_output, weight, bags, max_indices, results, options
+    made = _core.embedding_bag_backward(
+        grad_output, weight, bags, max_indices, results, options, _watching(place)
     )
-    return rows_and_values if sparse else dense, per_sample
+    if made is None:
+        return dense, per_sample
+    rows, values, used = made
+    if used is not None:
+        count = int(used)  # waits for the device
+        rows, values = rows[:count], values[:count]
+    return (rows, values), per_sample
+
+
+def renorm(
+    weight: Any,
+    bags: Bags,
+    max_norm: float,
+    norm_type: float,
+    options: BagOptions,
+    place: Place | None,
+) -> None:
+    _core.embedding_bag_renorm(weight, bags, max_norm, norm_type, options, _watching(place))
+
+
+def _watching(place: Place | None) -> Place | None:
+    if place is not None:
+        place.watch_indices()
+    return place

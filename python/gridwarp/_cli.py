@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 
 import gridwarp
-from gridwarp import _core
+from gridwarp._check import check as check_devices
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -20,8 +20,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     info = commands.add_parser("info", help="show the back ends, instruction sets and threads")
     info.set_defaults(command=_info)
 
-    check = commands.add_parser("check", help="hold every back end here to the reference")
+    check = commands.add_parser("check", help="hold every device here to the reference")
     check.add_argument("--full", action="store_true", help="all cases, not a pairwise subset")
+    check.add_argument("--device", help="only this one, such as cuda, vulkan:1, metal or cpu")
     check.set_defaults(command=_check)
 
     run = commands.add_parser("run", help="run a PyTorch script on gridwarp, and list its calls")
@@ -47,21 +48,19 @@ def _info(_: argparse.Namespace) -> int:
     print(f"back ends:        {', '.join(facts['backends'])}")
     print(f"instruction set:  {facts['isa']} (available: {', '.join(facts['available_isas'])})")
     print(f"threads:          {facts['threads']}")
+    for device, name in facts["devices"].items():
+        if device != "cpu":
+            print(f"{device + ' is':18}{name}")
+    for kind, reason in facts["unavailable"].items():
+        print(f"{'no ' + kind + ':':18}{reason}")
     return 0
 
 
 def _check(arguments: argparse.Namespace) -> int:
-    cases = _core.cases(arguments.full)
-    print(f"{len(cases)} cases on {', '.join(_core.target_names())}", flush=True)
-    failed = 0
-    for done, case in enumerate(cases):
-        if sys.stderr.isatty():
-            print(f"{done}/{len(cases)}", end="\r", file=sys.stderr)
-        if failures := case.run():
-            failed += 1
-            print(f"FAILED {case.name}", *failures, sep="\n  ", flush=True)
-    print(f"{len(cases) - failed} passed, {failed} failed")
-    return 1 if failed else 0
+    try:
+        return 0 if check_devices(arguments.device, arguments.full) else 1
+    except (ValueError, gridwarp.DeviceError) as error:
+        return _refuse(str(error))
 
 
 def _run(arguments: argparse.Namespace) -> int:

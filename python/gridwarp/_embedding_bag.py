@@ -6,9 +6,10 @@ from typing import Any, cast
 
 import numpy as np
 
-from gridwarp import _bag_kernels, _core
+from gridwarp import _bag_kernels
 from gridwarp._arrays import Array, as_plain, fx_proxy_among, is_tensor
-from gridwarp._options import bag_options, check_device
+from gridwarp._options import bag_options, device_option
+from gridwarp._places import Place, for_host_arrays
 
 
 def embedding_bag(
@@ -40,41 +41,46 @@ def embedding_bag(
         per_sample_weights: a factor for each index, for "sum" and "mean".
         include_last_offset: the last offset ends a bag, and starts none.
         padding_idx: a row that is left out of every bag.
-        device: the back end. None is the one that holds the arrays.
+        device: where to run host arrays, such as "vulkan" or "cuda:1". None is where they are.
 
     Returns:
         (B, D), of the kind and type of `weight`, with 0 for an empty bag. A tensor is
         differentiable.
 
     Raises:
-        BagIndexError: for a bad index or offset, before anything is written.
+        BagIndexError: for a bad index or offset, before anything is written. For tensors on a
+            CUDA or ROCm device it comes later: see `gridwarp.torch.check_indices`.
     """
     options = bag_options(mode, include_last_offset, padding_idx, scale_grad_by_freq)
-    check_device(device)
     if (proxy := fx_proxy_among(input, weight, offsets, per_sample_weights)) is not None:
         args = (input, weight, offsets, max_norm, norm_type, scale_grad_by_freq, mode, sparse)
         rest = (per_sample_weights, include_last_offset, padding_idx)
-        return cast("Array", proxy.__torch_function__(embedding_bag, (), args + rest))
+        return cast(
+            "Array", proxy.__torch_function__(embedding_bag, (), args + rest, {"device": device})
+        )
     if is_tensor(weight):
         import gridwarp.torch._embedding_bag as on_tensors
 
         bags = (input, offsets, per_sample_weights)
         return cast(
             "Array",
-            on_tensors.embedding_bag(weight, bags, options, bool(sparse), max_norm, norm_type),
+            on_tensors.embedding_bag(
+                weight, bags, options, bool(sparse), max_norm, norm_type, device_option(device)
+            ),
         )
 
     table, arrays = (
         as_plain("weight", weight),
         _read_bags(as_plain, input, offsets, per_sample_weights),
     )
+    place = for_host_arrays(device)
     if max_norm is not None:
         if table is not weight and not cast("Any", weight).flags.writeable:
             raise ValueError("weight, which max_norm changes, is read-only")
-        _core.embedding_bag_renorm(table, arrays, max_norm, norm_type, options)
+        _bag_kernels.renorm(table, arrays, max_norm, norm_type, options, place)
         if table is not weight:
             cast("Any", weight)[...] = table
-    return cast("Array", _bag_kernels.forward(_empty, table, arrays, options)[0])
+    return cast("Array", _bag_kernels.forward(_empty, table, arrays, options, place)[0])
 
 
 def embedding_bag_forward(
@@ -94,11 +100,16 @@ def embedding_bag_forward(
     `bag_size` is (B), without padding. `max_indices` is (B, D) for "max", and otherwise empty.
     """
     options = bag_options(mode, include_last_offset, padding_idx, False)
-    check_device(device)
-    empty, read = _kind_of(weight)
+    empty, read, place = _kind_of(weight, device, False)
     arrays = _read_bags(read, input, offsets, per_sample_weights)
     output, offset2bag, bag_size, max_indices = _bag_kernels.forward(
-        empty, read("weight", weight), arrays, options, need_sizes=True, need_winners=mode == "max"
+        empty,
+        read("weight", weight),
+        arrays,
+        options,
+        place,
+        need_sizes=True,
+        need_winners=mode == "max",
     )
     return (
         output,
@@ -123,18 +134,17 @@ def embedding_bag_backward(
     scale_grad_by_freq: bool = False,
     sparse: bool = False,
     need_weight: bool = True,
-    deterministic: bool = False,  # noqa: ARG001
+    deterministic: bool = False,
 ) -> tuple[Array | tuple[Array, Array] | None, Array | None]:
     """Return the gradients of `weight` and `per_sample_weights`, for callers with no autograd.
 
     With `sparse`, the first is (rows, values): each row that a bag uses, once and in increasing
     order, as int64, and its gradient. It is None without `need_weight`, and the second is None
-    without `per_sample_weights`. "max" finds its winners again unless given `max_indices`. The CPU
-    is deterministic whatever `deterministic` says.
+    without `per_sample_weights`. "max" finds its winners again unless given `max_indices`. Every
+    back end is deterministic here, whatever `deterministic` says.
     """
     options = bag_options(mode, include_last_offset, padding_idx, scale_grad_by_freq)
-    check_device(device)
-    empty, read = _kind_of(weight)
+    empty, read, place = _kind_of(weight, device, deterministic)
     return _bag_kernels.backward(
         empty,
         read("grad_output", grad_output),
@@ -142,6 +152,7 @@ def embedding_bag_backward(
         _read_bags(read, input, offsets, per_sample_weights),
         None if max_indices is None else read("max_indices", max_indices),
         options,
+        place,
         sparse=sparse,
         need_weight=need_weight,
         need_sample_weights=per_sample_weights is not None,
@@ -152,13 +163,15 @@ def _empty(like: Any, shape: tuple[int, ...], int64: bool = False) -> Any:
     return np.empty(shape, np.int64 if int64 else like.dtype)
 
 
-def _kind_of(weight: object) -> tuple[_bag_kernels.Empty, Any]:
-    """Return how to make arrays of the table's kind, and how to take them as arguments."""
+def _kind_of(
+    weight: Any, device: Any, deterministic: bool
+) -> tuple[_bag_kernels.Empty, Any, Place | None]:
+    """Return how to make arrays of the table's kind, how to take them, and where to run."""
     if is_tensor(weight):
-        from gridwarp.torch import _tensors
+        from gridwarp.torch import _places, _tensors
 
-        return _tensors.empty, _tensors.as_plain
-    return _empty, as_plain
+        return _tensors.empty, _tensors.as_plain, _places.place_of(weight, device, deterministic)
+    return _empty, as_plain, for_host_arrays(device, deterministic)
 
 
 def _read_bags(read: Any, input: object, offsets: object, weights: object) -> _bag_kernels.Bags:

@@ -10,7 +10,8 @@ import numpy as np
 
 from gridwarp import _core
 from gridwarp._arrays import Array, as_plain, fx_proxy_among, is_plain, is_tensor, require_numpy
-from gridwarp._options import check_device, sample_options
+from gridwarp._options import SampleOptions, device_option, sample_options
+from gridwarp._places import for_host_arrays
 
 
 def grid_sample(
@@ -36,7 +37,7 @@ def grid_sample(
         align_corners: whether -1 and 1 are the centres of the end pixels, not their outer edges.
         fill: the value outside the input under "zeros": a number, or one for each channel.
         out: where to write the result. It must not overlap an input, and has no gradient.
-        device: the back end. None is the one that holds the arrays.
+        device: where to run host arrays, such as "vulkan" or "cuda:1". None is where they are.
 
     Returns:
         (N, C, *P), contiguous, of the kind and type of `input`. A tensor is differentiable.
@@ -50,23 +51,25 @@ def grid_sample(
     if (proxy := fx_proxy_among(input, grid)) is not None:
         args, keywords = (
             (input, grid, mode, padding_mode, align_corners),
-            {"fill": fill, "out": out},
+            {"fill": fill, "out": out, "device": device},
         )
         return cast("Array", proxy.__torch_function__(grid_sample, (), args, keywords))
 
     options = sample_options(mode, padding_mode, align_corners, fill)
-    check_device(device)
     if is_tensor(input):
         import gridwarp.torch._grid_sample as on_tensors
 
-        return cast("Array", on_tensors.grid_sample(input, grid, options, out))
+        return cast(
+            "Array", on_tensors.grid_sample(input, grid, options, out, device_option(device))
+        )
 
     image, points = as_plain("input", input), as_plain("grid", grid)
+    place = for_host_arrays(device)
     target = None if out is None else require_numpy("out", out)
     if target is None or is_plain(target) or not target.flags.writeable:
-        return cast("Array", _core.grid_sample(image, points, (), target, options))
+        return cast("Array", _core.grid_sample(image, points, (), target, options, place))
     staged = np.empty(target.shape, target.dtype.newbyteorder("="))
-    target[...] = _core.grid_sample(image, points, (), staged, options)
+    target[...] = _core.grid_sample(image, points, (), staged, options, place)
     return cast("Array", out)
 
 
@@ -81,25 +84,30 @@ def grid_sample_backward(
     fill: float | Sequence[float] = 0,
     need_input: bool = True,
     need_grid: bool = True,
-    deterministic: bool = False,  # noqa: ARG001
+    deterministic: bool = False,
     device: str | None = None,
 ) -> tuple[Array | None, Array | None]:
     """Return the gradients of `grid_sample` for `input` and `grid`, for callers with no autograd.
 
     Each has the shape, type and memory order of its argument. One that is not needed is None, and
-    is neither computed nor allocated. The CPU is deterministic whatever `deterministic` says.
+    is neither computed nor allocated. Only CUDA and ROCm heed `deterministic`: the other back ends
+    always are.
     """
-    options = sample_options(mode, padding_mode, align_corners, fill)
-    check_device(device)
+    options: SampleOptions = sample_options(mode, padding_mode, align_corners, fill)
     grad_input: Any
     grad_grid: Any
     if is_tensor(input):
-        from gridwarp.torch import _sample_kernels, _tensors
+        from gridwarp.torch import _places, _sample_kernels, _tensors
 
         named = {"grad_output": grad_output, "input": input, "grid": grid}
         upstream, image, points = (_tensors.as_plain(*item) for item in named.items())
-        grad_input, grad_grid = _sample_kernels.backward(
-            upstream, image, points, None, *options, need_input, need_grid
+        grad_input, grad_grid = _sample_kernels.backward_at(
+            _places.place_of(image, device, deterministic),
+            upstream,
+            image,
+            points,
+            None,
+            (*options, need_input, need_grid),
         )
     else:
         arrays = (
@@ -109,5 +117,7 @@ def grid_sample_backward(
         )
         grad_input = np.empty_like(arrays[1], subok=False) if need_input else None
         grad_grid = np.empty_like(arrays[2], subok=False) if need_grid else None
-        _core.grid_sample_backward(*arrays, (), grad_input, grad_grid, options)
+        _core.grid_sample_backward(
+            *arrays, (), grad_input, grad_grid, options, for_host_arrays(device, deterministic)
+        )
     return grad_input if need_input else None, grad_grid if need_grid else None

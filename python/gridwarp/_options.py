@@ -57,6 +57,5 @@ def bag_options(
     return mode, bool(include_last_offset), padding_idx, bool(scale_grad_by_freq)
 
 
-def check_device(device: Any) -> None:
-    if device is not None and str(device) != "cpu":
-        raise ValueError(f"device is {device!r}, but this build has only the 'cpu' back end")
+def device_option(device: Any) -> str | None:
+    return None if device is None else str(device)

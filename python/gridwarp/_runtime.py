@@ -17,12 +17,31 @@ def get_num_threads() -> int:
     return _core.get_num_threads()
 
 
+def find_devices() -> tuple[dict[str, str], dict[str, str]]:
+    """Return the name of each device, and for each built back end that has none, the reason."""
+    found, reasons = {}, {}
+    for kind in _core.built_backends():
+        try:
+            for index, name in enumerate(_core.device_names(kind)):
+                found[_core.full_device_name(f"{kind}:{index}")] = name
+        except _core.DeviceError as error:
+            reasons[kind] = str(error)
+    return found, reasons
+
+
 def info() -> dict[str, Any]:
-    """Return the version, the back ends, the instruction sets and the thread count."""
+    """Return the version, the back ends and their devices, the instruction sets and the threads.
+
+    "backends" are those that were built, and "unavailable" says why one of them has no device.
+    """
+    devices, reasons = find_devices()
+    isas = _core.available_isas()
     return {
         "version": _core.__version__,
-        "backends": ["cpu"],
-        "isa": _core.default_isa(),
-        "available_isas": _core.available_isas(),
+        "backends": _core.built_backends(),
+        "devices": devices,
+        "unavailable": reasons,
+        "isa": _core.default_isa() if isas else None,
+        "available_isas": isas,
         "threads": get_num_threads(),
     }

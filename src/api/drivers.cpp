@@ -12,6 +12,9 @@ namespace gridwarp {
 namespace cuda {
 Driver* driver();
 }
+namespace vulkan {
+Driver* driver();
+}
 namespace rocm {
 Driver* driver();
 }
@@ -27,6 +30,9 @@ Driver* built_in(DeviceKind kind) {
 #endif
 #ifdef GRIDWARP_HAS_ROCM
     case DeviceKind::rocm: return rocm::driver();
+#endif
+#ifdef GRIDWARP_HAS_VULKAN
+    case DeviceKind::vulkan: return vulkan::driver();
 #endif
     default: return nullptr;
   }

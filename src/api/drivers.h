@@ -5,6 +5,6 @@
 namespace gridwarp {
 
 // Throws DeviceError if that back end was not built.
-Driver& driver_for(DeviceKind kind);
+GRIDWARP_API Driver& driver_for(DeviceKind kind);
 
 }  // namespace gridwarp

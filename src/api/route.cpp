@@ -3,6 +3,7 @@
 #include "api/drivers.h"
 #include "cpu/backend.h"
 #include "gridwarp/device.h"
+#include "shaders/planner.h"
 
 namespace gridwarp {
 
@@ -17,7 +18,10 @@ Route::Route(const Context& context, Device home, std::size_t* measured)
 }
 
 Connection& Route::connection() {
-  if (!connection_) connection_ = driver_for(home_.kind).connect(home_.index, context_);
+  if (connection_) return *connection_;
+  const bool is_planned = home_.kind == DeviceKind::vulkan || home_.kind == DeviceKind::metal;
+  connection_ = is_planned ? shaders::connect(context_)
+                           : driver_for(home_.kind).connect(home_.index, context_);
   return *connection_;
 }
 

@@ -80,15 +80,18 @@ std::vector<Case> pairwise_subset(const std::vector<Case>& cases) {
 std::vector<Target> targets_on(Device device) {
   if (device.kind == DeviceKind::cpu) return cpu_targets();
   const std::string name = name_of(device);
+  if (runs_shaders(device.kind))
+    return std::vector(2, Target{name, name, nullptr, {.device = device}});
   const Target ordered{
       name + " deterministic", name, nullptr, {.device = device, .deterministic = true}};
   const Target unordered{name, "", nullptr, {.device = device}};
   return {ordered, ordered, unordered, unordered};
 }
 
-std::vector<Case> list_cases(Coverage coverage) {
+std::vector<Case> list_cases(Coverage coverage, DeviceKind kind) {
   std::vector<Case> cases = grid_sample_cases();
   for (Case& one : embedding_bag_cases()) cases.push_back(std::move(one));
+  if (runs_shaders(kind)) std::erase_if(cases, [](const Case& one) { return !one.suits_shaders; });
   if (coverage == Coverage::all) return cases;
   return coverage == Coverage::pairs ? pairwise_subset(cases) : factor_subset(cases);
 }

@@ -11,6 +11,10 @@
 
 namespace gridwarp::conformance {
 
+inline bool runs_shaders(DeviceKind kind) {
+  return kind == DeviceKind::vulkan || kind == DeviceKind::metal;
+}
+
 // One way to run the operators.
 struct Target {
   std::string name;
@@ -19,6 +23,7 @@ struct Target {
   Context context;
 
   [[nodiscard]] DeviceKind kind() const { return context.device.value_or(Device{}).kind; }
+  [[nodiscard]] bool has_integer_gradients() const { return !runs_shaders(kind()); }
   [[nodiscard]] bool sums_in_fixed_point() const {
     return kind() != DeviceKind::cpu && !family.empty();
   }
@@ -34,6 +39,7 @@ struct Case {
   std::vector<std::string> factors;  // what it is a combination of; the first is the operator
   std::function<Failures(std::span<const Target>)> run;
   bool is_slow = false;
+  bool suits_shaders = true;
 
   [[nodiscard]] std::string name() const;
 };
@@ -47,6 +53,7 @@ enum class Coverage : std::uint8_t {
   all,
 };
 
-std::vector<Case> list_cases(Coverage coverage);
+// Vulkan and Metal get those that are within their types and orders of derivative.
+std::vector<Case> list_cases(Coverage coverage, DeviceKind kind);
 
 }  // namespace gridwarp::conformance

@@ -75,7 +75,8 @@ Case draw_case(BagMode mode, DType dtype, Kind kind, Random& random) {
        factor("table=", name_of(spec.table_layout)), factor("output=", name_of(spec.output_layout)),
        factor("indices=", name_of(spec.index_layout))},
       [spec](std::span<const Target> targets) { return spec.run(targets); },
-      is_long};
+      is_long,
+      dtype != DType::float64};
 }
 
 }  // namespace

@@ -122,7 +122,8 @@ Failures GridSampleCase::run(std::span<const Target> targets) const {
     grid_sample_derivative(input.view(), grid.view(), along, result.view(), options,
                            target.context);
     judge.check(target, "output", std::move(result), output);
-    if (!is_interpolable(data_type)) continue;
+    if (!(target.has_integer_gradients() ? is_interpolable(data_type) : is_floating(data_type)))
+      continue;
 
     const Expected& input_gradient =
         fixed_gradient && target.sums_in_fixed_point() ? *fixed_gradient : float_gradient;

@@ -118,7 +118,9 @@ Case draw_case(int rank, Size size, GridSampleCase spec, Random& random) {
        factor("fill=", kFillNames.at(static_cast<int>(spec.fill_kind))),
        spec.non_finite_data ? "non_finite" : "directions=" + std::to_string(spec.directions)},
       [spec](std::span<const Target> targets) { return spec.run(targets); },
-      size == Size::large_image || size == Size::dense_grid || size == Size::long_axis};
+      size == Size::large_image || size == Size::dense_grid || size == Size::long_axis,
+      spec.directions == 0 && spec.grid_type != DType::float64 &&
+          (spec.data_type < DType::float64 || spec.data_type == DType::uint8)};
 }
 
 void add_cases(int rank, GridSampleCase spec, Random& random, std::vector<Case>& cases) {

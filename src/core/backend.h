@@ -70,7 +70,10 @@ class Driver {
 
   // Throws DeviceError if there are none.
   virtual std::vector<std::string> device_names() = 0;
-  virtual std::unique_ptr<Connection> connect(int index, const Context& context) = 0;
+  // Null for Vulkan and Metal, whose arrays need no driver: a call on them only makes a plan.
+  virtual std::unique_ptr<Connection> connect(int /*index*/, const Context& /*context*/) {
+    return nullptr;
+  }
   virtual std::unique_ptr<Workspace> lend(int index, const Context& context) = 0;
 };
 

@@ -23,3 +23,6 @@ gtest_discover_tests(gridwarp_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
 if(GRIDWARP_HARNESS)
   add_subdirectory(gpu)
 endif()
+if(GRIDWARP_HAS_VULKAN)
+  add_subdirectory(vulkan)
+endif()

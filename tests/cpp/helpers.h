@@ -47,11 +47,16 @@ inline Dims cube(Dims prefix, int rank, std::int64_t side, std::int64_t suffix =
 
 inline constexpr int kShards = 8;
 
-// Runs one shard of the list of cases. GRIDWARP_PAIRWISE=1 takes the subset, for slow builds.
-inline void expect_conformance(const std::vector<conformance::Target>& targets, int shard) {
-  const bool is_pairwise = std::getenv("GRIDWARP_PAIRWISE") != nullptr;
+// Runs one shard of the list of cases. An emulated target takes the pairwise subset, as all do
+// under GRIDWARP_PAIRWISE=1, unless FULL=1.
+inline void expect_conformance(const std::vector<conformance::Target>& targets, int shard,
+                               bool is_emulated = false) {
+  const char* const full = std::getenv("FULL");
+  const bool is_pairwise = (is_emulated || std::getenv("GRIDWARP_PAIRWISE") != nullptr) &&
+                           (full == nullptr || *full != '1');
   const auto cases =
-      list_cases(is_pairwise ? conformance::Coverage::pairs : conformance::Coverage::all);
+      list_cases(is_pairwise ? conformance::Coverage::pairs : conformance::Coverage::all,
+                 targets.front().kind());
   ASSERT_GT(cases.size(), 100U);
   for (std::size_t index = shard; index < cases.size(); index += kShards) {
     for (const std::string& failure : cases[index].run(targets)) {

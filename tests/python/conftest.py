@@ -1,17 +1,20 @@
+import contextlib
 import subprocess
 import sys
 import textwrap
 
 import pytest
 import torch
-from hypothesis import settings
 
 import gridwarp
 
-settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, max_examples=200
-)
-settings.load_profile("seeded")
+with contextlib.suppress(ImportError):  # `make test-gpu` does without it
+    from hypothesis import settings
+
+    settings.register_profile(
+        "seeded", derandomize=True, deadline=None, database=None, max_examples=200
+    )
+    settings.load_profile("seeded")
 
 
 @pytest.fixture

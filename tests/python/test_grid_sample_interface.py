@@ -111,7 +111,7 @@ BAD_CALLS = [
     (ValueError, "mode is 'area'", {"mode": "area"}),
     (ValueError, "padding_mode is 'edge'", {"padding_mode": "edge"}),
     (ValueError, "fill has 2 values", {"fill": [1, 2]}),
-    (ValueError, "device is 'vulkan'", {"device": "vulkan"}),
+    (ValueError, "device is 'tpu'", {"device": "tpu"}),
     (TypeError, "mode is 1", {"mode": 1}),
     (TypeError, "align_corners is 'no'", {"align_corners": "no"}),
     (TypeError, "fill is 'red'", {"fill": "red"}),

@@ -3,5 +3,6 @@
 from gridwarp.torch import _embedding_bag, _grid_sample  # noqa: F401
 from gridwarp.torch._module import EmbeddingBag
 from gridwarp.torch._patch import Patch, patch
+from gridwarp.torch._places import check_indices
 
-__all__ = ["EmbeddingBag", "Patch", "patch"]
+__all__ = ["EmbeddingBag", "Patch", "check_indices", "patch"]

@@ -1,4 +1,4 @@
-"""Stand-ins for PyTorch's own CPU kernels, with their signatures and their conventions.
+"""Stand-ins for PyTorch's own kernels, with their signatures and their conventions.
 
 Each raises NotCovered for a call that it leaves to PyTorch. The dispatcher drops trailing arguments
 that have their default, so those defaults are repeated here.
@@ -16,7 +16,7 @@ from torch import Tensor
 from gridwarp import _bag_kernels as any_bags
 from gridwarp import _core
 from gridwarp._options import NO_FILL, BagOptions, SampleOptions
-from gridwarp.torch import _bag_kernels, _sample_kernels
+from gridwarp.torch import _bag_kernels, _places, _sample_kernels
 from gridwarp.torch._bag_ops import shape_only
 from gridwarp.torch._tensors import empty
 
@@ -25,6 +25,7 @@ PADDINGS = ("zeros", "border", "reflection")
 BAG_MODES = ("sum", "mean", "max")
 _FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 _INTEGERS = (torch.int32, torch.int64)
+_CUDNN_OPTIONS = (0, 0, True)  # the only ones that PyTorch sends there
 
 
 class NotCovered(Exception):
@@ -60,9 +61,24 @@ def _grid_sampler_backward(
     # PyTorch returns a grid gradient even when it is masked off.
     to_grid = grid.new_empty(grid.shape) if need_grid else grid.new_zeros(grid.shape)
     _core.grid_sample_backward(
-        upstream, input, grid, (), to_input, to_grid if need_grid else None, options
+        upstream,
+        input,
+        grid,
+        (),
+        to_input,
+        to_grid if need_grid else None,
+        options,
+        _places.place_of(input),
     )
     return to_input, to_grid
+
+
+def _cudnn_grid_sampler(input: Tensor, grid: Tensor) -> Tensor:
+    return _grid_sampler(2, input, grid, *_CUDNN_OPTIONS)
+
+
+def _cudnn_grid_sampler_backward(input: Tensor, grid: Tensor, upstream: Tensor) -> Any:
+    return _grid_sampler_backward(2, upstream, input, grid, *_CUDNN_OPTIONS, (True, True))
 
 
 def _bag_options(
@@ -105,8 +121,10 @@ def _embedding_bag(
         indices = indices.long()
 
     # The three other results have the shapes of PyTorch's, which its compiler relies on.
+    place = _places.place_of(weight)
     is_fast_sum = (
-        mode == 0
+        place is None
+        and mode == 0
         and weight.dtype != torch.float64
         and weight.stride(1) == 1
         and padding_idx < 0
@@ -114,11 +132,14 @@ def _embedding_bag(
     )
     bags = (indices, offsets, sample_weights)
     output, offset2bag, bag_size, winners = any_bags.forward(
-        empty, weight, bags, options, need_sizes=not is_fast_sum, need_winners=mode == 2
+        empty, weight, bags, options, place, need_sizes=not is_fast_sum, need_winners=mode == 2
     )
     if include_last_offset and not is_fast_sum:
         # PyTorch's backward may get this, and would read out of bounds for the -1 of "no bag".
         offset2bag.masked_fill_(offset2bag < 0, max(len(output) - 1, 0))
+    if place is not None:
+        bag_size = torch.cat([bag_size, bag_size.new_zeros(1)]) if include_last_offset else bag_size
+        return output, offset2bag, bag_size, winners if mode == 2 else indices.new_empty(0)
     if mode == 0:
         bag_size = indices.new_zeros(len(output))
     if include_last_offset and not for_backward:
@@ -168,7 +189,7 @@ def _embedding_bag_dense_backward(
 ) -> Tensor:
     _require(offset2bag.shape == indices.shape, "no offset2bag")
     _require(bool((offset2bag[1:] >= offset2bag[:-1]).all()), "unsorted offset2bag")
-    numbers = torch.arange(len(upstream) + 1, dtype=offset2bag.dtype, device="cpu")
+    numbers = torch.arange(len(upstream) + 1, dtype=offset2bag.dtype, device=offset2bag.device)
     offsets = torch.searchsorted(offset2bag, numbers)
     return _embedding_bag_backward(
         upstream,
@@ -207,6 +228,8 @@ STAND_INS: dict[str, Callable[..., Any]] = {
     "grid_sampler_3d": partial(_grid_sampler, 3),
     "grid_sampler_2d_backward": partial(_grid_sampler_backward, 2),
     "grid_sampler_3d_backward": partial(_grid_sampler_backward, 3),
+    "cudnn_grid_sampler": _cudnn_grid_sampler,
+    "cudnn_grid_sampler_backward": _cudnn_grid_sampler_backward,
     "_embedding_bag": partial(_embedding_bag, True),
     "_embedding_bag_forward_only": partial(_embedding_bag, False),
     "_embedding_bag_backward": _embedding_bag_backward,

@@ -12,14 +12,25 @@ import torch
 from torch import Tensor
 
 from gridwarp import _bag_kernels, _core
+from gridwarp.torch._places import place_of
 from gridwarp.torch._tensors import empty
 
 
 def forward(
-    weight: Tensor, input: Tensor, offsets: Any, sample_weights: Any, *options: Any
+    weight: Tensor,
+    input: Tensor,
+    offsets: Any,
+    sample_weights: Any,
+    *options: Any,
+    device: str | None = None,
 ) -> tuple[Tensor, Tensor]:
     output, _, _, winners = _bag_kernels.forward(
-        empty, weight, (input, offsets, sample_weights), options[:4], need_winners=options[-1]
+        empty,
+        weight,
+        (input, offsets, sample_weights),
+        options[:4],
+        place_of(weight, device),
+        need_winners=options[-1],
     )
     return output, input.new_empty(0) if winners is None else winners
 
@@ -44,6 +55,7 @@ def backward(
     sample_weights: Any,
     winners: Any,
     *options: Any,
+    device: str | None = None,
 ) -> tuple[Tensor, Tensor]:
     sparse, need_weight, need_sample_weights = options[4:]
     to_weight, to_sample_weights = _bag_kernels.backward(
@@ -53,6 +65,7 @@ def backward(
         (input, offsets, sample_weights),
         winners,
         options[:4],
+        place_of(weight, device),
         sparse=sparse,
         need_weight=need_weight,
         need_sample_weights=need_sample_weights,
@@ -92,8 +105,8 @@ def _coalesced(rows: Tensor, values: Tensor, weight: Tensor) -> Tensor:
 
 
 def renorm(weight: Tensor, input: Tensor, offsets: Any, sample_weights: Any, *options: Any) -> None:
-    max_norm, norm_type = options[4:]
-    _core.embedding_bag_renorm(
-        weight, (input, offsets, sample_weights), max_norm, norm_type, options[:4]
-    )
+    max_norm, norm_type = options[4:6]
+    device = options[6] if len(options) > 6 else None  # the dispatcher drops a None
+    bags = (input, offsets, sample_weights)
+    _bag_kernels.renorm(weight, bags, max_norm, norm_type, options[:4], place_of(weight, device))
     torch.autograd.graph.increment_version(weight)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from gridwarp.torch import _bag_kernels
-from gridwarp.torch._operator import LIBRARY, Operator, Values
+from gridwarp.torch._operator import DEVICE, LIBRARY, Operator, Values
 from gridwarp.torch._tensors import add
 
 _BAGS = "Tensor input, Tensor? offsets, Tensor? per_sample_weights"
@@ -23,28 +23,30 @@ def shape_only(like: Tensor, shape: Values) -> Tensor:
     return like.new_zeros(()).expand(*shape)
 
 
-def _pooled(table: Tensor, bags: Values, winners: Any, options: Values) -> Any:
+def _pooled(device: str | None, table: Tensor, bags: Values, winners: Any, options: Values) -> Any:
     """Pool a table of tangents as the real table was pooled."""
     mode, include_last_offset, padding_idx = options[:3]
     if mode != "max":
-        return pool((table, *bags), (mode, include_last_offset, padding_idx, False, False, False))[
-            0
-        ]
+        return pool.on(device)(
+            (table, *bags), (mode, include_last_offset, padding_idx, False, False, False)
+        )[0]
     ones = torch.ones((), device=table.device).expand(table.shape[0], 1)
-    sizes = _pooled(ones, bags, None, ("sum", include_last_offset, padding_idx))
+    sizes = _pooled(device, ones, bags, None, ("sum", include_last_offset, padding_idx))
     return torch.where(sizes > 0, table.gather(0, winners.long()), 0)
 
 
-def _row_counts(table: Tensor, upstream: Tensor, bags: Values, options: Values) -> Any:
+def _row_counts(
+    device: str | None, table: Tensor, upstream: Tensor, bags: Values, options: Values
+) -> Any:
     ones = torch.ones((), device=table.device).expand(upstream.shape[0], 1)
     tensors = (ones, shape_only(ones, (table.shape[0], 1)), *bags[:2], None, None)
-    return pool_backward(tensors, ("sum", *options[1:3], False, False, True, False))[0]
+    return pool_backward.on(device)(tensors, ("sum", *options[1:3], False, False, True, False))[0]
 
 
 class _EmbeddingBag(Operator):
     name = "embedding_bag"
     schema = (
-        f"(Tensor weight, {_BAGS}, {_OPTIONS}, bool sparse, bool need_max_indices) "
+        f"(Tensor weight, {_BAGS}, {_OPTIONS}, bool sparse, bool need_max_indices, {DEVICE}) "
         "-> (Tensor, Tensor)"
     )
     tensor_count = 4
@@ -63,7 +65,7 @@ class _EmbeddingBag(Operator):
     def vjp(self, saved: Values, options: Values, needs: Values, *cotangents: Any) -> Values:
         if cotangents[0] is None:
             return None, None, None, None
-        to_weight, to_sample_weights = pool_backward(
+        to_weight, to_sample_weights = pool_backward.on(self.device)(
             (cotangents[0], *saved), (*options[:5], needs[0], needs[3])
         )
         return to_weight if needs[0] else None, None, None, to_sample_weights if needs[3] else None
@@ -73,9 +75,11 @@ class _EmbeddingBag(Operator):
         total = None
         if tangents[0] is not None:
             winners = self(tensors, (*options[:5], True))[1] if options[0] == "max" else None
-            total = _pooled(tangents[0], tensors[1:], winners, options)
+            total = _pooled(self.device, tangents[0], tensors[1:], winners, options)
         if tangents[3] is not None:
-            total = add(total, _pooled(weight, (input, offsets, tangents[3]), None, options))
+            total = add(
+                total, _pooled(self.device, weight, (input, offsets, tangents[3]), None, options)
+            )
         return total, None
 
 
@@ -83,7 +87,8 @@ class _EmbeddingBagBackward(Operator):
     name = "embedding_bag_backward"
     schema = (
         f"(Tensor grad_output, Tensor weight, {_BAGS}, Tensor? max_indices, {_OPTIONS}, "
-        "bool sparse, bool need_weight, bool need_per_sample_weights) -> (Tensor, Tensor)"
+        f"bool sparse, bool need_weight, bool need_per_sample_weights, {DEVICE}) "
+        "-> (Tensor, Tensor)"
     )
     tensor_count = 6
     kernel = staticmethod(_bag_kernels.backward)
@@ -97,13 +102,13 @@ class _EmbeddingBagBackward(Operator):
         if options[-2] and of_weight is not None:
             table, bags = of_weight.to_dense() if of_weight.is_sparse else of_weight, saved[2:5]
             if options[3]:
-                table = table / _row_counts(table, upstream, bags, options).clamp(min=1).to(
-                    torch.int64
-                )
+                table = table / _row_counts(self.device, table, upstream, bags, options).clamp(
+                    min=1
+                ).to(torch.int64)
             if options[0] == "max" and winners is None:
-                winners = pool((weight, *bags), (*unscaled, True))[1]
+                winners = pool.on(self.device)((weight, *bags), (*unscaled, True))[1]
             if needs[0]:
-                to_upstream = _pooled(table, bags, winners, options)
+                to_upstream = _pooled(self.device, table, bags, winners, options)
             if needs[4]:
                 to_sample_weights = self((upstream, table, *bags, None), (*unscaled, False, True))[
                     1
@@ -111,7 +116,7 @@ class _EmbeddingBagBackward(Operator):
         if options[-1] and of_sample_weights is not None:
             bags = (input, offsets, of_sample_weights)
             if needs[0]:
-                to_upstream = add(to_upstream, _pooled(weight, bags, None, options))
+                to_upstream = add(to_upstream, _pooled(self.device, weight, bags, None, options))
             if needs[1]:
                 to_weight = self((upstream, weight, *bags, None), (*unscaled, True, False))[0]
         return to_upstream, to_weight, None, None, to_sample_weights, None
@@ -134,7 +139,7 @@ pool_backward = _EmbeddingBagBackward()
 
 LIBRARY.define(
     f"embedding_bag_renorm_(Tensor(a!) weight, {_BAGS}, {_OPTIONS}, "
-    "float max_norm, float norm_type) -> ()"
+    f"float max_norm, float norm_type, {DEVICE}) -> ()"
 )
 LIBRARY.impl("embedding_bag_renorm_", _bag_kernels.renorm, "CompositeExplicitAutograd")
 torch.library.register_fake("gridwarp::embedding_bag_renorm_", lambda *_: None, lib=LIBRARY)

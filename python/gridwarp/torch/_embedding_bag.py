@@ -21,6 +21,7 @@ def embedding_bag(
     sparse: bool,
     max_norm: float | None,
     norm_type: float,
+    device: str | None,
 ) -> Any:
     input, offsets, sample_weights = bags
     mode, include_last_offset, padding_idx, by_frequency = options
@@ -48,10 +49,10 @@ def embedding_bag(
     if max_norm is not None:
         with torch.no_grad():
             torch.ops.gridwarp.embedding_bag_renorm_(
-                weight.detach(), *bags, *options, float(max_norm), float(norm_type)
+                weight.detach(), *bags, *options, float(max_norm), float(norm_type), device
             )
     need_winners = mode == "max" and weight.requires_grad and torch.is_grad_enabled()
-    return pool((weight, *bags), (*options, sparse, need_winners))[0]
+    return pool.call((weight, *bags), (*options, sparse, need_winners), device)[0]
 
 
 def _unnested(input: Any, offsets: Any, sample_weights: Any) -> Bags:

@@ -10,6 +10,7 @@ from torch import Tensor
 from gridwarp import _core
 from gridwarp._options import SampleOptions
 from gridwarp.torch import _onnx
+from gridwarp.torch._places import place_of
 from gridwarp.torch._sample_ops import sample
 from gridwarp.torch._state import has_tangents, is_plain_call
 from gridwarp.torch._tensors import require_tensor
@@ -17,18 +18,28 @@ from gridwarp.torch._tensors import require_tensor
 _16_BITS = (torch.float16, torch.bfloat16)
 
 
-def grid_sample(input: Any, grid: Any, options: SampleOptions, out: Any) -> Any:
+def grid_sample(input: Any, grid: Any, options: SampleOptions, out: Any, device: str | None) -> Any:
     require_tensor("grid", grid)
     if out is not None:
-        return _write(input, grid, options, require_tensor("out", out))
-    if input.dtype in _16_BITS and input.is_cpu and torch.is_autocast_enabled("cpu"):
-        input = input.float()  # PyTorch's result is float32 there
+        return _write(input, grid, options, require_tensor("out", out), device)
+    if input.dtype in _16_BITS:
+        input = _autocast(input, grid)
     if _onnx.is_exporting():
         return _onnx.grid_sample(input, grid, options)
-    return sample((input, grid, None), options)
+    return sample.call((input, grid, None), options, device)
 
 
-def _write(input: Tensor, grid: Tensor, options: SampleOptions, out: Tensor) -> Tensor:
+def _autocast(input: Tensor, grid: Tensor) -> Tensor:
+    """Under autocast, PyTorch's result is float32 on the CPU, and of the wider type on a GPU."""
+    kind = input.device.type
+    if kind not in ("cpu", "cuda", "mps") or not torch.is_autocast_enabled(kind):
+        return input
+    return input.float() if kind == "cpu" or grid.dtype == torch.float32 else input
+
+
+def _write(
+    input: Tensor, grid: Tensor, options: SampleOptions, out: Tensor, device: str | None
+) -> Tensor:
     if torch.is_grad_enabled() and (input.requires_grad or grid.requires_grad or out.requires_grad):
         raise ValueError("out cannot be used when input, grid or out requires a gradient")
     if (
@@ -36,10 +47,10 @@ def _write(input: Tensor, grid: Tensor, options: SampleOptions, out: Tensor) -> 
         and is_plain_call((input, grid, out))
         and not has_tangents()
     ):
-        _core.grid_sample(input, grid, (), out, options)
+        _core.grid_sample(input, grid, (), out, options, place_of(input, device))
         torch.autograd.graph.increment_version(out)
         return out
-    result = sample((input, grid, None), options)
+    result = sample.call((input, grid, None), options, device)
     if (out.shape, out.dtype) != (result.shape, result.dtype):
         raise ValueError(f"out is {out.dtype} {out.shape}, expected {result.dtype} {result.shape}")
     return out.copy_(result)

@@ -9,6 +9,7 @@ An operator has its derivatives written once, and is reached by one of two route
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
@@ -19,11 +20,17 @@ from gridwarp.torch._tensors import require_dense, require_one_device
 
 LIBRARY = torch.library.Library("gridwarp", "DEF")
 
+DEVICE = "str? device=None"
+
 Values = Sequence[Any]
 
 
 class Operator:
-    """A subclass gives the schema and the rules. Tensors, which may be None, precede options."""
+    """A subclass gives the schema and the rules. Tensors, which may be None, precede options.
+
+    The schema ends with DEVICE. The kernel takes that by keyword, and the rules never see it: an
+    operator is bound to a device, and its rules call the others as `other.on(self.device)`.
+    """
 
     name: ClassVar[str]
     schema: ClassVar[str]
@@ -70,23 +77,51 @@ class Operator:
     def __init__(self) -> None:
         LIBRARY.define(self.name + self.schema, tags=(torch.Tag.pt2_compliant_tag,))
         self.op = getattr(torch.ops.gridwarp, self.name).default
-        LIBRARY.impl(self.name, self.kernel, "CompositeExplicitAutograd")
-        torch.library.register_fake(self.op, self._op_fake, lib=LIBRARY)
-        torch.library.register_vmap(self.op, self._op_vmap, lib=LIBRARY)
-        LIBRARY.impl(self.name, self._op_autograd, "Autograd", with_keyset=True)
+        self._arity = len(self.op._schema.arguments) - 1
+        LIBRARY.impl(self.name, self._by_device("_op_kernel"), "CompositeExplicitAutograd")
+        torch.library.register_fake(self.op, self._by_device("_op_fake"), lib=LIBRARY)
+        torch.library.register_vmap(self.op, self._by_device("_op_vmap", 2), lib=LIBRARY)
+        LIBRARY.impl(self.name, self._by_device("_op_autograd", 1), "Autograd", with_keyset=True)
+        self._siblings: dict[str | None, Operator] = {}
+        self._bind(None)
+
+    def _bind(self, device: str | None) -> None:
+        self.device = device
+        self._siblings[device] = self
         self.apply_light, self._apply_in_op = self._make_functions()
+
+    def on(self, device: str | None) -> Any:
+        """Return this operator for another `device` argument."""
+        if device not in self._siblings:
+            copy.copy(self)._bind(device)
+        return self._siblings[device]
+
+    def _by_device(self, method: str, leading: int = 0) -> Callable[..., Any]:
+        def call(*args: Any) -> Any:
+            end = leading + self._arity  # the dispatcher drops the device if it is None
+            return getattr(self.on(args[end] if len(args) > end else None), method)(*args[:end])
+
+        return call
+
+    def call(self, tensors: Values, options: Values, device: str | None) -> Any:
+        if torch.compiler.is_compiling():
+            return self.op(*tensors, *options, device)
+        return self.on(device)(tensors, options)
 
     def __call__(self, tensors: Values, options: Values) -> Any:
         if torch.compiler.is_compiling():
-            return self.op(*tensors, *options)
+            return self.op(*tensors, *options, self.device)
         if not _state.is_plain_call(tensors):
             for tensor, argument in zip(tensors, self.op._schema.arguments, strict=False):
                 if tensor is not None:
                     require_dense(argument.name, tensor)
-            return self.op(*tensors, *options)
+            return self.op(*tensors, *options, self.device)
         if _state.is_recorded(tensors):
             return self.apply_light(options, *tensors)
-        return self.kernel(*tensors, *options)
+        return self._op_kernel(*tensors, *options)
+
+    def _op_kernel(self, *args: Any) -> Any:
+        return self.kernel(*args, device=self.device)
 
     def _setup(self, ctx: Any, tensors: Values, options: Values, output: Any) -> None:
         ctx.set_materialize_grads(False)
@@ -107,7 +142,7 @@ class Operator:
     def _op_autograd(self, keys: Any, *args: Any) -> Any:
         tensors, options = args[: self.tensor_count], args[self.tensor_count :]
         if not (_state.is_recorded(tensors) or _state.is_in_transform()):
-            return _state.redispatch(self.op, keys, args)
+            return _state.redispatch(self.op, keys, (*args, self.device))
         with _state.one_level():
             return self._apply_in_op((keys, options), *tensors)
 
@@ -118,7 +153,7 @@ class Operator:
 
     def _make_functions(self) -> Sequence[Callable[..., Any]]:
         def light_forward(ctx: Any, options: Values, *tensors: Any) -> Any:
-            output = self.kernel(*tensors, *options)
+            output = self.kernel(*tensors, *options, device=self.device)
             self._setup(ctx, tensors, options, output)
             return output
 
@@ -131,7 +166,7 @@ class Operator:
         def op_forward(ctx: Any, call: tuple[Any, Values], *tensors: Any) -> Any:
             keys, options = call
             with _state.outer_levels():
-                output = _state.redispatch(self.op, keys, (*tensors, *options))
+                output = _state.redispatch(self.op, keys, (*tensors, *options, self.device))
             self._setup(ctx, tensors, options, output)
             return output
 

@@ -11,13 +11,13 @@ from typing import Any
 
 import torch
 
+from gridwarp._core import DeviceError
+from gridwarp.torch import _places
 from gridwarp.torch._aten import STAND_INS, NotCovered
 
 Kernel = Callable[..., Any]
 
-# Calls on these devices stay with PyTorch, and are only counted.
-_OTHER_DEVICES = ("CUDA", "MPS", "XPU")
-_CUDNN = ("cudnn_grid_sampler", "cudnn_grid_sampler_backward")
+_KEYS = ("CPU", "CUDA", "MPS", "XPU")  # calls on the last stay with PyTorch, and are only counted
 
 
 class Patch:
@@ -89,27 +89,26 @@ class _Registry:
         )
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
-            for name in (*STAND_INS, *_CUDNN):
-                for key in ("CPU", *_OTHER_DEVICES):
+            for name in STAND_INS:
+                for key in _KEYS:
                     if has_kernel(f"aten::{name}", key):
                         original = torch.library.get_kernel(f"aten::{name}", key)
                         library.impl(
                             name,
-                            partial(self._dispatch, name, key, original),
+                            partial(self._dispatch, name, original),
                             key,
                             with_keyset=True,
                         )
         return library
 
-    def _dispatch(self, name: str, key: str, original: Any, keys: Any, *args: Any) -> Any:
+    def _dispatch(self, name: str, original: Any, keys: Any, *args: Any) -> Any:
         patches = self._patches
         theirs = partial(original.call_boxed, keys)
         if not patches or getattr(_in_pytorch, "active", False):
             return theirs(*args)
         theirs = partial(_call_pytorch, theirs)
         try:
-            if key != "CPU":
-                raise NotCovered(f"{key} device")
+            _require_usable_device(args)
             result = patches[-1]._run(name, args, STAND_INS[name], theirs)
         except NotCovered as refusal:
             reason = str(refusal)
@@ -120,6 +119,28 @@ class _Registry:
         for each in patches:
             each.fallbacks[name, reason] += 1
         return patches[-1]._fall_back(name, args, reason, theirs)
+
+
+_unusable: set[torch.device] = set()
+
+
+def _require_usable_device(args: tuple[Any, ...]) -> None:
+    first, *others = (arg for arg in args if isinstance(arg, torch.Tensor))
+    if any(other.device != first.device for other in others):
+        raise NotCovered("mixed devices")
+    kind = _places.type_of(first)
+    if kind == "cpu":
+        return
+    if kind not in ("cuda", "mps"):
+        raise NotCovered(f"{kind.upper()} device")
+    if first.device not in _unusable:
+        try:
+            _places.place_of(first)
+            return
+        except DeviceError as error:
+            _unusable.add(first.device)
+            warnings.warn(f"gridwarp leaves {first.device} to PyTorch: {error}", stacklevel=1)
+    raise NotCovered("unusable device")
 
 
 def _call_pytorch(kernel: Kernel, *args: Any) -> Any:

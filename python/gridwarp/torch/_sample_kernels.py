@@ -13,11 +13,15 @@ import torch
 from torch import Tensor
 
 from gridwarp import _core
+from gridwarp._places import Place
+from gridwarp.torch._places import place_of
 
 
-def forward(input: Tensor, grid: Tensor, directions: Tensor | None, *options: Any) -> Tensor:
+def forward(
+    input: Tensor, grid: Tensor, directions: Tensor | None, *options: Any, device: str | None = None
+) -> Tensor:
     along = () if directions is None else directions.unbind()
-    output: Tensor = _core.grid_sample(input, grid, along, None, options)
+    output: Tensor = _core.grid_sample(input, grid, along, None, options, place_of(input, device))
     return output
 
 
@@ -36,7 +40,23 @@ def output_shape(input: Sequence[Any], grid: Sequence[Any]) -> Sequence[Any]:
 
 
 def backward(
-    grad_output: Tensor, input: Tensor, grid: Tensor, directions: Tensor | None, *options: Any
+    grad_output: Tensor,
+    input: Tensor,
+    grid: Tensor,
+    directions: Tensor | None,
+    *options: Any,
+    device: str | None = None,
+) -> tuple[Tensor, Tensor]:
+    return backward_at(place_of(input, device), grad_output, input, grid, directions, options)
+
+
+def backward_at(
+    place: Place | None,
+    grad_output: Tensor,
+    input: Tensor,
+    grid: Tensor,
+    directions: Tensor | None,
+    options: tuple[Any, ...],
 ) -> tuple[Tensor, Tensor]:
     grad_input, grad_grid = fake_backward(grad_output, input, grid, directions, *options)
     need_input, need_grid = options[-2:]
@@ -48,6 +68,7 @@ def backward(
         grad_input if need_input else None,
         grad_grid if need_grid else None,
         options[:-2],
+        place,
     )
     return grad_input, grad_grid
 

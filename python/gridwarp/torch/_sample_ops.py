@@ -13,7 +13,7 @@ from torch import Tensor
 
 from gridwarp._options import NO_FILL
 from gridwarp.torch import _sample_kernels, _state
-from gridwarp.torch._operator import Operator, Values
+from gridwarp.torch._operator import DEVICE, Operator, Values
 from gridwarp.torch._tensors import add
 
 _OPTIONS = "str mode, str padding_mode, bool align_corners, float[] fill"
@@ -65,7 +65,7 @@ def _sample_shape(tensor: Tensor, dim: int | None) -> list[int]:
 
 class _GridSample(Operator):
     name = "grid_sample"
-    schema = f"(Tensor input, Tensor grid, Tensor? directions, {_OPTIONS}) -> Tensor"
+    schema = f"(Tensor input, Tensor grid, Tensor? directions, {_OPTIONS}, {DEVICE}) -> Tensor"
     tensor_count = 3
     kernel = staticmethod(_sample_kernels.forward)
     fake = staticmethod(_sample_kernels.fake_forward)
@@ -73,14 +73,15 @@ class _GridSample(Operator):
     def vjp(self, saved: Values, options: Values, needs: Values, *cotangents: Any) -> Values:
         input, grid, directions = saved
         (upstream,) = cotangents
+        backward = sample_backward.on(self.device)
         to_input = to_grid = to_directions = None
         if needs[0] or needs[1]:
-            to_input, to_grid = sample_backward((upstream, *saved), (*options, needs[0], needs[1]))
+            to_input, to_grid = backward((upstream, *saved), (*options, needs[0], needs[1]))
         if needs[2]:
             others = [_without(directions, index) for index in range(len(directions))]
             to_directions = torch.stack(
                 [
-                    sample_backward((upstream, input, grid, rest), (*options, False, True))[1]
+                    backward((upstream, input, grid, rest), (*options, False, True))[1]
                     for rest in others
                 ]
             )
@@ -115,7 +116,7 @@ class _GridSampleBackward(Operator):
     name = "grid_sample_backward"
     schema = (
         f"(Tensor grad_output, Tensor input, Tensor grid, Tensor? directions, {_OPTIONS}, "
-        "bool need_input, bool need_grid) -> (Tensor, Tensor)"
+        f"bool need_input, bool need_grid, {DEVICE}) -> (Tensor, Tensor)"
     )
     tensor_count = 4
     kernel = staticmethod(_sample_kernels.backward)
@@ -125,15 +126,16 @@ class _GridSampleBackward(Operator):
         # Paired with its cotangent, each result is grad_output paired with one S.
         upstream, input, grid, directions = saved
         of_input, of_grid = cotangents
+        forward = sample.on(self.device)
         to_upstream = to_input = to_grid = to_directions = None
         if options[-2] and of_input is not None:
             term, plain = (of_input, grid, directions), _unfilled(options[:-2])
-            to_upstream = sample(term, plain) if needs[0] else None
-            _, to_grid, to_directions = sample.vjp(term, plain, (False, *needs[2:]), upstream)
+            to_upstream = forward(term, plain) if needs[0] else None
+            _, to_grid, to_directions = forward.vjp(term, plain, (False, *needs[2:]), upstream)
         if options[-1] and of_grid is not None:
             term = (input, grid, _with(directions, of_grid))
-            to_upstream = add(to_upstream, sample(term, options[:-2]) if needs[0] else None)
-            to_input, more, to_all = sample.vjp(term, options[:-2], needs[1:], upstream)
+            to_upstream = add(to_upstream, forward(term, options[:-2]) if needs[0] else None)
+            to_input, more, to_all = forward.vjp(term, options[:-2], needs[1:], upstream)
             to_grid = add(to_grid, more)
             to_directions = add(to_directions, to_all[:-1] if needs[3] else None)
         return to_upstream, to_input, to_grid, to_directions

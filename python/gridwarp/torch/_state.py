@@ -42,7 +42,7 @@ def is_plain_call(tensors: Sequence[Any]) -> bool:
     for tensor in tensors:
         if tensor is not None and not (
             type(tensor) in _PLAIN_TYPES
-            and tensor.is_cpu
+            and (tensor.is_cpu or tensor.is_cuda or tensor.is_mps)
             and _has_storage(tensor)
             and not tensor.is_neg()
             and not _is_zero_tensor(tensor)

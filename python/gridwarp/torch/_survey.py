@@ -113,13 +113,23 @@ def run_script(path: str, arguments: Sequence[str], compare: bool) -> None:
 
 
 def _timed(kernel: Kernel, args: tuple[Any, ...]) -> tuple[Any, float]:
-    start = time.perf_counter()
-    return kernel(*args), time.perf_counter() - start
+    start = _now(args[0].device)
+    return kernel(*args), _now(args[0].device) - start
+
+
+def _now(device: torch.device) -> float:
+    """Return the time, once the device has done its work."""
+    is_capturing = device.type == "cuda" and torch.cuda.is_current_stream_capturing()
+    if device.type != "cpu" and not is_capturing:
+        torch.accelerator.synchronize(device)
+    return time.perf_counter()
 
 
 def _describe(name: str, args: tuple[Any, ...], reason: str) -> str:
     """Name a kind of call. The number of indices is left out, as it changes with every batch."""
     dtype = str(args[0].dtype).removeprefix("torch.")
+    if name.startswith("cudnn"):
+        return f"{name} {dtype} {tuple(args[0].shape)} {tuple(args[1].shape)}"
     if reason or name.startswith("grid_sampler"):
         tensors = [arg for arg in args if isinstance(arg, torch.Tensor)][-2:]
         words = [f"{tuple(t.shape)}" for t in tensors if "embedding" not in name]
@@ -136,6 +146,8 @@ def _describe(name: str, args: tuple[Any, ...], reason: str) -> str:
 
 def _is_safe_for_pytorch(name: str, args: tuple[Any, ...]) -> bool:
     """PyTorch's kernels can read or write out of bounds on some input that gridwarp defines."""
+    if name.startswith("cudnn"):
+        return bool((args[1].abs() < _FAR).all())
     if name.startswith("grid_sampler"):
         grid = args[2] if name.endswith("backward") else args[1]
         is_sound_type = grid.dtype in (torch.float32, torch.float64) or name.startswith(

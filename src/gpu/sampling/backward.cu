@@ -32,7 +32,10 @@ void sample_backward(Queue& queue, const Sampling& sampling, const PointArray& g
       call.grad_coordinates = to_coordinates;
     }
   }
-  const bool narrow = is_narrow(sampling, {call.upstream, call.input, to_input, to_coordinates});
+  // 1D has no tile, whose partial sums keep many terms on one pixel from drifting in float32.
+  const bool may_drift = sampling.rank == 1 && call.grad_input && !deterministic;
+  const bool narrow =
+      !may_drift && is_narrow(sampling, {call.upstream, call.input, to_input, to_coordinates});
   (narrow ? backward<float> : backward<double>)(queue, call);
 }
 

@@ -15,7 +15,7 @@ TEST_P(GpuConformance, BothThreadOrdersMeetTheReferenceAndShuffledBlocksGiveEqua
   ASSERT_EQ(targets.size(), schedules.size());
   for (std::size_t index = 0; index < targets.size(); ++index)
     targets[index].context.stream = &schedules[index];
-  expect_conformance(targets, GetParam());
+  expect_conformance(targets, GetParam(), /*is_emulated=*/true);
 }
 
 INSTANTIATE_TEST_SUITE_P(Shard, GpuConformance, ::testing::Range(0, kShards));

@@ -1,0 +1,46 @@
+// Forward. An invocation takes one point and a run of channels.
+#version 450
+#include "common.glsl"
+#include "arrays.glsl"
+
+INPUT(image, 1)
+INPUT(coordinates, 2)
+OUTPUT(result, 3)
+
+#include "geometry.glsl"
+#include "pixels.glsl"
+
+void copy_nearest(Point point, int plane, int channel, int target) {
+  int where = where_is(point, 0, 0, 0);
+  if (where == kInWindow) {
+    set_result_bits(target, image_bits(plane + offset_in(image_slot, point, 0, 0, 0)));
+  } else if (where == kOutside && flag(kIsFirstWindow)) {
+    set_result_bits(target, uint(fill_word(channel)));
+  }
+}
+
+void interpolate(Point point, int plane, int channel, int target) {
+  float fill = fill_of(channel);
+  float sum = 0.0;
+  FOR_EACH_CORNER(i, j, k) {
+    sum += point.z.weight[k] * point.y.weight[j] * point.x.weight[i] *
+           pixel_at(point, plane, fill, i, j, k);
+  }
+  set_result_real(target, is_covered(point) ? sum : fill);
+}
+
+void main() {
+  Place place;
+  if (!find_place(place)) return;
+  Point point = locate_point(place);
+  place.channel *= parameter(kChannelsEach);
+  int end = min(place.channel + parameter(kChannelsEach), parameter(kChannels));
+  for (; place.channel < end; ++place.channel) {
+    int plane = plane_of(image_slot, place.item, place.channel);
+    if (kTaps == 1) {
+      copy_nearest(point, plane, place.channel, offset_of(result_slot, place));
+    } else {
+      interpolate(point, plane, place.channel, offset_of(result_slot, place));
+    }
+  }
+}

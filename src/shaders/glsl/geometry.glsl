@@ -1,0 +1,161 @@
+// From a point's coordinates to its taps and weights, as docs/grid_sample.md defines them.
+// It reads the array `coordinates`.
+
+// Where a tap is. A corner is where the furthest of its taps is.
+const int kInWindow = 0;
+const int kInImage = 1;  // but in another dispatch's window
+const int kOutside = 2;
+
+struct Axis {
+  ivec4 pixel;  // from the window's origin
+  ivec4 where;
+  vec4 weight;
+  vec4 slope;  // of the weight, by the fraction
+  float gain;  // d fraction / d coordinate
+  bool is_covered;
+};
+
+struct Point {
+  Axis x;
+  Axis y;
+  Axis z;
+};
+
+const int kTapsY = kRank > 1 ? kTaps : 1;
+const int kTapsZ = kRank > 2 ? kTaps : 1;
+
+int modulo(int value, int period) {
+  // GLSL does not define % for negative numbers.
+  return value >= 0 ? value % period : period - 1 - (-1 - value) % period;
+}
+
+int period_of(int padding, int extent) {
+  return padding == kWrap ? extent : max(2 * (padding == kReflection ? extent : extent - 1), 1);
+}
+
+// In the reversed half of a period, pixel p is pixel turn_of() - p.
+int turn_of(int padding, int extent) { return 2 * extent - (padding == kReflection ? 1 : 2); }
+
+int bound(int pixel, int padding, int extent) {
+  if (padding == kZeros) return pixel;
+  if (padding == kBorder) return clamp(pixel, 0, extent - 1);
+  int phase = modulo(pixel, period_of(padding, extent));
+  return padding == kWrap ? phase : min(phase, turn_of(padding, extent) - phase);
+}
+
+struct Cell {
+  int whole;
+  float fraction;
+  float gain;
+};
+
+// Positions that are not finite or are far off become whole ones that read the same.
+Cell find_cell(float position, int padding, int extent) {
+  bool is_periodic = padding != kZeros && padding != kBorder;
+  int low = padding == kZeros ? -3 : -2;
+  int high = extent - 2 - low;
+  if (!is_finite(position)) {
+    return Cell(is_periodic ? 0 : floatBitsToInt(position) == 0x7F800000 ? high : low, 0.0, 0.0);
+  }
+  float floored = floor(position);
+  int whole = int(clamp(floored, -1073741824.0, 1073741824.0));
+  if (!is_periodic && (whole <= low || whole >= high))
+    return Cell(clamp(whole, low, high), 0.0, 0.0);
+  // The fraction of a tiny negative position rounds up to 1.
+  return Cell(whole, min(position - floored, 0.99999994), 1.0);
+}
+
+// Moves a position into [0, extent - 1].
+Cell fold(Cell cell, int padding, int extent) {
+  if (padding != kBorder) {
+    cell.whole = modulo(cell.whole, period_of(padding, extent));
+    if (cell.whole >= extent - 1) {
+      int borrow = cell.fraction > 0.0 ? 1 : 0;
+      cell = Cell(turn_of(padding, extent) - cell.whole - borrow, float(borrow) - cell.fraction,
+                  -cell.gain);
+    }
+  }
+  bool is_past_start = cell.whole > 0 || (cell.whole == 0 && cell.fraction > 0.0);
+  if (is_past_start && cell.whole < extent - 1) return cell;
+  return Cell(clamp(cell.whole, 0, extent - 1), 0.0, 0.0);
+}
+
+// Keys' kernel with A = -0.75, at distances t and 1 + t. Factored to keep small weights precise.
+float near_weight(float t) { return (1.0 - t) * ((-1.25 * t + 1.0) * t + 1.0); }
+float far_weight(float t) { return -0.75 * t * (1.0 - t) * (1.0 - t); }
+float near_slope(float t) { return (3.75 * t - 4.5) * t; }
+float far_slope(float t) { return (-2.25 * t + 3.0) * t - 0.75; }
+
+Axis locate(int axis, int offset) {
+  Axis result = Axis(ivec4(0), ivec4(kInWindow), vec4(1.0), vec4(0.0), 0.0, true);
+  if (axis >= kRank) return result;
+  int extent = parameter(kExtent + axis);
+  int padding = parameter(kPadding);
+  float scale = real_parameter(kScale + axis);
+  float coordinate = coordinates_real(offset + axis * stride_of(coordinates_slot, kChannel));
+  precise float position = (coordinate + 1.0) * scale + real_parameter(kShift);
+  Cell cell = find_cell(position, padding, extent);
+  bool folds = kTaps <= 2 && padding != kZeros && padding != kWrap;
+  if (folds) cell = fold(cell, padding, extent);
+
+  float t = cell.fraction;
+  int first = cell.whole;
+  if (kTaps == 1) {
+    first += t > 0.5 || (t == 0.5 && (first & 1) == 1) ? 1 : 0;
+  } else if (kTaps == 2) {
+    result.weight = vec4(1.0 - t, t, 0.0, 0.0);
+    result.slope = vec4(-1.0, 1.0, 0.0, 0.0);
+  } else {
+    first -= 1;
+    result.weight = vec4(far_weight(t), near_weight(t), near_weight(1.0 - t), far_weight(1.0 - t));
+    result.slope = vec4(far_slope(t), near_slope(t), -near_slope(1.0 - t), -far_slope(1.0 - t));
+  }
+  result.gain = cell.gain * scale;
+  result.is_covered = false;
+  for (int tap = 0; tap < kTaps; ++tap) {
+    // A position folded onto the last pixel keeps its second tap outside, with a weight of zero.
+    int pixel = first + tap;
+    if (!folds && uint(pixel) >= uint(extent)) pixel = bound(pixel, padding, extent);
+    bool is_inside = uint(pixel) < uint(extent);
+    pixel -= parameter(kWindowOrigin + axis);
+    result.pixel[tap] = pixel;
+    result.where[tap] = uint(pixel) < uint(parameter(kWindowSize + axis)) ? kInWindow
+                        : is_inside                                       ? kInImage
+                                                                          : kOutside;
+    result.is_covered = result.is_covered || is_inside;
+  }
+  return result;
+}
+
+Point locate_point(Place place) {
+  place.channel = 0;
+  int offset = offset_of(coordinates_slot, place);
+  return Point(locate(0, offset), locate(1, offset), locate(2, offset));
+}
+
+bool is_covered(Point point) {
+  return point.x.is_covered && point.y.is_covered && point.z.is_covered;
+}
+
+int where_is(Point point, int i, int j, int k) {
+  return max(point.x.where[i], max(point.y.where[j], point.z.where[k]));
+}
+
+int offset_in(int slot, Point point, int i, int j, int k) {
+  return point.x.pixel[i] * stride_of(slot, 0) + point.y.pixel[j] * stride_of(slot, 1) +
+         point.z.pixel[k] * stride_of(slot, 2);
+}
+
+// clang-format off
+#define FOR_EACH_CORNER(i, j, k) \
+  for (int k = 0; k < kTapsZ; ++k) for (int j = 0; j < kTapsY; ++j) for (int i = 0; i < kTaps; ++i)
+// clang-format on
+
+// A float32, but for nearest the bits of an element.
+int fill_word(int channel) {
+  return parameter_at_run_time(kFill + channel * parameter(kFillStride));
+}
+
+float fill_of(int channel) {
+  return flag(kIsFirstWindow) ? intBitsToFloat(fill_word(channel)) : 0.0;
+}

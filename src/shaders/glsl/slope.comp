@@ -1,0 +1,47 @@
+// The gradient of the coordinates. An invocation takes one point and all of the dispatch's
+// channels, and for broadcast coordinates all of its items.
+#version 450
+#include "common.glsl"
+#include "arrays.glsl"
+
+INPUT(image, 1)
+INPUT(coordinates, 2)
+INPUT(upstream, 3)
+OUTPUT(result, 4)
+
+#include "geometry.glsl"
+#include "pixels.glsl"
+
+void write(Place place, int axis, Point point, float gain, float sum) {
+  place.channel = axis;
+  // It is 0 there even if the data is not finite.
+  if (axis < kRank)
+    set_result_real(offset_of(result_slot, place),
+                    gain == 0.0 || !is_covered(point) ? 0.0 : gain * sum);
+}
+
+void main() {
+  Place place;
+  if (!find_place(place)) return;
+  Point point = locate_point(place);
+  float along_x = 0.0;
+  float along_y = 0.0;
+  float along_z = 0.0;
+  Place source = place;
+  for (; source.item < place.item + parameter(kItemsEach); ++source.item) {
+    for (source.channel = 0; source.channel < parameter(kChannels); ++source.channel) {
+      float factor = upstream_real(offset_of(upstream_slot, source));
+      int plane = plane_of(image_slot, source.item, source.channel);
+      float fill = fill_of(source.channel);
+      FOR_EACH_CORNER(i, j, k) {
+        float term = factor * pixel_at(point, plane, fill, i, j, k);
+        along_x += point.z.weight[k] * point.y.weight[j] * point.x.slope[i] * term;
+        along_y += point.z.weight[k] * point.y.slope[j] * point.x.weight[i] * term;
+        along_z += point.z.slope[k] * point.y.weight[j] * point.x.weight[i] * term;
+      }
+    }
+  }
+  write(place, 0, point, point.x.gain, along_x);
+  write(place, 1, point, point.y.gain, along_y);
+  write(place, 2, point, point.z.gain, along_z);
+}

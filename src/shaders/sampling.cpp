@@ -1,0 +1,283 @@
+// An image that is too large for a binding is cut into windows, and every point goes over each. The
+// points are cut into boxes for the same reason.
+#include <algorithm>
+#include <utility>
+
+#include "core/element.h"
+#include "core/fixed_point.h"
+#include "shaders/operators.h"
+
+namespace gridwarp::shaders {
+namespace {
+
+class SamplingPlanner {
+ public:
+  SamplingPlanner(Builder& builder, const Sampling& sampling)
+      : builder_(builder),
+        sampling_(sampling),
+        coordinates_(strided_points(sampling, sampling.coordinates, sampling.rank)) {
+    constexpr std::int64_t kMostPixels = 1 << 28;  // along an axis, so that periods fit 32 bits
+    require_shader_type("grid", coordinates_.dtype);
+    if (!sampling.directions.empty())
+      throw ArgumentError("Vulkan and Metal have first-order gradients only, and no forward mode");
+    if (std::ranges::max(sampling.extent) > kMostPixels)
+      throw ArgumentError("Vulkan and Metal take at most 2^28 pixels along an axis");
+    if (!can_bind_points(coordinates_)) {
+      const Strided planar = std::exchange(coordinates_, take_interleaved(coordinates_));
+      builder_.convert(planar, coordinates_);
+    }
+  }
+
+  void gather(const Strided& image, const Strided& output) {
+    const std::vector<Box> windows = builder_.windows_of(whole(image), {image});
+    const bool accumulates =
+        sampling_.mode != Mode::nearest && !std::ranges::all_of(windows, is_first);
+    const Strided target =
+        accumulates ? zeroed(builder_.take_like(output, DType::float32)) : output;
+    for (const Box& window : windows) {
+      for (const Box& box : boxes_of(window, image, {target}, fill_limit())) {
+        Parameters parameters = parameters_for(window, box).set_flag(kAccumulates, accumulates);
+        set_fill(parameters, box, image.dtype);
+        const Sizes size = share_channels(parameters, box, image);
+        builder_.dispatch(program(Shader::gather, {image, target}), size,
+                          {pixels_of(image, window, box), coordinates_of(coordinates_, box),
+                           part_of(target, box)},
+                          parameters);
+      }
+    }
+    if (accumulates) builder_.convert(target, output);
+  }
+
+  void slope(const Strided& image, const Strided& upstream, const Strided& gradient) {
+    // Drivers end a loop that runs too long, so an invocation sums only so many planes.
+    constexpr std::int64_t kMostPlanes = 256;
+    const bool sums_items = gradient.size[kItemAxis] < sampling_.batch;
+    std::vector<std::pair<Box, Box>> parts;
+    for (const Box& window : builder_.windows_of(whole(image), {image})) {
+      const auto boxes = boxes_of(window, image, {upstream}, [&](const Box& box) {
+        if (sums_items && box.size[kItemAxis] > 1 &&
+            box.size[kItemAxis] * box.size[kChannelAxis] > kMostPlanes)
+          return kItemAxis;
+        if (box.size[kChannelAxis] > kMostPlanes) return kChannelAxis;
+        const int axis = coordinate_objection(box, {interleaved(gradient)});
+        return axis != kFits ? axis : fill_limit()(box);
+      });
+      for (const Box& box : boxes) parts.emplace_back(window, box);
+    }
+    const bool accumulates = parts.size() > 1 || !builder_.can_bind(gradient);
+    const Strided target = accumulates ? zeroed(take_interleaved(gradient)) : gradient;
+    for (const auto& [window, box] : parts) {
+      Parameters parameters = parameters_for(window, box).set_flag(kAccumulates, accumulates);
+      set_fill(parameters, box, image.dtype);
+      Sizes size = box.size;
+      size[kChannelAxis] = 1;
+      parameters.set(kItemsEach, sums_items ? std::exchange(size[kItemAxis], 1) : 1);
+      builder_.dispatch(program(Shader::slope, {image, upstream, target}), size,
+                        {pixels_of(image, window, box), coordinates_of(coordinates_, box),
+                         part_of(upstream, box), coordinates_of(target, box)},
+                        parameters);
+    }
+    if (accumulates) builder_.convert(target, gradient);
+  }
+
+  // One window at a time is summed in scratch.
+  void scatter(const Strided& upstream, const Strided& gradient) {
+    const Strided exponents = find_exponents(upstream, gradient);
+    const int fraction_bits = fixed_point::fraction_bits(sampling_, gradient.size[kItemAxis]);
+    const std::vector<Box> windows = cut(whole(gradient), [&](const Box& window) {
+      const int axis = builder_.objection(window, {gradient, exponents});
+      const Strided cells = part_of(gradient, window).dense_twin(gradient.data, DType::int64);
+      return axis != kFits ? axis : builder_.objection(whole(cells), {cells});
+    });
+    std::byte* const memory =
+        builder_.take(1, std::ranges::max(windows, {}, &Box::volume).volume(), DType::int64).data;
+    for (const Box& window : windows) {
+      const Strided target = part_of(gradient, window);
+      const Strided cells = target.dense_twin(memory, DType::int64);
+      builder_.clear(cells);
+      for (const Box& box :
+           boxes_of(window, gradient, {upstream}, [](const Box&) { return kFits; })) {
+        Parameters parameters = parameters_for(window, box).set(kFractionBits, fraction_bits);
+        const Sizes size = share_channels(parameters, box, gradient);
+        Box planes = whole(cells).with(kChannelAxis, box).with(kItemAxis, box);
+        for (const int axis : {kChannelAxis, kItemAxis}) planes.origin[axis] -= window.origin[axis];
+        builder_.dispatch(program(Shader::scatter, {upstream}), size,
+                          {part_of(cells, planes), coordinates_of(coordinates_, box),
+                           part_of(upstream, box), part_of(exponents, box)},
+                          parameters);
+      }
+      builder_.dispatch(program_of(Shader::settle), window.size,
+                        {cells, part_of(exponents, window), target},
+                        Parameters()
+                            .set(kFractionBits, fraction_bits)
+                            .set_flag(kChannelsFirst, target.has_adjacent_channels()));
+    }
+  }
+
+ private:
+  using Objection = std::function<int(const Box&)>;
+
+  Strided find_exponents(const Strided& upstream, const Strided& gradient) {
+    constexpr std::int64_t kPointsEach = 64;
+    const Strided exponents = builder_.take_like(
+        {.size = {1, 1, 1, sampling_.channels, gradient.size[kItemAxis]}}, DType::int32);
+    builder_.clear(exponents);
+    for (const Box& box : builder_.cut_for(whole(upstream), {upstream, exponents})) {
+      Parameters parameters;
+      parameters.set_flag(kChannelsFirst, upstream.has_adjacent_channels());
+      for (int axis = 0; axis < kMaxSpatialRank; ++axis)
+        parameters.set(kPointSize + axis, box.size[axis]);
+      const Sizes size{divide_up(box.size[0] * box.size[1] * box.size[2], kPointsEach), 1, 1,
+                       box.size[kChannelAxis], box.size[kItemAxis]};
+      builder_.dispatch(program_of(Shader::exponents), size,
+                        {part_of(upstream, box), part_of(exponents, box)}, parameters);
+    }
+    return exponents;
+  }
+
+  Strided zeroed(const Strided& array) {
+    builder_.clear(array);
+    return array;
+  }
+
+  // A point's coordinates must be in one binding, with room for those of many more.
+  [[nodiscard]] bool can_bind_points(const Strided& array) const {
+    Strided spread = coordinates_of(array, {});
+    spread.stride[kChannelAxis] *= 2;
+    return array.elements() == 0 || builder_.can_bind(array) || builder_.can_bind(spread);
+  }
+
+  // Only its shape counts until it is given memory.
+  static Strided interleaved(Strided array) {
+    array.stride[kChannelAxis] = 1;
+    return array.dense_twin(array.data, DType::float32);
+  }
+
+  Strided take_interleaved(const Strided& array) {
+    return builder_.take_like(interleaved(array), DType::float32);
+  }
+
+  // Of the windows that share their planes.
+  static bool is_first(const Box& window) {
+    return window.origin[0] + window.origin[1] + window.origin[2] == 0;
+  }
+
+  // The channels of coordinates are their axes, which no box cuts.
+  [[nodiscard]] static Strided coordinates_of(const Strided& array, const Box& box) {
+    return part_of(array, box.with(kChannelAxis, whole(array)));
+  }
+
+  [[nodiscard]] int coordinate_objection(const Box& box,
+                                         std::initializer_list<Strided> arrays) const {
+    for (const Strided& array : arrays) {
+      const Strided part = coordinates_of(array, box);
+      if (!builder_.can_bind(part)) return longest_reach(part, kChannelAxis);
+    }
+    return kFits;
+  }
+
+  [[nodiscard]] static Strided pixels_of(const Strided& image, const Box& window, const Box& box) {
+    return part_of(image, window.with(kChannelAxis, box).with(kItemAxis, box));
+  }
+
+  // The points and channels that read a window.
+  [[nodiscard]] std::vector<Box> boxes_of(const Box& window, const Strided& image,
+                                          std::initializer_list<Strided> arrays,
+                                          const Objection& more) const {
+    const auto& [x, y, z] = sampling_.point_extent;
+    Box all = Box{{}, {x, y, z, 1, sampling_.batch}}.with(kChannelAxis, window);
+    if (image.size[kItemAxis] > 1) all = all.with(kItemAxis, window);
+    return cut(all, [&](const Box& box) {
+      int axis = builder_.objection(box, arrays);
+      if (axis == kFits) axis = coordinate_objection(box, {coordinates_});
+      return axis == kFits ? more(box) : axis;
+    });
+  }
+
+  // Each channel's fill value is among the parameters.
+  [[nodiscard]] Objection fill_limit() const {
+    return [this](const Box& box) {
+      return !sampling_.channel_fill.empty() && box.size[kChannelAxis] > kFillWords ? kChannelAxis
+                                                                                    : kFits;
+    };
+  }
+
+  void set_fill(Parameters& parameters, const Box& box, DType dtype) const {
+    const bool is_per_channel = !sampling_.channel_fill.empty();
+    parameters.set_flag(kFillStride, is_per_channel);
+    for (int channel = 0; channel < (is_per_channel ? box.size[kChannelAxis] : 1); ++channel) {
+      const double fill = sampling_.fill_of(box.origin[kChannelAxis] + channel);
+      parameters.set(kFill + channel,
+                     static_cast<std::int64_t>(
+                         bits_of(fill, sampling_.mode == Mode::nearest ? dtype : DType::float32)));
+    }
+  }
+
+  // Gives each invocation a run of channels: short where neighbours can then read adjacent ones, or
+  // where the points alone are too few to fill a GPU.
+  static Sizes share_channels(Parameters& parameters, const Box& box, const Strided& image) {
+    constexpr std::int64_t kInvocationsToFillAGpu = 1 << 16;
+    const std::int64_t each = std::clamp<std::int64_t>(box.volume() / kInvocationsToFillAGpu, 4,
+                                                       image.has_adjacent_channels() ? 4 : 64);
+    parameters.set(kChannelsEach, each).set_flag(kChannelsFirst, image.has_adjacent_channels());
+    Sizes size = box.size;
+    size[kChannelAxis] = divide_up(size[kChannelAxis], each);
+    return size;
+  }
+
+  [[nodiscard]] Parameters parameters_for(const Box& window, const Box& box) const {
+    Parameters parameters;
+    for (int axis = 0; axis < kMaxSpatialRank; ++axis) {
+      parameters.set(kExtent + axis, sampling_.extent[axis])
+          .set_real(kScale + axis, sampling_.scale[axis]);
+      parameters.set(kWindowOrigin + axis, window.origin[axis])
+          .set(kWindowSize + axis, window.size[axis]);
+    }
+    return parameters.set_real(kShift, sampling_.shift)
+        .set(kPadding, static_cast<int>(sampling_.padding))
+        .set(kChannels, box.size[kChannelAxis])
+        .set_flag(kIsFirstWindow, is_first(window));
+  }
+
+  [[nodiscard]] Program program(Shader shader, std::initializer_list<Strided> arrays) const {
+    const auto is_float32 = [](const Strided& array) { return array.dtype == DType::float32; };
+    const bool all_float32 = is_float32(coordinates_) && std::ranges::all_of(arrays, is_float32);
+    return {static_cast<int>(shader),
+            {sampling_.rank, sampling_.taps_per_axis(), all_float32 ? 1 : 0}};
+  }
+
+  Builder& builder_;
+  const Sampling& sampling_;
+  Strided coordinates_;
+};
+
+}  // namespace
+
+void sample(Builder& builder, const Sampling& sampling, const Image& input,
+            const PointArray& output) {
+  require_shader_type("input", input.array.dtype, /*allow_uint8=*/true);
+  SamplingPlanner planner(builder, sampling);
+  if (sampling.is_empty()) return;
+  planner.gather(strided_image(sampling, input),
+                 strided_points(sampling, output, sampling.channels));
+}
+
+void sample_backward(Builder& builder, const Sampling& sampling, const PointArray& grad_output,
+                     const Image& input, const std::optional<Image>& grad_input,
+                     const std::optional<PointArray>& grad_coordinates) {
+  require_shader_type("input", input.array.dtype);
+  require_shader_type("grad_output", grad_output.dtype);
+  SamplingPlanner planner(builder, sampling);
+  const Strided upstream = strided_points(sampling, grad_output, sampling.channels);
+  if (grad_input) {
+    const Strided gradient = strided_image(sampling, *grad_input);
+    sampling.is_empty() ? builder.clear(gradient) : planner.scatter(upstream, gradient);
+  }
+  if (grad_coordinates) {
+    const Strided gradient = strided_points(sampling, *grad_coordinates, sampling.rank);
+    if (sampling.is_empty() || sampling.vanishes(1)) return builder.clear(gradient);
+    planner.slope(strided_image(sampling, input), upstream, gradient);
+  }
+}
+
+}  // namespace gridwarp::shaders

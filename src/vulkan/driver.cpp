@@ -1,0 +1,169 @@
+// Opens the loader, lists the devices, and lends them out for host arrays.
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <deque>
+#include <mutex>
+#include <string>
+#include <string_view>
+
+#include "shaders/planner.h"
+#include "vulkan/session.h"
+
+namespace gridwarp::vulkan {
+namespace {
+
+PFN_vkGetInstanceProcAddr open_loader() {
+  const char* const chosen = std::getenv("GRIDWARP_VULKAN_LOADER");
+  std::vector<const char*> names{"libvulkan.so.1", "libvulkan.so", "libvulkan.1.dylib",
+                                 "libMoltenVK.dylib"};
+  if (chosen != nullptr && *chosen != '\0') names = {chosen};
+  for (const char* const name : names) {
+    void* const library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
+    void* const entry = library == nullptr ? nullptr : dlsym(library, "vkGetInstanceProcAddr");
+    if (entry != nullptr) return reinterpret_cast<PFN_vkGetInstanceProcAddr>(entry);
+  }
+  throw DeviceError("Vulkan's loader, " + std::string(names.front()) + ", could not be opened");
+}
+
+VkInstance make_instance(PFN_vkGetInstanceProcAddr get_address) {
+  const auto list_extensions = reinterpret_cast<PFN_vkEnumerateInstanceExtensionProperties>(
+      get_address(nullptr, "vkEnumerateInstanceExtensionProperties"));
+  const auto extensions = list_of<VkExtensionProperties>(
+      [&](auto... list) { check(list_extensions(nullptr, list...), "list its extensions"); });
+  const auto has = [&](std::string_view name) {
+    return std::ranges::count(extensions, name, &VkExtensionProperties::extensionName) > 0;
+  };
+
+  auto application = blank<VkApplicationInfo>(VK_STRUCTURE_TYPE_APPLICATION_INFO);
+  application.pEngineName = "gridwarp";
+  // A loader of version 1.0 has no way to ask, and refuses any other.
+  application.apiVersion = get_address(nullptr, "vkEnumerateInstanceVersion") == nullptr
+                               ? VK_API_VERSION_1_0
+                               : VK_API_VERSION_1_1;
+  auto info = blank<VkInstanceCreateInfo>(VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO);
+  info.pApplicationInfo = &application;
+  // The loader hides MoltenVK unless it is asked in this way. Older headers lack the names.
+  const char* const portability = "VK_KHR_portability_enumeration";
+  constexpr VkInstanceCreateFlags kEnumeratePortability = 1;
+  if (has(portability)) {
+    info.flags = kEnumeratePortability;
+    info.enabledExtensionCount = 1;
+    info.ppEnabledExtensionNames = &portability;
+  }
+  VkInstance instance = VK_NULL_HANDLE;
+  check(reinterpret_cast<PFN_vkCreateInstance>(get_address(nullptr, "vkCreateInstance"))(
+            &info, nullptr, &instance),
+        "start");
+  return instance;
+}
+
+// Those that can compute: discrete GPUs first, and drivers that run on the CPU last.
+std::vector<Adapter> find_adapters(const Functions& vk, VkInstance instance) {
+  std::vector<Adapter> adapters;
+  for (VkPhysicalDevice handle : list_of<VkPhysicalDevice>([&](auto... list) {
+         check(vk.EnumeratePhysicalDevices(instance, list...), "list its devices");
+       })) {
+    const auto families = list_of<VkQueueFamilyProperties>(
+        [&](auto... list) { vk.GetPhysicalDeviceQueueFamilyProperties(handle, list...); });
+    const auto family = std::ranges::find_if(
+        families, [](const auto& one) { return (one.queueFlags & VK_QUEUE_COMPUTE_BIT) != 0; });
+    if (family == families.end()) continue;
+    adapters.push_back({handle, {}, static_cast<std::uint32_t>(family - families.begin())});
+    vk.GetPhysicalDeviceProperties(handle, &adapters.back().properties);
+  }
+  std::ranges::stable_sort(adapters, {}, [](const Adapter& adapter) {
+    const VkPhysicalDeviceType type = adapter.properties.deviceType;
+    return type == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? 0
+           : type == VK_PHYSICAL_DEVICE_TYPE_CPU        ? 2
+                                                        : 1;
+  });
+  return adapters;
+}
+
+class VulkanWorkspace : public shaders::PlanWorkspace {
+ public:
+  VulkanWorkspace(std::unique_lock<std::mutex> lock, Session& session, const Context& context)
+      : PlanWorkspace(session.limits(), context), lock_(std::move(lock)), session_(session) {}
+  ~VulkanWorkspace() override { session_.release_buffers(); }
+
+ private:
+  void* make_buffer(std::size_t bytes) override { return session_.take_buffer(bytes); }
+  void write(void* buffer, const std::byte* host, std::size_t bytes) override {
+    session_.write(static_cast<VkBuffer>(buffer), host, bytes);
+  }
+  void read(std::byte* host, void* buffer, std::size_t bytes) override {
+    session_.read(host, static_cast<VkBuffer>(buffer), bytes);
+  }
+  void execute(const Plan& plan) override { session_.run(plan); }
+
+  std::unique_lock<std::mutex> lock_;
+  Session& session_;
+};
+
+class VulkanDriver : public Driver {
+ public:
+  std::vector<std::string> device_names() override {
+    std::vector<std::string> names;
+    for (const Slot& slot : slots()) {
+      const VkPhysicalDeviceProperties& properties = slot.adapter.properties;
+      names.push_back(
+          properties.deviceName +
+          std::string(properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU ? ", on the CPU" : ""));
+    }
+    return names;
+  }
+
+  std::unique_ptr<Workspace> lend(int index, const Context& context) override {
+    std::deque<Slot>& all = slots();
+    if (index < 0 || index >= std::ssize(all)) {
+      throw DeviceError("there is no Vulkan device " + std::to_string(index) + " among the " +
+                        std::to_string(all.size()) + " here");
+    }
+    Slot& slot = all[index];
+    std::unique_lock lock(slot.mutex);
+    if (slot.session && slot.session->is_broken()) slot.session.reset();
+    if (!slot.session)
+      slot.session = std::make_unique<Session>(get_address_, instance_, slot.adapter);
+    return std::make_unique<VulkanWorkspace>(std::move(lock), *slot.session, context);
+  }
+
+ private:
+  struct Slot {
+    Adapter adapter{};
+    std::mutex mutex;
+    std::unique_ptr<Session> session;
+  };
+
+  // A failure is not remembered, so a later call tries again.
+  std::deque<Slot>& slots() {
+    const std::scoped_lock lock(mutex_);
+    if (instance_ == VK_NULL_HANDLE) {
+      get_address_ = open_loader();
+      instance_ = make_instance(get_address_);
+    }
+    if (slots_.empty()) {
+      for (const Adapter& adapter : find_adapters(Functions(get_address_, instance_), instance_))
+        slots_.emplace_back().adapter = adapter;
+    }
+    if (slots_.empty()) throw DeviceError("Vulkan finds no device");
+    return slots_;
+  }
+
+  std::mutex mutex_;
+  PFN_vkGetInstanceProcAddr get_address_ = nullptr;
+  VkInstance instance_ = VK_NULL_HANDLE;
+  std::deque<Slot> slots_;
+};
+
+}  // namespace
+
+Driver* driver() {
+  // Never destroyed: at exit, the loader and its drivers may be gone already.
+  static auto* const kDriver = new VulkanDriver;
+  return kDriver;
+}
+
+}  // namespace gridwarp::vulkan

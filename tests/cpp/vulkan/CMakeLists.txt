@@ -1,0 +1,27 @@
+add_library(gridwarp_watchful_loader SHARED watchful_loader.cpp)
+gridwarp_configure(gridwarp_watchful_loader)
+target_include_directories(gridwarp_watchful_loader SYSTEM PUBLIC ${GRIDWARP_VULKAN_DIR})
+target_link_libraries(gridwarp_watchful_loader PRIVATE ${CMAKE_DL_LIBS})
+
+add_executable(gridwarp_vulkan_tests conformance_test.cpp failure_test.cpp plan_test.cpp size_test.cpp)
+gridwarp_configure(gridwarp_vulkan_tests)
+target_include_directories(gridwarp_vulkan_tests PRIVATE ..)
+target_compile_definitions(gridwarp_vulkan_tests PRIVATE WATCHFUL_LOADER="$<TARGET_FILE:gridwarp_watchful_loader>")
+target_link_libraries(gridwarp_vulkan_tests PRIVATE gridwarp_conformance gridwarp_watchful_loader GTest::gtest_main)
+
+# Whole processes, since each has to compile its pipelines. The width sets lavapipe's subgroups.
+function(add_vulkan_test name subgroup filter)
+  math(EXPR width "32 * ${subgroup}")
+  add_test(NAME Vulkan.${name} COMMAND gridwarp_vulkan_tests --gtest_filter=${filter})
+  set_tests_properties(Vulkan.${name} PROPERTIES COST 100 ENVIRONMENT "LP_NATIVE_VECTOR_WIDTH=${width};${ARGN}")
+endfunction()
+
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  # This is for the planner and the runtime. The driver itself leaks.
+  add_vulkan_test(Sanitized 8 *Cut*:*Failures*:Plans* GRIDWARP_NO_GPU_ASSIST=1 ASAN_OPTIONS=detect_leaks=0)
+else()
+  # The layer's checks of every access in a shader are slow, and do not depend on the subgroups.
+  add_vulkan_test(Subgroup8 8 *)
+  add_vulkan_test(Subgroup4 4 VulkanConformance* GRIDWARP_NO_GPU_ASSIST=1)
+  add_vulkan_test(Subgroup16 16 VulkanConformance* GRIDWARP_NO_GPU_ASSIST=1)
+endif()

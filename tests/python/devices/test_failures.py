@@ -1,0 +1,127 @@
+"""Devices that are absent or wrong, and arguments that a device cannot take."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+import gridwarp
+from gridwarp import _core, _places
+
+IMAGE, GRID = torch.arange(4.0).view(1, 1, 2, 2), torch.zeros(1, 1, 1, 2)
+
+
+class WrongCase:
+    name = "a case"
+
+    def run(self, _device):
+        return ["output: element 0 is 1, expected 2"]
+
+
+@pytest.fixture
+def checks(monkeypatch):
+    """Counts the checks at first use, and fails them."""
+    asked = []
+    monkeypatch.setattr(_places, "_verdicts", {})
+    monkeypatch.setattr(_core, "cases", lambda _, device: asked.append(device) or [WrongCase()])
+    return asked
+
+
+def test_a_device_that_fails_its_first_check_is_never_used(device, checks):
+    for _ in range(2):
+        with pytest.raises(gridwarp.DeviceError, match=r"wrong result.*element 0 is 1.*--device"):
+            gridwarp.grid_sample(device.put(IMAGE), device.put(GRID), device=device.argument)
+    assert checks == [f"{device.name}:0"]
+
+
+def test_the_patch_then_warns_once_and_falls_back(resident, checks):
+    def sample():
+        return F.grid_sample(resident.put(IMAGE), resident.put(GRID), align_corners=False).item()
+
+    with gridwarp.torch.patch() as patch, pytest.warns(UserWarning, match="wrong result") as seen:
+        results = sample(), sample()
+    gridwarp.torch._patch._unusable.clear()
+    assert (results, len(seen), len(checks)) == ((1.5, 1.5), 1, 1)
+    assert patch.fallbacks == {("grid_sampler_2d", "unusable device"): 2}
+
+
+def test_the_first_check_waits_until_a_capture_is_over(harness, checks):
+    harness.is_capturing = True
+    assert gridwarp.grid_sample(IMAGE, GRID).item() == 1.5
+    assert checks == []
+    harness.is_capturing = False
+    with pytest.raises(gridwarp.DeviceError):
+        gridwarp.grid_sample(IMAGE, GRID)
+
+
+@pytest.mark.parametrize(
+    ("indices", "offsets", "message"),
+    [
+        ([0, 9, 1], [0], "index 1 is"),
+        ([0, -1], [0], "index 1 is"),
+        ([0, 2**32], [0], "index 1 is"),
+        ([0, 1, 2], [0, 2, 1], "offset 2 is"),
+        ([0, 1], [0, 5], "offset 1 is"),
+        ([0, 1], [1], "offset 0 is"),
+    ],
+)
+def test_a_bad_index_or_offset_is_reported_once(device, indices, offsets, message):
+    def pool(indices, offsets):
+        tensors = torch.tensor(indices), torch.ones(4, 2), torch.tensor(offsets)
+        output = gridwarp.embedding_bag(*map(device.put, tensors), device=device.argument)
+        gridwarp.torch.check_indices()
+        return output
+
+    with pytest.raises(gridwarp.BagIndexError, match=message):
+        pool(indices, offsets)
+    assert pool([0], [0]).tolist() == [[1, 1]]
+
+
+def test_the_next_call_reports_a_fault_too(gpu):
+    table = gpu.put(torch.ones(4, 2))
+    assert gridwarp.embedding_bag(gpu.put(torch.tensor([[1, 4]])), table, mode="sum").sum() == 2
+    with pytest.raises(gridwarp.BagIndexError, match="index 1 is not a row"):
+        gridwarp.embedding_bag(gpu.put(torch.tensor([[1]])), table)
+
+
+def test_tensors_do_not_move_to_another_device(resident):
+    with pytest.raises(ValueError, match="device is 'vulkan', but the tensors are on"):
+        gridwarp.grid_sample(resident.put(IMAGE), resident.put(GRID), device="vulkan")
+
+
+def test_float64_on_vulkan_is_refused_and_not_run_elsewhere():
+    with pytest.raises(TypeError, match="input has type float64"):
+        gridwarp.grid_sample(IMAGE.double(), GRID, device="vulkan")
+    assert gridwarp.grid_sample(IMAGE, GRID, device="vulkan").item() == 1.5
+
+
+@pytest.mark.parametrize("name", ["cuda", "rocm", "metal", "vulkan:7"])
+def test_a_device_that_is_not_here(name):
+    if _core.full_device_name(name) in gridwarp.info()["devices"]:
+        name += ":7"
+    with pytest.raises(
+        gridwarp.DeviceError, match=r"no \w+ back end|find a device|no (\w+ )?(device|GPU)"
+    ):
+        gridwarp.grid_sample(np.ones((1, 1, 2), "f4"), np.ones((1, 1, 1), "f4"), device=name)
+
+
+def run_command(*arguments, **variables):
+    command = [sys.executable, "-m", "gridwarp", *arguments]
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | variables)
+
+
+def test_the_command_without_a_vulkan_driver():
+    hidden = {"VK_ICD_FILENAMES": "/absent.json", "VK_DRIVER_FILES": "/absent.json"}
+    assert (
+        "no vulkan:        Vulkan could not start: no driver"
+        in run_command("info", **hidden).stdout
+    )
+    done = run_command("check", "--device", "vulkan", **hidden)
+    assert (done.returncode, done.stderr) == (
+        2,
+        "gridwarp: Vulkan could not start: no driver is installed\n",
+    )
