@@ -19,6 +19,7 @@ set(GRIDWARP_ROCM_ARCHITECTURES native CACHE STRING "Names such as gfx90a;gfx103
 set(GRIDWARP_HIPCC_FLAGS "" CACHE STRING "More flags for hipcc, as a list")
 set(GRIDWARP_VULKAN AUTO CACHE STRING "Build the Vulkan back end: ON, OFF, or AUTO if glslc is found")
 set(GRIDWARP_METAL AUTO CACHE STRING "Build the Metal shaders: ON, OFF, or AUTO if spirv-cross is too")
+set(GRIDWARP_TOSA AUTO CACHE STRING "Build the TOSA lowering: ON, OFF, or AUTO if nlohmann-json is too")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)

@@ -13,7 +13,7 @@ install = $(PYTHON) -m pip install --quiet --no-build-isolation --no-deps --edit
 ARCHITECTURES := $(shell nvidia-smi >/dev/null 2>&1 && echo native || echo '80;90')
 FOR_TESTS := GRIDWARP_BUILD_TESTS=ON GRIDWARP_CUDA=AUTO 'GRIDWARP_CUDA_ARCHITECTURES=$(ARCHITECTURES)'
 
-CHECKS := format lint types ecosystem tidy asan tsan arm old-x86 package cuda hip
+CHECKS := format lint types ecosystem tidy asan tsan arm old-x86 package cuda hip vgf
 
 .PHONY: demo test test-gpu check bench format clean setup-check $(addprefix check-,$(CHECKS))
 .NOTPARALLEL:

@@ -129,7 +129,8 @@ def run(device: str, only: str) -> None:
     bench = Bench(device)
     peer = "the CPU" if bench.home == "cpu" else "the same device"
     print(
-        f"{bench.title}, with PyTorch {torch.__version__} on {peer}. Time as a multiple of gridwarp's."
+        f"{bench.title}, with PyTorch {torch.__version__} on {peer}.\n"
+        "Time as a multiple of gridwarp's."
     )
     forward = [work for work in workloads.SAMPLING if not work.gradients]
     training = [work for work in workloads.SAMPLING if work.gradients]

@@ -8,11 +8,17 @@ function(compile name result)
     -o ${work}/${result} COMMAND_ERROR_IS_FATAL ANY)
 endfunction()
 
+macro(embed name as)
+  compile(${name} ${as}.words -O -mfmt=num ${ARGN})
+  string(APPEND arrays "const std::uint32_t ${as}_words[] = {\n#include \"${as}.words\"\n};\n")
+endmacro()
+
 set(arrays "")
+embed(gather baked -DBAKED)
+embed(gather baked_halves -DBAKED -DHALVES --target-env=vulkan1.1)
 set(table "")
 foreach(name ${names})
-  compile(${name} ${name}.words -O -mfmt=num)
-  string(APPEND arrays "const std::uint32_t ${name}_words[] = {\n#include \"${name}.words\"\n};\n")
+  embed(${name} ${name})
   set(msl "")
   if(translator)
     # Not optimised, so that the MSL keeps its functions and names.
@@ -39,5 +45,10 @@ ${table}};
 }  // namespace
 
 std::span<const Embedded> embedded() { return kAll; }
+
+std::span<const std::uint32_t> embedded_for_baking(bool with_16_bit_storage) {
+  if (with_16_bit_storage) return baked_halves_words;
+  return baked_words;
+}
 }  // namespace gridwarp::shaders
 ")

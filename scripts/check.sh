@@ -13,7 +13,7 @@ configure() {
   cmake -S . -B "build/$1" -G Ninja --log-level=WARNING -DGRIDWARP_WERROR=ON -DGRIDWARP_CUDA=OFF "${@:2}"
 }
 
-cpu_only=(-DGRIDWARP_{HARNESS,VULKAN,METAL,ROCM}=OFF)
+cpu_only=(-DGRIDWARP_{HARNESS,VULKAN,METAL,TOSA,ROCM}=OFF)
 
 # link_rocm NAME ARCHITECTURES [CMAKE ARGUMENT]...
 link_rocm() {
@@ -107,6 +107,15 @@ case $1 in
     link_rocm gfx942 gfx942 -DGRIDWARP_HIPCC="$(command -v clang++-19)" -DGRIDWARP_HIPCC_FLAGS="$report;-xhip;\
 --rocm-path=/usr;--rocm-device-lib-path=$libraries/lib/amdgcn/bitcode;-include;$PWD/scripts/rocm-6-on-debian.h"
     python scripts/spills.py build/gfx942/gpu/rocm gfx942
+    ;;
+  vgf)
+    scripts/setup.sh vgf
+    # That environment gets the package as it has just been built.
+    rm -rf build/vgf-tools/package
+    mkdir build/vgf-tools/package
+    cp -r python/gridwarp build/vgf-tools/package
+    cp build/release/python/bindings/_core*.so build/vgf-tools/package/gridwarp
+    PYTHONPATH=$PWD/build/vgf-tools/package build/vgf-tools/bin/python -m pytest tests/vgf
     ;;
   *)
     echo "unknown check: $1" >&2

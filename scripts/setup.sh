@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what a make target needs: system packages, then Python packages into .venv.
-# Usage: scripts/setup.sh demo|test|bench|check
+# Usage: scripts/setup.sh demo|test|bench|check|vgf
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -40,6 +40,7 @@ missing_packages() {
   fi
   if [[ $target != demo ]]; then
     has glslc || echo glslc
+    has_header nlohmann/json.hpp || echo nlohmann-json3-dev
     has spirv-cross || echo spirv-cross
     has_header vulkan/vulkan_core.h || echo libvulkan-dev
     compgen -G '/usr/share/vulkan/icd.d/lvp_icd*' >/dev/null || echo mesa-vulkan-drivers
@@ -51,6 +52,7 @@ missing_packages() {
     compgen -G '/usr/lib/llvm-19/lib/clang/*/include/omp.h' >/dev/null || echo libomp-19-dev
     has aarch64-linux-gnu-g++ || echo g++-aarch64-linux-gnu
     has qemu-aarch64 || echo qemu-user
+    has ld.lld-19 || echo lld-19
     has hipcc || echo hipcc libamdhip64-dev rocm-device-libs
     [[ -d /usr/src/googletest ]] || echo googletest
   fi
@@ -104,6 +106,23 @@ install_python_packages() {
   touch "$stamp"
 }
 
+# ExecuTorch pins another PyTorch, so it and Arm's tools have an environment of their own.
+install_vgf_tools() {
+  local folder=build/vgf-tools
+  [[ $folder/installed -nt pyproject.toml ]] && return
+  echo "Installing into $folder the extras 'vgf' and 'executorch' in pyproject.toml"
+  "$python" -m venv $folder
+  $folder/bin/python -c 'import tomllib
+extras = tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"]
+print(*extras["vgf"], *extras["executorch"], "pytest", sep="\n")' >$folder/requirements.txt
+  $folder/bin/python -m pip install --quiet --no-compile -r $folder/requirements.txt
+  touch $folder/installed
+}
+
 : "${CMAKE_PREFIX_PATH:=}"
-install_system_packages
-install_python_packages
+if [[ $target == vgf ]]; then
+  install_vgf_tools
+else
+  install_system_packages
+  install_python_packages
+fi

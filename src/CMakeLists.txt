@@ -87,6 +87,7 @@ if(GRIDWARP_ROCM)
   gridwarp_add_rocm()
 endif()
 gridwarp_add_shaders()
+set(GRIDWARP_HAS_TOSA ${GRIDWARP_HAS_TOSA} PARENT_SCOPE)
 set(GRIDWARP_HAS_VULKAN ${GRIDWARP_HAS_VULKAN} PARENT_SCOPE)
 
 # The reference and the list of cases, for the tests and for `gridwarp check`.

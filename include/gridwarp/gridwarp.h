@@ -7,5 +7,6 @@
 #include "gridwarp/error.h"
 #include "gridwarp/grid_sample.h"
 #include "gridwarp/plan.h"
+#include "gridwarp/tosa.h"
 #include "gridwarp/version.h"
 #include "gridwarp/view.h"

@@ -155,6 +155,13 @@ nb::object new_array(nb::handle like, const Dims& shape) {
   return nb::steal(result);
 }
 
+DType dtype_named(const char* argument, std::string_view name) {
+  for (int index = 0; index <= static_cast<int>(DType::boolean); ++index) {
+    if (name_of(static_cast<DType>(index)) == name) return static_cast<DType>(index);
+  }
+  throw TypeError(std::string(argument) + " has the unsupported type " + std::string(name));
+}
+
 Dims to_dims(nb::handle sizes) {
   Dims dims;
   for (const nb::handle size : sizes) dims.push_back(nb::cast<std::int64_t>(size));

@@ -21,6 +21,7 @@ View output_view(const char* name, nb::handle array, bool fresh);
 // A contiguous array of the kind and type of `like`.
 nb::object new_array(nb::handle like, const Dims& shape);
 
+DType dtype_named(const char* argument, std::string_view name);
 Dims to_dims(nb::handle sizes);
 nb::tuple to_tuple(const Dims& dims);
 

@@ -16,13 +16,6 @@ void* pointer_from(nb::handle number) {
       nb::cast<std::uintptr_t>(number));  // NOLINT(performance-no-int-to-ptr)
 }
 
-DType dtype_named(const char* argument, std::string_view name) {
-  for (int index = 0; index <= static_cast<int>(DType::boolean); ++index) {
-    if (name_of(static_cast<DType>(index)) == name) return static_cast<DType>(index);
-  }
-  throw TypeError(std::string(argument) + " has the unsupported type " + std::string(name));
-}
-
 }  // namespace
 
 nb::list dispatches_of(const Plan& plan) {

@@ -25,6 +25,6 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     """Load a submodule on first use, so that `import gridwarp` does not import torch."""
-    if name in ("reference", "torch"):
+    if name in ("executorch", "reference", "torch", "tosa"):
         return importlib.import_module(f"gridwarp.{name}")
     raise AttributeError(f"module 'gridwarp' has no attribute {name!r}")

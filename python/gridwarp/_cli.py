@@ -5,11 +5,15 @@ from __future__ import annotations
 import argparse
 import importlib.util
 import os
+import re
 import sys
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 import gridwarp
 from gridwarp._check import check as check_devices
+from gridwarp._files import write_whole
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -31,12 +35,71 @@ def main(argv: Sequence[str] | None = None) -> int:
     run.add_argument("arguments", nargs=argparse.REMAINDER, help="for the script")
     run.set_defaults(command=_run)
 
+    lower = commands.add_parser("lower", help="write grid_sample as one TOSA CUSTOM operator")
+    lower.add_argument("--input-shape", required=True, metavar="N,C,H,W", help="as in --layout")
+    lower.add_argument("--output-size", required=True, metavar="H,W")
+    _add_sampling_options(lower)
+    lower.add_argument("--align-corners", action="store_true")
+    lower.add_argument("--layout", default="NCHW", help="NCHW (the default) or NHWC")
+    lower.add_argument("--dtype", default="float32", help="float32 (the default) or float16")
+    lower.add_argument("--grid-dtype", help="the same as --dtype by default")
+    lower.add_argument("-o", "--output", required=True, type=Path, help="a .tosa or .mlir file")
+    lower.set_defaults(command=_lower)
+
     arguments = parser.parse_args(argv)
     try:
         status: int = arguments.command(arguments)
     except KeyboardInterrupt:
         return 130
     return status
+
+
+def _add_sampling_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--mode", default="linear", help="nearest, linear (the default) or cubic")
+    parser.add_argument(
+        "--padding-mode",
+        default="zeros",
+        help="zeros (the default), border, reflection, mirror or wrap",
+    )
+    parser.add_argument(
+        "--fill", default="0", metavar="V[,V...]", help="the value outside, or one for each channel"
+    )
+
+
+def _fill_of(text: str) -> list[float]:
+    try:
+        return [float(word) for word in text.split(",")]
+    except ValueError:
+        raise ValueError(f"--fill is {text!r}, expected numbers with commas between") from None
+
+
+def _sizes_of(text: str) -> list[Any]:
+    """Any word that is not an integer is kept, as the name of a dynamic size."""
+    words = re.split(r"\s*(?:,|(?<=\d)x(?=\d))\s*|\s+", text.strip(" ()[],"))
+    return [int(word) if re.fullmatch(r"-?[0-9]+", word) else word for word in words]
+
+
+def _lower(arguments: argparse.Namespace) -> int:
+    # The converter goes by the name, too.
+    if arguments.output.suffix not in (".tosa", ".mlir"):
+        return _refuse(f"the output is {arguments.output}, expected a .tosa or .mlir file")
+    try:
+        custom = gridwarp.tosa.lower(
+            _sizes_of(arguments.input_shape),
+            _sizes_of(arguments.output_size),
+            arguments.mode,
+            arguments.padding_mode,
+            arguments.align_corners,
+            fill=_fill_of(arguments.fill),
+            dtype=arguments.dtype,
+            grid_dtype=arguments.grid_dtype,
+            layout=arguments.layout,
+        )
+        is_text = arguments.output.suffix == ".mlir"
+        write_whole(arguments.output, custom.to_mlir().encode() if is_text else custom.to_tosa())
+    except (ValueError, TypeError, ImportError, OSError, gridwarp.DeviceError) as error:
+        return _refuse(str(error))
+    return 0
 
 
 def _info(_: argparse.Namespace) -> int:

@@ -7,6 +7,8 @@ from gridwarp._places import Place
 
 __version__: str
 GROUP_SIZE: int
+TOSA_DOMAIN: str
+TOSA_OPERATOR_NAME: str
 
 class DeviceError(RuntimeError): ...
 class BagIndexError(IndexError, ValueError, RuntimeError): ...
@@ -95,3 +97,14 @@ def embedding_bag_renorm(
 def reference_embedding_bag(
     weight: Any, bags: Bags, grad_output: Any, options: BagOptions, /
 ) -> tuple[tuple[Any, Any], ...]: ...
+def lower_grid_sample(
+    input_shape: Sequence[int],
+    grid_shape: Sequence[int],
+    options: SampleOptions,
+    dtype: str,
+    grid_dtype: str,
+    channels_last: bool,
+    grid_first: bool,
+    /,
+) -> tuple[Any, Any, str, str]: ...
+def validate_payload(payload: str, /) -> None: ...

@@ -37,4 +37,7 @@ struct Embedded {
 // Empty if the shader compiler was not found.
 GRIDWARP_API std::span<const Embedded> embedded();
 
+// The gather shader, with specialization constants in place of its parameters.
+std::span<const std::uint32_t> embedded_for_baking(bool with_16_bit_storage);
+
 }  // namespace gridwarp::shaders

@@ -17,6 +17,11 @@ if(GRIDWARP_DLPACK_DIR AND NOT CMAKE_CROSSCOMPILING)
   target_include_directories(gridwarp_tests SYSTEM PRIVATE ${GRIDWARP_DLPACK_DIR})
 endif()
 
+if(GRIDWARP_HAS_TOSA)
+  target_sources(gridwarp_tests PRIVATE tosa_test.cpp)
+  target_include_directories(gridwarp_tests SYSTEM PRIVATE ${GRIDWARP_JSON_DIR})
+endif()
+
 include(GoogleTest)
 gtest_discover_tests(gridwarp_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 

@@ -61,11 +61,29 @@ uint encode(float value, int type) {
 
 // GLSL cannot pass a buffer to a function, so each array gets functions of its own.
 // clang-format off
+#ifdef HALVES
+// For a buffer that ends in half a word. Only a VGF has those, and this takes an optional feature.
+#define BUFFER(access, name, slot)                                                            \
+  layout(binding = slot, std430) access buffer name##_block { uint words[]; } name;           \
+  layout(binding = slot, std430) access buffer name##_half_block { uint16_t at[]; } name##_halves;
+#define GET_PART(name, index, packing) (packing == 0 ? name.words[index] : uint(name##_halves.at[index]))
+#define SET_PART(name, index, packing, bits) name##_halves.at[index] = uint16_t(bits)
+#else
+#define BUFFER(access, name, slot)                                                            \
+  layout(binding = slot, std430) access buffer name##_block { uint words[]; } name;
+#define GET_PART(name, at, packing)                                                           \
+  ((name.words[at >> packing] >> bit_of(at, packing)) & mask_of(packing))
+// The other elements of a word may be another invocation's, so only atomics may change part of one.
+#define SET_PART(name, at, packing, bits)                                                     \
+  atomicAnd(name.words[at >> packing], ~(mask_of(packing) << bit_of(at, packing)));           \
+  atomicOr(name.words[at >> packing], bits << bit_of(at, packing))
+#endif
+
 #define READ_FUNCTIONS(name, slot)                                                            \
   const int name##_slot = slot;                                                               \
   uint name##_bits(int at) {                                                                  \
     int packing = packing_of(type_of(slot));                                                  \
-    return (name.words[at >> packing] >> bit_of(at, packing)) & mask_of(packing);             \
+    return GET_PART(name, at, packing);                                                       \
   }                                                                                           \
   float name##_real(int at) { return decode(name##_bits(at), type_of(slot)); }                \
   /* -1 for an int64 that 32 bits cannot hold */                                              \
@@ -74,22 +92,18 @@ uint encode(float value, int type) {
     return name.words[2 * at + 1] == 0u ? max(int(name.words[2 * at]), -1) : -1;              \
   }
 
-#define INPUT(name, slot)                                                                     \
-  layout(binding = slot, std430) readonly buffer name##_block { uint words[]; } name;         \
-  READ_FUNCTIONS(name, slot)
+#define INPUT(name, slot) BUFFER(readonly, name, slot) READ_FUNCTIONS(name, slot)
 
-// The other elements of a word may be another invocation's, so only atomics may change part of one.
 #define OUTPUT(name, slot)                                                                    \
-  layout(binding = slot, std430) buffer name##_block { uint words[]; } name;                  \
+  BUFFER(, name, slot)                                                                        \
   READ_FUNCTIONS(name, slot)                                                                  \
   void set_##name##_bits(int at, uint bits) {                                                 \
     int packing = packing_of(type_of(slot));                                                  \
     if (packing == 0) {                                                                       \
       name.words[at] = bits;                                                                  \
-      return;                                                                                 \
+    } else {                                                                                  \
+      SET_PART(name, at, packing, bits);                                                      \
     }                                                                                         \
-    atomicAnd(name.words[at >> packing], ~(mask_of(packing) << bit_of(at, packing)));         \
-    atomicOr(name.words[at >> packing], bits << bit_of(at, packing));                         \
   }                                                                                           \
   void set_##name##_real(int at, float value) {                                               \
     if (flag(kAccumulates)) value += uintBitsToFloat(name.words[at]);                         \

@@ -1,4 +1,8 @@
 // Parameters, and which element an invocation has.
+#ifdef HALVES
+#extension GL_EXT_shader_16bit_storage : require
+#endif
+
 #include "parameters.h"
 
 layout(local_size_x = 64) in;
@@ -7,24 +11,40 @@ layout(constant_id = 0) const int kRank = 2;
 layout(constant_id = 1) const int kTaps = 2;
 layout(constant_id = 2) const int kAllFloat32 = 0;
 
-layout(binding = 0, std140) uniform Parameters { ivec4 words[24]; }
-parameters;
+// clang-format off
+#ifdef BAKED
+// In a VGF a shader is given no values, so src/tosa writes them into these constants' defaults.
+#define FOUR(n)                                                                                 \
+  layout(constant_id = 100 + 4 * n) const int x##n = 0;                                         \
+  layout(constant_id = 101 + 4 * n) const int y##n = 0;                                         \
+  layout(constant_id = 102 + 4 * n) const int z##n = 0;                                         \
+  layout(constant_id = 103 + 4 * n) const int w##n = 0;                                         \
+  const ivec4 v##n = ivec4(x##n, y##n, z##n, w##n);
+FOUR(0) FOUR(1) FOUR(2) FOUR(3) FOUR(4) FOUR(5) FOUR(6) FOUR(7) FOUR(8) FOUR(9) FOUR(10) FOUR(11)
+FOUR(12) FOUR(13) FOUR(14) FOUR(15) FOUR(16) FOUR(17) FOUR(18) FOUR(19) FOUR(20) FOUR(21)
+#define PARAMETERS ivec4[](v0, v1, v2, v3, v4, v5, v6, v7, v8, v9, v10, v11, v12, v13, v14, v15, \
+                           v16, v17, v18, v19, v20, v21)
+#else
+layout(binding = 0, std140) uniform Parameters { ivec4 words[24]; } parameters;
+#define PARAMETERS parameters.words
+#endif
+    // clang-format on
 
-// Read once, at the start, and with constant places only: then the unused ones cost nothing, and no
-// loop reads one again.
-ivec4 known[18];
+    // Read once, at the start, and with constant places only: then the unused ones cost nothing,
+    // and no loop reads one again.
+    ivec4 known[18];
 
 void read_six(int first) {
-  known[first] = parameters.words[first];
-  known[first + 1] = parameters.words[first + 1];
-  known[first + 2] = parameters.words[first + 2];
-  known[first + 3] = parameters.words[first + 3];
-  known[first + 4] = parameters.words[first + 4];
-  known[first + 5] = parameters.words[first + 5];
+  known[first] = PARAMETERS[first];
+  known[first + 1] = PARAMETERS[first + 1];
+  known[first + 2] = PARAMETERS[first + 2];
+  known[first + 3] = PARAMETERS[first + 3];
+  known[first + 4] = PARAMETERS[first + 4];
+  known[first + 5] = PARAMETERS[first + 5];
 }
 
 int parameter(int place) { return known[place >> 2][place & 3]; }
-int parameter_at_run_time(int place) { return parameters.words[place >> 2][place & 3]; }
+int parameter_at_run_time(int place) { return PARAMETERS[place >> 2][place & 3]; }
 
 bool flag(int place) { return parameter(place) != 0; }
 float real_parameter(int place) { return intBitsToFloat(parameter(place)); }
