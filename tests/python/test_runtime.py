@@ -116,4 +116,8 @@ def test_info(capsys):
 
 def test_check(capsys):
     assert main(["check"]) == 0
-    assert capsys.readouterr().out.endswith(" passed, 0 failed\n")
+    rows = {line.split()[0]: line for line in capsys.readouterr().out.splitlines()}
+    facts = gridwarp.info()
+    assert {"cpu", "vulkan:0"} <= facts["devices"].keys()
+    assert all(rows[device].endswith(" passed, 0 failed") for device in facts["devices"])
+    assert all("not run: " in rows[kind] for kind in facts["unavailable"])
