@@ -28,7 +28,7 @@ test:
 	@scripts/setup.sh test
 	$(call install,$(FOR_TESTS))
 	ctest --test-dir build/release --output-on-failure --no-tests=error --parallel 2
-	$(PYTHON) -m pytest
+	$(PYTHON) -m pytest --numprocesses 2 --dist loadfile
 
 # With the packages of the machine's own Python, or of PYTHON3's.
 test-gpu:

@@ -38,7 +38,7 @@ class Bench:
         if self.home == "cpu":
             return median_seconds(calls)
         waited = {name: partial(self._repeat, call) for name, call in calls.items()}
-        return {name: time / REPEATS for name, time in median_seconds(waited).items()}
+        return {name: time / REPEATS for name, time in median_seconds(waited, 0.2).items()}
 
     def _repeat(self, call: Call) -> Any:
         for _ in range(REPEATS):

@@ -42,14 +42,14 @@ def check_agreement(calls: dict[str, Call]) -> None:
             raise RuntimeError(f"{name} gives another result")
 
 
-def median_seconds(calls: dict[str, Call]) -> dict[str, float]:
+def median_seconds(calls: dict[str, Call], seconds: float = SECONDS) -> dict[str, float]:
     check_agreement(calls)
     times: dict[str, list[float]] = {name: [] for name in calls}
 
     def is_due(name: str) -> bool:
         if name in ("gridwarp", "PyTorch", FLOOR):
-            return len(times[name]) < 7 or sum(times["PyTorch"]) < SECONDS
-        return len(times[name]) < 3 or (sum(times[name]) < SECONDS and is_due("PyTorch"))
+            return len(times[name]) < 7 or sum(times["PyTorch"]) < seconds
+        return len(times[name]) < 3 or (sum(times[name]) < seconds and is_due("PyTorch"))
 
     while due := [name for name in calls if is_due(name)]:
         for name in due:
@@ -58,4 +58,4 @@ def median_seconds(calls: dict[str, Call]) -> dict[str, float]:
             times[name].append(time.perf_counter() - start)
             if name not in ("gridwarp", "PyTorch", FLOOR):
                 torch.ones(1 << 17).sum()  # wakes the OpenMP threads that slept through its turn
-    return {name: statistics.median(seconds) for name, seconds in times.items()}
+    return {name: statistics.median(turns) for name, turns in times.items()}

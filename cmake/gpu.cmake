@@ -4,7 +4,7 @@
 set(gpu_sources
   bags/backward.cu bags/forward.cu bags/renorm.cu bags/sort.cu bags/survey.cu
   sampling/backward.cu sampling/backward_float32.cu sampling/backward_float64.cu
-  sampling/forward.cu sampling/sums.cu sampling/walk.cu
+  sampling/forward.cu sampling/pull_back.cu sampling/sums.cu sampling/walk.cu
   driver.cu)
 list(TRANSFORM gpu_sources PREPEND ${PROJECT_SOURCE_DIR}/src/gpu/)
 

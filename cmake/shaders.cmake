@@ -1,7 +1,7 @@
 # Compiles the shaders to SPIR-V, translates them to MSL, and embeds both.
 
 # In the order of src/shaders/library.h.
-set(shader_names gather slope exponents scatter settle convert clear
+set(shader_names gather slope exponents scatter settle pull_back convert clear
   bag_offsets bag_indices bag_sum bag_max bag_sort bag_rows bag_transpose bag_dot)
 
 function(gridwarp_add_shaders)

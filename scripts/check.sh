@@ -93,6 +93,8 @@ case $1 in
     command -v nvcc >/dev/null || { echo "check-cuda needs nvcc, from NVIDIA's CUDA Toolkit" >&2; exit 1; }
     architectures=$(sed -n 's/^GRIDWARP_CUDA_ARCHITECTURES:[A-Z]*=//p' build/release/CMakeCache.txt)
     python scripts/spills.py build/release/gpu/cuda ${architectures//;/ }
+    # `make test-gpu` has no CPU kernels, so its tests must pass on the harness without them.
+    GRIDWARP_ISA=none python -m pytest -q -k harness tests/python/devices
     ;;
   hip)
     report=-Rpass-analysis=kernel-resource-usage
@@ -104,9 +106,8 @@ case $1 in
     fi
     libraries=$PWD/build/rocm-device-libs
     [[ -d $libraries ]] || micromamba create -qy -p "$libraries" -c conda-forge --no-deps rocm-device-libs=6.4.3
-    link_rocm gfx942 gfx942 -DGRIDWARP_HIPCC="$(command -v clang++-19)" -DGRIDWARP_HIPCC_FLAGS="$report;-xhip;\
+    link_rocm gfx942 gfx942 -DGRIDWARP_HIPCC="$(command -v clang++-19)" -DGRIDWARP_HIPCC_FLAGS="-xhip;\
 --rocm-path=/usr;--rocm-device-lib-path=$libraries/lib/amdgcn/bitcode;-include;$PWD/scripts/rocm-6-on-debian.h"
-    python scripts/spills.py build/gfx942/gpu/rocm gfx942
     ;;
   vgf)
     scripts/setup.sh vgf

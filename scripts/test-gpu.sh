@@ -6,7 +6,8 @@ cd "$(dirname "$0")/.."
 
 python=${PYTHON3:-python3}
 site=$PWD/build/gpu/site
-export PYTHONUNBUFFERED=1 PYTHONPATH=$site${PYTHONPATH:+:$PYTHONPATH}
+CMAKE_BUILD_PARALLEL_LEVEL=$(getconf _NPROCESSORS_ONLN)
+export CMAKE_BUILD_PARALLEL_LEVEL PYTHONUNBUFFERED=1 PYTHONPATH=$site${PYTHONPATH:+:$PYTHONPATH}
 
 device=$("$python" -c '
 import torch
@@ -43,14 +44,16 @@ finish() {
 
 start cases "$python" -m gridwarp check --device "$device" --full
 start tests "$python" -m pytest -q -p no:cacheprovider -m real_gpu tests/python/devices
-if [[ $device == cuda ]]; then
+if [[ $device == cuda ]] && ! command -v compute-sanitizer >/dev/null; then
+  failed+=("compute-sanitizer, which is not on PATH,")
+elif [[ $device == cuda ]]; then
   for tool in memcheck racecheck synccheck; do
     start $tool compute-sanitizer --tool $tool --error-exitcode 1 \
       "$python" -c 'from gridwarp._places import require_sound; require_sound("cuda:0")'
   done
 fi
 finish
-limit=120
+limit=$((470 - SECONDS))  # what is left of eight minutes
 start benchmark "$python" benchmarks/run.py --device "$device"
 finish
 

@@ -4,7 +4,9 @@ add_library(gridwarp
   api/embedding_bag.cpp
   api/grid_sample.cpp
   api/names.cpp
+  api/pixels.cpp
   api/route.cpp
+  api/sampling.cpp
   cpu/backend.cpp
   cpu/bags/backward.cpp
   cpu/bags/forward.cpp
@@ -15,6 +17,7 @@ add_library(gridwarp
   cpu/dispatch.cpp
   cpu/process.cpp
   cpu/sampling/bins.cpp
+  cpu/sampling/pull_back.cpp
   cpu/sampling/reader.cpp
   cpu/sampling/sampling.cpp
   cpu/sampling/scatter.cpp
@@ -99,10 +102,12 @@ if(GRIDWARP_BUILD_TESTS OR GRIDWARP_BUILD_PYTHON)
     conformance/embedding_bag_cases.cpp
     conformance/grid_sample_case.cpp
     conformance/grid_sample_cases.cpp
+    conformance/pixel_cases.cpp
     conformance/tolerance.cpp
     reference/axis.cpp
     reference/embedding_bag.cpp
     reference/grid_sample.cpp
+    reference/pixels.cpp
     reference/tensor.cpp)
   gridwarp_configure(gridwarp_conformance)
   target_link_libraries(gridwarp_conformance PUBLIC gridwarp Threads::Threads)

@@ -18,7 +18,12 @@
 
 namespace gridwarp {
 
-enum class Mode : std::uint8_t { nearest, linear, cubic };
+enum class Mode : std::uint8_t {
+  nearest,
+  linear,
+  cubic,
+  label,  // for the functions in pixels.h alone
+};
 
 enum class Padding : std::uint8_t {
   zeros,       // the fill value

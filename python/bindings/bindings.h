@@ -30,6 +30,7 @@ void bind_devices(nanobind::module_& module);
 void bind_embedding_bag(nanobind::module_& module);
 void bind_grid_sample(nanobind::module_& module);
 void bind_tosa(nanobind::module_& module);
+void bind_pixels(nanobind::module_& module);
 void bind_shortcut(nanobind::module_& module);
 void bind_conformance(nanobind::module_& module);
 

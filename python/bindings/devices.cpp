@@ -30,8 +30,7 @@ class MetalWorkspace : public shaders::PlanWorkspace {
  private:
   void* make_buffer(std::size_t bytes) override {
     const nb::gil_scoped_acquire locked;
-    return reinterpret_cast<void*>(nb::cast<std::uintptr_t>(
-        launcher_.attr("make_buffer")(bytes)));  // NOLINT(performance-no-int-to-ptr)
+    return reinterpret_cast<void*>(nb::cast<std::uintptr_t>(launcher_.attr("make_buffer")(bytes)));
   }
 
   void write(void* buffer, const std::byte* host, std::size_t bytes) override {
@@ -96,8 +95,7 @@ void bind_devices(nb::module_& module) {
   });
   // For the tests, which bring a driver that runs the CUDA kernels on the host.
   module.def("set_driver", [](std::string_view kind, std::uintptr_t address) {
-    set_driver(parse_device(kind).kind,
-               reinterpret_cast<Driver*>(address));  // NOLINT(performance-no-int-to-ptr)
+    set_driver(parse_device(kind).kind, reinterpret_cast<Driver*>(address));
   });
 }
 

@@ -36,6 +36,7 @@ NB_MODULE(_core, module) {
   gw::python::bind_grid_sample(module);
   gw::python::bind_embedding_bag(module);
   gw::python::bind_tosa(module);
+  gw::python::bind_pixels(module);
   gw::python::bind_shortcut(module);
   gw::python::bind_conformance(module);
 }

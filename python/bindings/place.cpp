@@ -12,8 +12,7 @@ namespace gridwarp::python {
 namespace {
 
 void* pointer_from(nb::handle number) {
-  return reinterpret_cast<void*>(
-      nb::cast<std::uintptr_t>(number));  // NOLINT(performance-no-int-to-ptr)
+  return reinterpret_cast<void*>(nb::cast<std::uintptr_t>(number));
 }
 
 }  // namespace

@@ -6,6 +6,7 @@ from types import ModuleType
 from gridwarp._core import BagIndexError, DeviceError, __version__
 from gridwarp._embedding_bag import embedding_bag, embedding_bag_backward, embedding_bag_forward
 from gridwarp._grid_sample import grid_sample, grid_sample_backward
+from gridwarp._pixels import sample, splat, warp
 from gridwarp._runtime import get_num_threads, info, set_num_threads
 
 __all__ = [
@@ -19,7 +20,10 @@ __all__ = [
     "grid_sample",
     "grid_sample_backward",
     "info",
+    "sample",
     "set_num_threads",
+    "splat",
+    "warp",
 ]
 
 

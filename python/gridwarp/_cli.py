@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import gridwarp
+from gridwarp import _warp_command
 from gridwarp._check import check as check_devices
 from gridwarp._files import write_whole
 
@@ -38,13 +39,38 @@ def main(argv: Sequence[str] | None = None) -> int:
     lower = commands.add_parser("lower", help="write grid_sample as one TOSA CUSTOM operator")
     lower.add_argument("--input-shape", required=True, metavar="N,C,H,W", help="as in --layout")
     lower.add_argument("--output-size", required=True, metavar="H,W")
-    _add_sampling_options(lower)
+    lower.add_argument("--mode", default="linear", help="nearest, linear (the default) or cubic")
+    _add_padding_options(lower)
     lower.add_argument("--align-corners", action="store_true")
     lower.add_argument("--layout", default="NCHW", help="NCHW (the default) or NHWC")
     lower.add_argument("--dtype", default="float32", help="float32 (the default) or float16")
     lower.add_argument("--grid-dtype", help="the same as --dtype by default")
     lower.add_argument("-o", "--output", required=True, type=Path, help="a .tosa or .mlir file")
     lower.set_defaults(command=_lower)
+
+    warp = commands.add_parser("warp", help="warp a picture or an array by a flow or a matrix")
+    warp.add_argument("image", type=Path, help="a PNG, JPEG, TIFF or .npy file")
+    warp.add_argument(
+        "-o", "--output", required=True, type=Path, help="a file of one of those kinds"
+    )
+    warp.add_argument(
+        "--flow", type=Path, metavar="FILE", help=".flo or .npy: output to input, x first"
+    )
+    by_matrix = warp.add_mutually_exclusive_group()
+    by_matrix.add_argument(
+        "--matrix", type=Path, metavar="FILE", help="text or .npy: output to input, x first"
+    )
+    by_matrix.add_argument(
+        "--rotate", type=float, metavar="DEGREES", help="counter-clockwise, about the centre"
+    )
+    warp.add_argument("--size", metavar="H,W", help="of the output; the image's by default")
+    warp.add_argument(
+        "--mode",
+        help="nearest, linear, cubic or label; linear by default, but for an .npy of integers",
+    )
+    _add_padding_options(warp)
+    warp.add_argument("--device", help="such as vulkan or cuda")
+    warp.set_defaults(command=_warp)
 
     arguments = parser.parse_args(argv)
     try:
@@ -54,8 +80,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
-def _add_sampling_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--mode", default="linear", help="nearest, linear (the default) or cubic")
+def _add_padding_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--padding-mode",
         default="zeros",
@@ -99,6 +124,17 @@ def _lower(arguments: argparse.Namespace) -> int:
         write_whole(arguments.output, custom.to_mlir().encode() if is_text else custom.to_tosa())
     except (ValueError, TypeError, ImportError, OSError, gridwarp.DeviceError) as error:
         return _refuse(str(error))
+    return 0
+
+
+def _warp(arguments: argparse.Namespace) -> int:
+    try:
+        size = None if arguments.size is None else _sizes_of(arguments.size)
+        _warp_command.run(arguments, _fill_of(arguments.fill), size)
+    except OSError as error:
+        return _refuse(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except (ValueError, TypeError, ImportError, MemoryError, gridwarp.DeviceError) as error:
+        return _refuse(str(error) or "out of memory")
     return 0
 
 

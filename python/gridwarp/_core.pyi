@@ -108,3 +108,30 @@ def lower_grid_sample(
     /,
 ) -> tuple[Any, Any, str, str]: ...
 def validate_payload(payload: str, /) -> None: ...
+def resample_shape(
+    input: Sequence[int], shapes: tuple[Any, ...], size: Sequence[int] | None, /
+) -> tuple[int, ...]: ...
+def resample(
+    input: Any,
+    map: tuple[Any, ...],
+    out: Any,
+    fresh: bool,
+    options: tuple[Any, ...],
+    place: Place | None,
+    /,
+) -> None: ...
+def resample_backward(
+    grad_output: Any,
+    input: Any,
+    map: tuple[Any, ...],
+    results: tuple[Any, ...],
+    options: tuple[Any, ...],
+    place: Place | None,
+    /,
+) -> None: ...
+def matrix_backward(
+    grad_positions: Any, map: tuple[Any, ...], results: tuple[Any, ...], place: Place | None, /
+) -> None: ...
+def splat(
+    values: Any, points: Any, out: Any, options: tuple[Any, ...], place: Place | None, /
+) -> None: ...

@@ -7,6 +7,8 @@ from typing import Any
 
 # mode, padding_mode, align_corners, and fill: one value, or one for each channel
 SampleOptions = tuple[str, str, bool, tuple[float, ...]]
+# mode or "" for none, padding_mode, indexing, and fill
+PixelOptions = tuple[str, str, str, tuple[float, ...]]
 # mode, include_last_offset, padding_idx, scale_grad_by_freq
 BagOptions = tuple[str, bool, int | None, bool]
 
@@ -22,6 +24,17 @@ def sample_options(mode: str, padding_mode: str, align_corners: Any, fill: Any) 
         raise TypeError(f"align_corners is {align_corners!r}, expected True, False or None")
     values = (_as_float(fill),) if isinstance(fill, (int, float)) else _fill_values(fill)
     return mode, padding_mode, bool(align_corners), values
+
+
+def pixel_options(mode: Any, padding_mode: str, indexing: Any, fill: Any) -> PixelOptions:
+    if not isinstance(indexing, str) or indexing not in ("xy", "ij"):
+        raise ValueError(f"indexing is {indexing!r}, expected 'xy' (x first) or 'ij' (array order)")
+    if mode == "":
+        raise ValueError("mode is '', expected a name such as 'linear'")
+    name, padding, _, values = sample_options(
+        "" if mode is None else mode, padding_mode, None, fill
+    )
+    return name, padding, indexing, values
 
 
 def _as_float(value: Any) -> float:

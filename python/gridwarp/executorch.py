@@ -126,7 +126,16 @@ def _replace(graph: Graph, node: Node, layout: str) -> None:
     image, grid = arguments[:2]
     last = image.meta["val"].dim() - 1
     image_source, grid_source = _first_source(graph, image), _first_source(graph, grid)
-    if image_source == grid_source and image.meta["val"].shape == grid.meta["val"].shape:
+
+    # The converter binds a tensor only once, and later passes may find these two to be the same.
+    def may_merge(layout: str) -> bool:
+        shape = image.meta["val"].shape
+        seen = (shape[0], *shape[2:], shape[1]) if layout == "NHWC" else tuple(shape)
+        return image_source == grid_source and seen == tuple(grid.meta["val"].shape)
+
+    if may_merge(layout):
+        layout = "NCHW" if layout == "NHWC" else "NHWC"
+    if may_merge(layout):
         raise ValueError(
             "its input and grid may be one tensor, which the converter binds only once"
         )

@@ -138,7 +138,7 @@ class Call {
       on_host_.offsets = on_host(offsets);
     }
     if (!can_read()) return;
-    if (bags.offsets) check_offsets(check, *on_host_.offsets, indices.elements);
+    if (on_host_.offsets) check_offsets(check, *on_host_.offsets, indices.elements);
     check_rows(check, "index", on_host_.indices, on_host_.start_of(pooling.bags), pooling.rows,
                context);
   }
@@ -197,7 +197,7 @@ class Call {
         as_matrix(check.output("values", sparse.values, {count, pooling.columns}, weight.dtype))};
     if (sparse.used) outputs.used = integer_output("used", *sparse.used, {1}, count);
     if (!sparse.used && !can_read()) check.fail("a sparse gradient on a device needs `used`");
-    if (sparse.used && route.runs_on_cpu()) {
+    if (outputs.used && route.runs_on_cpu()) {
       outputs.used->for_each_integer(1, [&](std::int64_t, auto& used) {
         used = static_cast<std::remove_reference_t<decltype(used)>>(count);
       });

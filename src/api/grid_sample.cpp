@@ -1,47 +1,16 @@
 // Checks grid_sample's arguments, and turns them into a Sampling for a back end.
 #include "gridwarp/grid_sample.h"
 
-#include <cmath>
 #include <optional>
 #include <vector>
 
-#include "api/checks.h"
-#include "core/element.h"
-#include "core/sampling.h"
+#include "api/sampling.h"
 
 namespace gridwarp {
 namespace {
 
-// Twice this, plus a few pixels, is still exact in the float64 geometry.
-constexpr std::int64_t kMaxExtent = std::int64_t{1} << 48;
-
-PointArray as_point_array(const Argument& argument, int channel_axis) {
-  PointArray array{argument.placed,   argument.dtype,      size_of(argument.dtype),
-                   argument.shape[0], argument.strides[0], argument.strides[channel_axis]};
-  for (int axis = 1; axis < argument.shape.size(); ++axis) {
-    if (axis != channel_axis) array.points.append(argument.shape[axis], argument.strides[axis]);
-  }
-  return array;
-}
-
-PointArray as_values(const Argument& argument) { return as_point_array(argument, 1); }
-
-PointArray as_coordinates(const Argument& argument) {
-  return as_point_array(argument, argument.shape.size() - 1);
-}
-
-Image as_image(const Argument& argument) {
-  Image image{as_values(argument)};
-  const int last = argument.shape.size() - 1;
-  for (int axis = 0; axis < last - 1; ++axis) image.stride[axis] = argument.strides[last - axis];
-  return image;
-}
-
 Dims output_shape(const Checker& check, const Dims& input, const Dims& grid) {
-  const int rank = input.size() - 2;
-  if (rank < 1 || rank > kMaxSpatialRank) {
-    check.fail("input has shape ", input, ", expected (N, C) and one to three spatial axes");
-  }
+  const int rank = check_image_shape(check, "input", input);
   if (grid.size() != input.size()) {
     check.fail("grid has shape ", grid, ", expected ", input.size(), " axes like input ", input);
   }
@@ -52,38 +21,9 @@ Dims output_shape(const Checker& check, const Dims& input, const Dims& grid) {
     check.fail("input has a batch of ", input[0], " but grid has a batch of ", grid[0]);
   }
   Dims shape{input[0] == 1 ? grid[0] : input[0], input[1]};
-  for (int axis = 0; axis < rank; ++axis) {
-    if (input[axis + 2] == 0) check.fail("input has shape ", input, ", with an empty spatial axis");
-    if (input[axis + 2] > kMaxExtent) check.fail("input has shape ", input, ", which overflows");
-    shape.push_back(grid[axis + 1]);
-  }
+  for (int axis = 0; axis < rank; ++axis) shape.push_back(grid[axis + 1]);
   check.element_count("the output", shape);
   return shape;
-}
-
-void require_interpolable(const Checker& check, const Argument& argument, std::string_view use) {
-  if (!is_interpolable(argument.dtype)) {
-    check.fail<TypeError>(argument.name, " has type ", argument.dtype, ", but ", use,
-                          " needs a floating type, uint8, int16 or uint16");
-  }
-}
-
-void check_options(const Checker& check, const Argument& input, const GridSampleOptions& options) {
-  if (options.mode > Mode::cubic) check.fail("unknown mode ", static_cast<int>(options.mode));
-  if (options.padding > Padding::wrap) {
-    check.fail("unknown padding ", static_cast<int>(options.padding));
-  }
-  if (options.mode != Mode::nearest) require_interpolable(check, input, "any mode but nearest");
-  const auto fills =
-      options.channel_fill.empty() ? std::span(&options.fill, 1) : options.channel_fill;
-  if (!options.channel_fill.empty() && std::ssize(fills) != input.shape[1]) {
-    check.fail("fill has ", fills.size(), " values but input has ", input.shape[1], " channels");
-  }
-  for (const double fill : fills) {
-    if (!std::isfinite(fill) && !is_floating(input.dtype)) {
-      check.fail("fill is ", fill, ", which input's type ", input.dtype, " cannot hold");
-    }
-  }
 }
 
 // The arguments that forward and backward share.
@@ -98,17 +38,9 @@ class Call {
         grid(check.input("grid", grid_view)),
         shape(output_shape(check, input.shape, grid.shape)) {
     check.require_floating(grid);
-    check_options(check, input, options);
-    if (directions.size() > kMaxDirections) {
-      check.fail("directions has ", directions.size(), " arrays, the most is ", kMaxDirections);
-    }
-    for (const ConstView& view : directions) {
-      const Argument direction = check.input("direction", view);
-      check.require_floating(input);
-      check.require_floating(direction);
-      check.require_shape(direction, grid.shape);
+    set_options(check, input, options, sampling);
+    for (const Argument& direction : check_directions(check, input, directions, grid.shape))
       directions_.push_back(as_coordinates(direction));
-    }
     describe(options);
   }
 
@@ -121,28 +53,15 @@ class Call {
 
  private:
   void describe(const GridSampleOptions& options) {
-    sampling.rank = shape.size() - 2;
-    sampling.mode = options.mode;
-    const bool about_centres = options.padding == Padding::reflection && options.align_corners;
-    sampling.padding = about_centres ? Padding::mirror : options.padding;
-    sampling.batch = shape[0];
-    sampling.channels = shape[1];
-    sampling.points = 1;
+    set_shapes(input.shape, shape, sampling);
     for (int axis = 0; axis < sampling.rank; ++axis) {
-      const std::int64_t extent = input.shape[sampling.rank + 1 - axis];
-      sampling.point_extent[axis] = shape[sampling.rank + 1 - axis];
-      sampling.points *= sampling.point_extent[axis];
-      sampling.extent[axis] = extent;
+      const std::int64_t extent = sampling.extent[axis];
       sampling.scale[axis] = static_cast<double>(options.align_corners ? extent - 1 : extent) / 2;
     }
     sampling.shift = options.align_corners ? 0 : -0.5;
     sampling.coordinates = as_coordinates(grid);
     sampling.float64 = input.dtype == DType::float64 || grid.dtype == DType::float64;
     sampling.directions = directions_;
-    if (options.padding == Padding::zeros) {
-      sampling.fill = options.fill;
-      sampling.channel_fill = options.channel_fill;
-    }
   }
 
   std::vector<PointArray> directions_;
@@ -184,7 +103,6 @@ void backward(Call&& call, const ConstView& grad_output, const GridSampleGradien
 
 Dims grid_sample_output_shape(const ConstView& input, const ConstView& grid) {
   const Checker check("grid_sample");
-  check.element_count("input", input.shape);
   check.element_count("grid", grid.shape);
   return output_shape(check, input.shape, grid.shape);
 }

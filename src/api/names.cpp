@@ -44,7 +44,7 @@ struct Spelling {
 };
 
 // The first spelling of a value is its own name.
-constexpr std::array<Spelling<Mode>, 7> kModes{{
+constexpr std::array<Spelling<Mode>, 8> kModes{{
     {"nearest", Mode::nearest},
     {"linear", Mode::linear},
     {"bilinear", Mode::linear},
@@ -52,6 +52,7 @@ constexpr std::array<Spelling<Mode>, 7> kModes{{
     {"cubic", Mode::cubic},
     {"bicubic", Mode::cubic},
     {"tricubic", Mode::cubic},
+    {"label", Mode::label},
 }};
 
 constexpr std::array<Spelling<Padding>, 7> kPaddings{{
@@ -69,6 +70,9 @@ constexpr std::array<Spelling<BagMode>, 3> kBagModes{{
     {"mean", BagMode::mean},
     {"max", BagMode::max},
 }};
+
+constexpr std::array<Spelling<Indexing>, 2> kIndexings{
+    {{"xy", Indexing::xy}, {"ij", Indexing::ij}}};
 
 constexpr std::array<Spelling<DeviceKind>, 7> kDeviceKinds{{
     {"cpu", DeviceKind::cpu},
@@ -106,6 +110,7 @@ std::string_view name_of(DType dtype) { return kTypes.at(static_cast<std::size_t
 
 Mode parse_mode(std::string_view name) { return parse(kModes, "mode", name); }
 Padding parse_padding(std::string_view name) { return parse(kPaddings, "padding_mode", name); }
+Indexing parse_indexing(std::string_view name) { return parse(kIndexings, "indexing", name); }
 BagMode parse_bag_mode(std::string_view name) { return parse(kBagModes, "mode", name); }
 std::string_view name_of(BagMode mode) { return spell(kBagModes, mode); }
 std::string_view name_of(Mode mode) { return spell(kModes, mode); }

@@ -22,6 +22,7 @@ namespace {
 
 std::vector<Target> cpu_targets() {
   std::vector<Target> targets;
+  default_isa();  // throws if there is none, since no case must pass on no target
   for (const Isa isa : available_isas()) {
     const std::string family = "cpu " + std::string(name_of(isa));
     for (const int threads : {1, 2, 7}) {
@@ -91,6 +92,7 @@ std::vector<Target> targets_on(Device device) {
 std::vector<Case> list_cases(Coverage coverage, DeviceKind kind) {
   std::vector<Case> cases = grid_sample_cases();
   for (Case& one : embedding_bag_cases()) cases.push_back(std::move(one));
+  for (Case& one : pixel_cases()) cases.push_back(std::move(one));
   if (runs_shaders(kind)) std::erase_if(cases, [](const Case& one) { return !one.suits_shaders; });
   if (coverage == Coverage::all) return cases;
   return coverage == Coverage::pairs ? pairwise_subset(cases) : factor_subset(cases);

@@ -16,18 +16,6 @@ namespace {
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
-double data_value(DType dtype, bool non_finite, Random& random) {
-  if (is_floating(dtype)) {
-    if (non_finite && random.below(200) == 0) return random.pick({kNan, kInfinity, -kInfinity});
-    return random.between(-2, 2);
-  }
-  if (dtype == DType::boolean) return static_cast<double>(random.below(2));
-  // The whole range, so that cubic saturates, and a label uses all of its bytes.
-  const double range = std::ldexp(1, 8 * size_of(dtype));
-  const bool is_signed = name_of(dtype).starts_with('i');
-  return std::floor(random.between(0, range) - (is_signed ? range / 2 : 0));
-}
-
 double coordinate(const GridSampleCase& spec, std::int64_t element, Random& random) {
   const int rank = spec.input_shape.size() - 2;
   const auto axis = static_cast<int>(element % rank);
@@ -66,6 +54,22 @@ double largest_finite(const ConstView& view) {
   return largest;
 }
 
+Layout writable(Layout layout) { return layout == Layout::repeated ? Layout::contiguous : layout; }
+
+}  // namespace
+
+double data_value(DType dtype, bool non_finite, Random& random) {
+  if (is_floating(dtype)) {
+    if (non_finite && random.below(200) == 0) return random.pick({kNan, kInfinity, -kInfinity});
+    return random.between(-2, 2);
+  }
+  if (dtype == DType::boolean) return static_cast<double>(random.below(2));
+  // The whole range, so that cubic saturates, and a label uses all of its bytes.
+  const double range = std::ldexp(1, 8 * size_of(dtype));
+  const bool is_signed = name_of(dtype).starts_with('i');
+  return std::floor(random.between(0, range) - (is_signed ? range / 2 : 0));
+}
+
 double step_of(const ConstView& upstream, const Dims& input_shape,
                std::span<const ConstView> directions, DType summed) {
   const auto longest_axis =
@@ -76,10 +80,6 @@ double step_of(const ConstView& upstream, const Dims& input_shape,
   const std::int64_t planes = std::max<std::int64_t>(input_shape[0] * input_shape[1], 1);
   return fixed_point_step(reference::element_count(upstream.shape) / planes, largest, summed);
 }
-
-Layout writable(Layout layout) { return layout == Layout::repeated ? Layout::contiguous : layout; }
-
-}  // namespace
 
 Failures GridSampleCase::run(std::span<const Target> targets) const {
   Random random(seed);

@@ -5,6 +5,7 @@
 
 #include "conformance/array.h"
 #include "conformance/cases.h"
+#include "conformance/random.h"
 #include "gridwarp/grid_sample.h"
 
 namespace gridwarp::conformance {
@@ -39,6 +40,13 @@ struct GridSampleCase {
   int directions = 0;
 };
 
+double data_value(DType dtype, bool non_finite, Random& random);
+
+// A fixed_point_step() for every channel of an input gradient.
+double step_of(const ConstView& upstream, const Dims& input_shape,
+               std::span<const ConstView> directions, DType summed);
+
 std::vector<Case> grid_sample_cases();
+std::vector<Case> pixel_cases();
 
 }  // namespace gridwarp::conformance

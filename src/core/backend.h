@@ -24,6 +24,7 @@ class Backend {
   virtual void sample_backward(const Sampling& sampling, const PointArray& grad_output,
                                const Image& input, const std::optional<Image>& grad_input,
                                const std::optional<PointArray>& grad_coordinates) = 0;
+  virtual void pull_back(const Sampling& sampling, const PullBack& job) = 0;
   virtual void pool(const Pooling& pooling, const PoolingOutputs& outputs) = 0;
   virtual void pool_backward(const Pooling& pooling, const Matrix& grad_output,
                              const std::optional<Sequence>& max_indices,

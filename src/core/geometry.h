@@ -42,6 +42,13 @@ GRIDWARP_PORTABLE Cell<L> split(typename L::Value position) {
   return {whole, position - whole};
 }
 
+// Nearest in the pixel functions. No rule moves a whole position to another pixel than its tap.
+template <class L>
+GRIDWARP_PORTABLE typename L::Value round_half_up(typename L::Value position) {
+  const Cell<L> cell = split<L>(position);
+  return cell.whole + L::select(cell.fraction >= L::splat(0.5), L::splat(1), L::splat(0));
+}
+
 // The first tap, before any boundary rule. The others follow it pixel by pixel.
 template <class L, int kTaps>
 GRIDWARP_PORTABLE typename L::Value first_tap(const Cell<L>& cell) {

@@ -4,9 +4,11 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "core/point_array.h"
+#include "core/projection.h"
 #include "gridwarp/grid_sample.h"
 
 namespace gridwarp {
@@ -22,6 +24,14 @@ struct Image {
   PerAxis<std::int64_t> stride{};
 };
 
+// What a position is made from. The last two then go through the matrix, if there is one.
+enum class Origin : std::uint8_t {
+  grid,          // (coordinate + 1) * scale + shift
+  points,        // the coordinate
+  displacement,  // the point's own index + the coordinate
+  index,         // the point's own index; there are no coordinates
+};
+
 struct Sampling {
   int rank = 0;
   Mode mode = Mode::linear;
@@ -34,8 +44,9 @@ struct Sampling {
   PerAxis<std::int64_t> extent{1, 1, 1};
   PerAxis<std::int64_t> point_extent{1, 1, 1};  // the shape of the points
 
-  // position = (coordinate + 1) * scale + shift
-  PointArray coordinates{};
+  Origin source = Origin::grid;
+  PointArray coordinates{};  // its batch is that of the positions, which may be the matrix's
+  std::optional<MatrixArray> matrix{};
   PerAxis<double> scale{};
   double shift = 0;
   bool float64 = false;  // the precision of positions, and the least precision of sums
@@ -51,8 +62,14 @@ struct Sampling {
   }
   [[nodiscard]] bool is_empty() const { return batch == 0 || channels == 0 || points == 0; }
   [[nodiscard]] std::int64_t pixels() const { return extent[0] * extent[1] * extent[2]; }
-  [[nodiscard]] int taps_per_axis() const { return 1 << static_cast<int>(mode); }
-  [[nodiscard]] int corners() const { return 1 << (static_cast<int>(mode) * rank); }
+  [[nodiscard]] int taps_per_axis() const {
+    return mode == Mode::nearest ? 1 : mode == Mode::cubic ? 4 : 2;
+  }
+  [[nodiscard]] int corners() const { return 1 << (taps_per_axis() / 2 * rank); }
+  [[nodiscard]] bool is_warp() const { return source >= Origin::displacement; }
+  [[nodiscard]] bool rounds_half_up() const {
+    return mode == Mode::nearest && source != Origin::grid;
+  }
 
   // The weights are polynomials, so a derivative of high enough order is zero.
   [[nodiscard]] bool vanishes(int further_orders) const {
@@ -62,8 +79,17 @@ struct Sampling {
   // Whether float32 is precise enough for positions, and holds every pixel index exactly.
   [[nodiscard]] bool suits_float32() const {
     constexpr std::int64_t kMaxExtent = 1 << 20;
-    return !float64 && std::max({extent[0], extent[1], extent[2]}) <= kMaxExtent;
+    return !float64 && std::max({extent[0], extent[1], extent[2]}) <= kMaxExtent &&
+           (!is_warp() ||
+            std::max({point_extent[0], point_extent[1], point_extent[2]}) <= kMaxExtent);
   }
+};
+
+// The arrays of matrix_backward. Its Sampling has the positions' batch, and no image.
+struct PullBack {
+  PointArray grad_positions{};
+  std::optional<PointArray> displacement{};
+  std::optional<MatrixArray> matrix{};
 };
 
 }  // namespace gridwarp

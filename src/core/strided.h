@@ -83,6 +83,7 @@ inline Strided strided_points(const Sampling& sampling, const PointArray& array,
                  array.dtype,
                  {size[0], size[1], size[2], channels, array.batch},
                  {0, 0, 0, array.channel_stride, array.batch_stride}};
+  if (array.data == nullptr) return result;
   std::int64_t inner = 1;
   for (int axis = 0; axis < kMaxSpatialRank && sampling.points > 0; inner *= size[axis++]) {
     if (size[axis] > 1) result.stride[axis] = array.points.offset_of(inner);

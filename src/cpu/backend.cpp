@@ -20,6 +20,10 @@ class CpuBackend : public Backend {
     cpu::sample_backward(sampling, grad_output, input, grad_input, grad_coordinates, machine_);
   }
 
+  void pull_back(const Sampling& sampling, const PullBack& job) override {
+    cpu::pull_back(sampling, job, machine_);
+  }
+
   void pool(const Pooling& pooling, const PoolingOutputs& outputs) override {
     embedding_bag(pooling, outputs, machine_);
   }

@@ -31,8 +31,8 @@ using Directions = std::span<const Rows<Real>>;
 
 template <class Real>
 struct GeometryKernels {
-  void (*positions)(const Sampling& sampling, Rows<Real> coordinates, int points,
-                    Positions<Real>& positions);
+  void (*positions)(const Sampling& sampling, Rows<Real> coordinates, std::int64_t item,
+                    const PointSet& points, Positions<Real>& positions);
 
   // Sets everything in `taps` but the weights.
   void (*locate)(const Sampling& sampling, const Window& window, const Positions<Real>& positions,
@@ -85,6 +85,8 @@ struct KernelsFor {
 struct Kernels {
   KernelsFor<float> float32;
   KernelsFor<double> float64;
+  // gather, for the calls that is_picture() picks. Null where there are no vectors.
+  void (*gather_pixels)(const Taps<float>& taps, const Picture& picture);
 
   template <class Real>
   [[nodiscard]] const KernelsFor<Real>& in() const {

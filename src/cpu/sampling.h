@@ -15,4 +15,6 @@ void sample_backward(const Sampling& sampling, const PointArray& grad_output, co
                      const std::optional<Image>& grad_input,
                      const std::optional<PointArray>& grad_coordinates, const Machine& machine);
 
+void pull_back(const Sampling& sampling, const PullBack& job, const Machine& machine);
+
 }  // namespace gridwarp::cpu

@@ -24,6 +24,10 @@ class GpuBackend : public Backend {
                                   grad_coordinates, deterministic_);
   }
 
+  void pull_back(const Sampling& sampling, const PullBack& job) override {
+    GRIDWARP_GPU::pull_back(queue_, sampling, job);
+  }
+
   void pool(const Pooling& pooling, const PoolingOutputs& outputs) override {
     GRIDWARP_GPU::pool(queue_, pooling, outputs, fault_);
   }
@@ -73,19 +77,26 @@ class CurrentDevice {
                         std::to_string(count) + " here");
     }
     check(GRIDWARP_RUNTIME(GetDevice)(&previous_), "name the current device");
-    if (previous_ != index_) check(GRIDWARP_RUNTIME(SetDevice)(index_), "choose a device");
+    if (previous_ == index_) return;
+    had_none_ = has_no_device();
+    check(GRIDWARP_RUNTIME(SetDevice)(index_), "choose a device");
   }
   CurrentDevice(const CurrentDevice&) = delete;
   CurrentDevice& operator=(const CurrentDevice&) = delete;
 
   // A destructor cannot throw, and a device that has failed fails the next call too.
   ~CurrentDevice() {
-    if (previous_ != index_) (void)GRIDWARP_RUNTIME(SetDevice)(previous_);
+    if (had_none_) {
+      choose_no_device();
+    } else if (previous_ != index_) {
+      (void)GRIDWARP_RUNTIME(SetDevice)(previous_);
+    }
   }
 
  private:
   int index_;
   int previous_ = 0;
+  bool had_none_ = false;
 };
 
 class GpuConnection : public Connection {

@@ -16,6 +16,8 @@ void sample_backward(Queue& queue, const Sampling& sampling, const PointArray& g
                      const Image& input, const std::optional<Image>& grad_input,
                      const std::optional<PointArray>& grad_coordinates, bool deterministic);
 
+void pull_back(Queue& queue, const Sampling& sampling, const PullBack& job);
+
 void pool(Queue& queue, const Pooling& pooling, const PoolingOutputs& outputs,
           std::uint32_t* fault);
 

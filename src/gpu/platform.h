@@ -19,6 +19,7 @@ using DeviceProperties = hipDeviceProp_t;
 #else
 #include <cuda_fp16.h>
 #include <cuda_runtime.h>
+#include <dlfcn.h>
 #define GRIDWARP_GPU cuda
 #define GRIDWARP_RUNTIME(name) cuda##name
 #define GRIDWARP_IN_CONSTANT_MEMORY __grid_constant__
@@ -42,6 +43,29 @@ GRIDWARP_DEVICE unsigned unhoisted(unsigned bits) {
 #endif
   return bits;
 }
+
+// CUDA reports device 0 for a thread that has never chosen one, and going back to that would start
+// it up, at hundreds of megabytes. Such a thread is given back no device, by way of the driver.
+#ifdef __HIP__
+inline bool has_no_device() { return false; }
+inline void choose_no_device() {}
+#else
+template <class Function>
+Function* from_driver(const char* name) {
+  static void* const library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  return reinterpret_cast<Function*>(library == nullptr ? nullptr : dlsym(library, name));
+}
+
+inline bool has_no_device() {
+  auto* const get_context = from_driver<int(void**)>("cuCtxGetCurrent");
+  void* context = nullptr;
+  return get_context != nullptr && get_context(&context) == 0 && context == nullptr;
+}
+
+inline void choose_no_device() {
+  if (auto* const set_context = from_driver<int(void*)>("cuCtxSetCurrent")) set_context(nullptr);
+}
+#endif
 
 GRIDWARP_DEVICE float half_to_float(std::uint16_t bits) {
   return __half2float(__ushort_as_half(bits));

@@ -49,14 +49,20 @@ double polynomial(std::array<double, 4> c, double x, int order) {
 }  // namespace
 
 AxisSample::AxisSample(double coordinate, std::int64_t extent, const GridSampleOptions& options,
-                       bool float64)
-    : mode(options.mode) {
+                       Units units)
+    : mode(options.mode == Mode::label ? Mode::linear : options.mode) {
   const auto n = static_cast<double>(extent);
   Padding padding = options.padding;
   if (padding == Padding::reflection && options.align_corners) padding = Padding::mirror;
-  double position = float64 ? position_of<double>(coordinate, n, options.align_corners)
-                            : position_of<float>(coordinate, n, options.align_corners);
+  double position = units == Units::grid_float64
+                        ? position_of<double>(coordinate, n, options.align_corners)
+                        : position_of<float>(coordinate, n, options.align_corners);
   gain = (options.align_corners ? n - 1 : n) / 2;
+  if (units == Units::pixels) {
+    position = coordinate;
+    gain = 1;
+  }
+  const bool bounds_nearest_tap = units == Units::pixels && mode == Mode::nearest;
 
   if (!std::isfinite(position)) {
     const bool periodic = padding != Padding::zeros && padding != Padding::border;
@@ -65,7 +71,8 @@ AxisSample::AxisSample(double coordinate, std::int64_t extent, const GridSampleO
     gain = 0;
   }
   if (padding == Padding::border && (position < -1 || position >= n)) gain = 0;
-  if (mode != Mode::cubic && padding != Padding::zeros && padding != Padding::wrap) {
+  if (!bounds_nearest_tap && mode != Mode::cubic && padding != Padding::zeros &&
+      padding != Padding::wrap) {
     position = fold(position, n, padding, gain);
     if (position == 0 || position == n - 1) gain = 0;
     padding = Padding::zeros;  // only a tap of weight zero can still be outside
@@ -73,7 +80,8 @@ AxisSample::AxisSample(double coordinate, std::int64_t extent, const GridSampleO
 
   const double whole = std::floor(position);
   fraction = position - whole;
-  std::vector<double> taps{std::nearbyint(position)};
+  std::vector<double> taps{bounds_nearest_tap ? std::floor(position + 0.5)
+                                              : std::nearbyint(position)};
   if (mode == Mode::linear) taps = {whole, whole + 1};
   if (mode == Mode::cubic) taps = {whole - 1, whole, whole + 1, whole + 2};
   for (const double tap : taps) pixels.push_back(bound(tap, n, padding));

@@ -10,9 +10,11 @@ namespace gridwarp::reference {
 
 inline constexpr std::int64_t kOutside = -1;
 
+// Of the coordinates: a grid's, whose positions have that precision, or pixels.
+enum class Units : std::uint8_t { grid_float32, grid_float64, pixels };
+
 struct AxisSample {
-  AxisSample(double coordinate, std::int64_t extent, const GridSampleOptions& options,
-             bool float64);
+  AxisSample(double coordinate, std::int64_t extent, const GridSampleOptions& options, Units units);
 
   // The weight of a tap, differentiated `order` times by the position.
   [[nodiscard]] double weight(std::size_t tap, int order) const;

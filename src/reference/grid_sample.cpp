@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
 
 #include "reference/axis.h"
 
@@ -87,6 +88,14 @@ double fill_of(const GridSampleOptions& options, std::int64_t channel) {
   return options.channel_fill.empty() ? options.fill : options.channel_fill[channel];
 }
 
+double heaviest_label(const std::vector<Corner>& corners, const double* plane, double fill) {
+  std::map<double, double> totals;  // in increasing order, and the first of equals wins
+  for (const Corner& corner : corners)
+    totals[corner.pixel == kOutside ? fill : plane[corner.pixel]] += corner.weight.value;
+  return std::ranges::max_element(totals, {}, [](const auto& entry) { return entry.second; })
+      ->first;
+}
+
 // Where one channel of one point is found, as indices into the arrays.
 struct Place {
   std::int64_t plane;
@@ -117,18 +126,22 @@ void add_terms(const Point& point, const std::vector<Corner>& corners, const Ten
 
 }  // namespace
 
-GridSampleResults grid_sample(const ConstView& input_view, const ConstView& grid_view,
+GridSampleResults grid_sample(const ConstView& input, const ConstView& grid,
                               const ConstView& grad_output, const GridSampleOptions& options,
-                              std::span<const ConstView> direction_views) {
-  const Tensor input(input_view);
-  const Tensor grid(grid_view);
-  const Tensor upstream(grad_output);
-  const std::vector<Tensor> directions(direction_views.begin(), direction_views.end());
-  const bool float64 = input_view.dtype == DType::float64 || grid_view.dtype == DType::float64;
+                              std::span<const ConstView> directions) {
+  const bool float64 = input.dtype == DType::float64 || grid.dtype == DType::float64;
+  return sample_in(float64 ? Units::grid_float64 : Units::grid_float32, Tensor(input), Tensor(grid),
+                   Tensor(grad_output), options, {directions.begin(), directions.end()});
+}
+
+GridSampleResults sample_in(Units units, const Tensor& input, const Tensor& grid,
+                            const Tensor& upstream, const GridSampleOptions& options,
+                            const std::vector<Tensor>& directions) {
   const int rank = input.shape.size() - 2;
   const std::int64_t channels = input.shape[1];
   const std::int64_t pixels = element_count(Dims(std::span(input.shape).subspan(2)));
-  const std::int64_t points = element_count(Dims(std::span(grid.shape).subspan(1, rank)));
+  const std::int64_t points =
+      element_count(Dims(std::span(grid.shape).subspan(1, grid.shape.size() - 2)));
 
   GridSampleResults results{Sums(upstream.shape), Sums(input.shape), Sums(grid.shape)};
   for (std::int64_t item = 0; item < upstream.shape[0]; ++item) {
@@ -137,7 +150,7 @@ GridSampleResults grid_sample(const ConstView& input_view, const ConstView& grid
       Point point{{}, std::vector<Direction>(directions.size())};
       for (int axis = 0; axis < rank; ++axis) {
         point.axes.emplace_back(grid.values[coordinates + axis], input.shape[rank + 1 - axis],
-                                options, float64);
+                                options, units);
         for (std::size_t which = 0; which < directions.size(); ++which) {
           point.directions[which][axis] = directions[which].values[coordinates + axis];
         }
@@ -146,6 +159,12 @@ GridSampleResults grid_sample(const ConstView& input_view, const ConstView& grid
       for (std::int64_t channel = 0; channel < channels; ++channel) {
         const Place place{(item % input.shape[0] * channels + channel) * pixels,
                           (item * channels + channel) * points + index, coordinates};
+        if (options.mode == Mode::label) {
+          results.output.add(
+              place.output,
+              heaviest_label(corners, &input.values[place.plane], fill_of(options, channel)), 0);
+          continue;
+        }
         add_terms(point, corners, input, fill_of(options, channel), upstream.values[place.output],
                   place, results);
       }

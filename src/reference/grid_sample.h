@@ -5,6 +5,7 @@
 #include <span>
 
 #include "gridwarp/grid_sample.h"
+#include "reference/axis.h"
 #include "reference/tensor.h"
 
 namespace gridwarp::reference {
@@ -18,5 +19,10 @@ struct GridSampleResults {
 GridSampleResults grid_sample(const ConstView& input, const ConstView& grid,
                               const ConstView& grad_output, const GridSampleOptions& options,
                               std::span<const ConstView> directions = {});
+
+// The same, for coordinates in any units. `grid` may have any number of axes of points.
+GridSampleResults sample_in(Units units, const Tensor& input, const Tensor& grid,
+                            const Tensor& upstream, const GridSampleOptions& options,
+                            const std::vector<Tensor>& directions);
 
 }  // namespace gridwarp::reference

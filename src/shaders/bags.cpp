@@ -176,8 +176,7 @@ class BagPlanner {
     const std::int64_t offsets = pooling_.offsets ? pooling_.offsets->size : 0;
     builder_.dispatch(
         program_of(Shader::bag_offsets), over(std::max(pooling_.bags, offsets)),
-        {offsets == 0 ? builder_.unused() : in_one_binding(strided(*pooling_.offsets)), bags_,
-         fault},
+        {in_one_binding(strided(pooling_.offsets.value_or(Sequence{}))), bags_, fault},
         Parameters(common_)
             .set(kOffsets, offsets)
             .set(kEvenSize, length_ / std::max<std::int64_t>(pooling_.bags, 1)));

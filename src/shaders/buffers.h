@@ -25,8 +25,7 @@ class Buffers {
     const auto slot =
         static_cast<std::uintptr_t>(std::ranges::find(handles_, handle) - handles_.begin());
     if (slot == handles_.size()) handles_.push_back(handle);
-    return reinterpret_cast<std::byte*>((2 * slot + 1) * kMostBytes +
-                                        offset);  // NOLINT(performance-no-int-to-ptr)
+    return reinterpret_cast<std::byte*>((2 * slot + 1) * kMostBytes + offset);
   }
 
   [[nodiscard]] Location locate(const std::byte* address) const {

@@ -16,6 +16,10 @@ static_assert(kZeros == static_cast<int>(Padding::zeros) &&
               kBorder == static_cast<int>(Padding::border) &&
               kReflection == static_cast<int>(Padding::reflection) &&
               kWrap == static_cast<int>(Padding::wrap));
+static_assert(kFloat64 == static_cast<int>(DType::float64) &&
+              kFromGrid == static_cast<int>(Origin::grid) &&
+              kFromDisplacement == static_cast<int>(Origin::displacement) &&
+              kFromIndex == static_cast<int>(Origin::index));
 static_assert(kChannel == kChannelAxis && kItem == kItemAxis &&
               kFill + kFillWords <= kParameterWords);
 

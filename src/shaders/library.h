@@ -16,6 +16,7 @@ enum class Shader : std::uint8_t {
   exponents,
   scatter,
   settle,
+  pull_back,
   convert,
   clear,
   bag_offsets,

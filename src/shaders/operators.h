@@ -16,6 +16,8 @@ void sample_backward(Builder& builder, const Sampling& sampling, const PointArra
                      const Image& input, const std::optional<Image>& grad_input,
                      const std::optional<PointArray>& grad_coordinates);
 
+void pull_back(Builder& builder, const Sampling& sampling, const PullBack& job);
+
 // `fault` may be null.
 void pool(Builder& builder, const Pooling& pooling, const PoolingOutputs& outputs,
           std::byte* fault);

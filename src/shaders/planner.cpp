@@ -21,6 +21,10 @@ class Planner : public Backend {
     shaders::sample_backward(builder_, sampling, grad_output, input, grad_input, grad_coordinates);
   }
 
+  void pull_back(const Sampling& sampling, const PullBack& job) override {
+    shaders::pull_back(builder_, sampling, job);
+  }
+
   void pool(const Pooling& pooling, const PoolingOutputs& outputs) override {
     shaders::pool(builder_, pooling, outputs, fault_);
   }

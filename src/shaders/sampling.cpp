@@ -17,9 +17,22 @@ class SamplingPlanner {
         sampling_(sampling),
         coordinates_(strided_points(sampling, sampling.coordinates, sampling.rank)) {
     constexpr std::int64_t kMostPixels = 1 << 28;  // along an axis, so that periods fit 32 bits
-    require_shader_type("grid", coordinates_.dtype);
+    require_shader_type(sampling.source == Origin::grid ? "grid" : "the array of coordinates",
+                        coordinates_.dtype);
     if (!sampling.directions.empty())
       throw ArgumentError("Vulkan and Metal have first-order gradients only, and no forward mode");
+    if (sampling.mode == Mode::label)
+      throw ArgumentError("Vulkan and Metal do not have mode 'label'");
+    if (sampling.is_warp() && std::ranges::max(sampling.point_extent) > 1 << 24)
+      throw ArgumentError("Vulkan and Metal warp to at most 2^24 pixels along an axis");
+    if (const auto& matrix = sampling.matrix) {
+      matrices_ = {
+          matrix->data,
+          matrix->dtype,
+          {sampling.rank + 1, sampling.rank + (matrix->is_projective ? 1 : 0), 1, 1, matrix->batch},
+          {matrix->column_stride, matrix->row_stride, 0, 0, matrix->batch_stride}};
+    }
+    if (sampling.source == Origin::index) coordinates_ = {builder.unused().data, DType::float32};
     if (std::ranges::max(sampling.extent) > kMostPixels)
       throw ArgumentError("Vulkan and Metal take at most 2^28 pixels along an axis");
     if (!can_bind_points(coordinates_)) {
@@ -41,7 +54,7 @@ class SamplingPlanner {
         const Sizes size = share_channels(parameters, box, image);
         builder_.dispatch(program(Shader::gather, {image, target}), size,
                           {pixels_of(image, window, box), coordinates_of(coordinates_, box),
-                           part_of(target, box)},
+                           part_of(target, box), matrices_of(box)},
                           parameters);
       }
     }
@@ -74,7 +87,7 @@ class SamplingPlanner {
       parameters.set(kItemsEach, sums_items ? std::exchange(size[kItemAxis], 1) : 1);
       builder_.dispatch(program(Shader::slope, {image, upstream, target}), size,
                         {pixels_of(image, window, box), coordinates_of(coordinates_, box),
-                         part_of(upstream, box), coordinates_of(target, box)},
+                         part_of(upstream, box), coordinates_of(target, box), matrices_of(box)},
                         parameters);
     }
     if (accumulates) builder_.convert(target, gradient);
@@ -103,7 +116,7 @@ class SamplingPlanner {
         for (const int axis : {kChannelAxis, kItemAxis}) planes.origin[axis] -= window.origin[axis];
         builder_.dispatch(program(Shader::scatter, {upstream}), size,
                           {part_of(cells, planes), coordinates_of(coordinates_, box),
-                           part_of(upstream, box), part_of(exponents, box)},
+                           part_of(upstream, box), part_of(exponents, box), matrices_of(box)},
                           parameters);
       }
       builder_.dispatch(program_of(Shader::settle), window.size,
@@ -112,6 +125,28 @@ class SamplingPlanner {
                             .set(kFractionBits, fraction_bits)
                             .set_flag(kChannelsFirst, target.has_adjacent_channels()));
     }
+  }
+
+  void pull_back(const Strided& upstream, const Strided& gradient) {
+    constexpr std::int64_t kMostItems = 256;  // drivers end a loop that runs too long
+    const bool sums_items = gradient.size[kItemAxis] < sampling_.batch;
+    Strided source = upstream;
+    if (!can_bind_points(source)) builder_.convert(upstream, source = take_interleaved(upstream));
+    const Strided target = zeroed(take_interleaved(gradient));
+    for (const Box& box : boxes_of({}, Strided{}, {}, [&](const Box& part) {
+           return sums_items && part.size[kItemAxis] > kMostItems
+                      ? kItemAxis
+                      : coordinate_objection(part, {source, target});
+         })) {
+      Sizes size = box.size;
+      Parameters parameters = parameters_for({}, box).set_flag(kAccumulates, true);
+      parameters.set(kItemsEach, sums_items ? std::exchange(size[kItemAxis], 1) : 1);
+      builder_.dispatch({static_cast<int>(Shader::pull_back), {sampling_.rank}}, size,
+                        {coordinates_of(source, box), coordinates_of(coordinates_, box),
+                         coordinates_of(target, box), matrices_of(box)},
+                        parameters);
+    }
+    builder_.convert(target, gradient);
   }
 
  private:
@@ -176,6 +211,11 @@ class SamplingPlanner {
     return kFits;
   }
 
+  [[nodiscard]] Strided matrices_of(const Box& box) const {
+    return sampling_.matrix ? part_of(matrices_, whole(matrices_).with(kItemAxis, box))
+                            : builder_.unused();
+  }
+
   [[nodiscard]] static Strided pixels_of(const Strided& image, const Box& window, const Box& box) {
     return part_of(image, window.with(kChannelAxis, box).with(kItemAxis, box));
   }
@@ -190,6 +230,8 @@ class SamplingPlanner {
     return cut(all, [&](const Box& box) {
       int axis = builder_.objection(box, arrays);
       if (axis == kFits) axis = coordinate_objection(box, {coordinates_});
+      if (axis == kFits && box.size[kItemAxis] > 1 && !builder_.can_bind(matrices_of(box)))
+        axis = kItemAxis;
       return axis == kFits ? more(box) : axis;
     });
   }
@@ -233,7 +275,13 @@ class SamplingPlanner {
       parameters.set(kWindowOrigin + axis, window.origin[axis])
           .set(kWindowSize + axis, window.size[axis]);
     }
-    return parameters.set_real(kShift, sampling_.shift)
+    for (int axis = 0; axis < kMaxSpatialRank; ++axis)
+      parameters.set(kBoxOrigin + axis, box.origin[axis]);
+    if (const auto& matrix = sampling_.matrix)
+      parameters.set_flag(kIsProjective, matrix->is_projective)
+          .set_flag(kIsReversed, matrix->is_reversed);
+    return parameters.set(kOrigin, static_cast<int>(sampling_.source))
+        .set_real(kShift, sampling_.shift)
         .set(kPadding, static_cast<int>(sampling_.padding))
         .set(kChannels, box.size[kChannelAxis])
         .set_flag(kIsFirstWindow, is_first(window));
@@ -243,12 +291,16 @@ class SamplingPlanner {
     const auto is_float32 = [](const Strided& array) { return array.dtype == DType::float32; };
     const bool all_float32 = is_float32(coordinates_) && std::ranges::all_of(arrays, is_float32);
     return {static_cast<int>(shader),
-            {sampling_.rank, sampling_.taps_per_axis(), all_float32 ? 1 : 0}};
+            {sampling_.rank, sampling_.taps_per_axis(),
+             sampling_.matrix ? kWithMatrix
+             : all_float32    ? kAllFloat32
+                              : 0}};
   }
 
   Builder& builder_;
   const Sampling& sampling_;
   Strided coordinates_;
+  Strided matrices_;
 };
 
 }  // namespace
@@ -275,9 +327,19 @@ void sample_backward(Builder& builder, const Sampling& sampling, const PointArra
   }
   if (grad_coordinates) {
     const Strided gradient = strided_points(sampling, *grad_coordinates, sampling.rank);
+    require_shader_type("the gradient of the positions", gradient.dtype);
     if (sampling.is_empty() || sampling.vanishes(1)) return builder.clear(gradient);
     planner.slope(strided_image(sampling, input), upstream, gradient);
   }
+}
+
+void pull_back(Builder& builder, const Sampling& sampling, const PullBack& job) {
+  if (job.matrix) throw ArgumentError("Vulkan and Metal do not have the gradient of a matrix");
+  if (!job.displacement) return;
+  require_shader_type("grad_positions", job.grad_positions.dtype);
+  SamplingPlanner(builder, sampling)
+      .pull_back(strided_points(sampling, job.grad_positions, sampling.rank),
+                 strided_points(sampling, *job.displacement, sampling.rank));
 }
 
 }  // namespace gridwarp::shaders

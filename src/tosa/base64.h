@@ -33,7 +33,8 @@ inline std::optional<std::vector<std::uint32_t>> from_base64(std::string_view te
   std::size_t bytes = 0;
   for (const char digit : text.substr(0, text.find('='))) {
     bits = bits << 6 | (kBase64Digits.find(digit) & 63);
-    if ((count += 6) < 8) continue;
+    count += 6;
+    if (count < 8) continue;
     count -= 8;
     if (bytes % 4 == 0) words.push_back(0);
     words.back() |= ((bits >> count) & 0xFF) << (8 * (bytes++ % 4));

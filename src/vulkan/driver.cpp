@@ -1,8 +1,9 @@
 // Opens the loader, lists the devices, and lends them out for host arrays.
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <array>
+#include <atomic>
 #include <cstdlib>
 #include <deque>
 #include <mutex>
@@ -74,13 +75,18 @@ std::vector<Adapter> find_adapters(const Functions& vk, VkInstance instance) {
     adapters.push_back({handle, {}, static_cast<std::uint32_t>(family - families.begin())});
     vk.GetPhysicalDeviceProperties(handle, &adapters.back().properties);
   }
-  std::ranges::stable_sort(adapters, {}, [](const Adapter& adapter) {
+  const auto preference = [](const Adapter& adapter) {
     const VkPhysicalDeviceType type = adapter.properties.deviceType;
     return type == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? 0
            : type == VK_PHYSICAL_DEVICE_TYPE_CPU        ? 2
                                                         : 1;
-  });
-  return adapters;
+  };
+  std::vector<Adapter> ordered;
+  for (const int rank : {0, 1, 2}) {
+    std::ranges::copy_if(adapters, std::back_inserter(ordered),
+                         [&](const Adapter& adapter) { return preference(adapter) == rank; });
+  }
+  return ordered;
 }
 
 class VulkanWorkspace : public shaders::PlanWorkspace {
@@ -139,6 +145,12 @@ class VulkanDriver : public Driver {
 
   // A failure is not remembered, so a later call tries again.
   std::deque<Slot>& slots() {
+    // A driver's threads do not survive a fork, and the child would wait for them for ever.
+    if (pid_t first = 0; !process_.compare_exchange_strong(first, getpid()) && first != getpid()) {
+      throw DeviceError(
+          "Vulkan cannot be used in a forked child of a process that has used it; start the child "
+          "with 'spawn'");
+    }
     const std::scoped_lock lock(mutex_);
     if (instance_ == VK_NULL_HANDLE) {
       get_address_ = open_loader();
@@ -152,6 +164,7 @@ class VulkanDriver : public Driver {
     return slots_;
   }
 
+  std::atomic<pid_t> process_ = 0;
   std::mutex mutex_;
   PFN_vkGetInstanceProcAddr get_address_ = nullptr;
   VkInstance instance_ = VK_NULL_HANDLE;

@@ -104,6 +104,18 @@ def test_a_model_that_takes_the_grid_first(tmp_path):
     assert_meets(output, reference.grid_sample(output, image, grid).output)
 
 
+def test_a_field_that_samples_itself_has_both_operands_bound(tmp_path):
+    def compose(field, other):
+        return F.grid_sample(field, field.permute(0, 2, 3, 1), align_corners=False) + other
+
+    model = lower(
+        tmp_path, Calling(compose), (torch.randn(1, 2, 5, 6), torch.randn(1, 2, 5, 6)), "NHWC"
+    )
+    assert sorted(
+        slot["binding"] for slot in model.compute["descriptor_set_infos"][0]["bindings"]
+    ) == [1, 2, 3]
+
+
 @pytest.mark.parametrize("layout", [None, "NCHW"])
 def test_a_convolution_on_each_side(tmp_path, layout):
     def between(image, grid, before, after):

@@ -12,8 +12,7 @@ from gridwarp._options import SampleOptions
 from gridwarp.torch import _onnx
 from gridwarp.torch._places import place_of
 from gridwarp.torch._sample_ops import sample
-from gridwarp.torch._state import has_tangents, is_plain_call
-from gridwarp.torch._tensors import require_tensor
+from gridwarp.torch._tensors import can_write_directly, copy_result, require_tensor
 
 _16_BITS = (torch.float16, torch.bfloat16)
 
@@ -40,17 +39,8 @@ def _autocast(input: Tensor, grid: Tensor) -> Tensor:
 def _write(
     input: Tensor, grid: Tensor, options: SampleOptions, out: Tensor, device: str | None
 ) -> Tensor:
-    if torch.is_grad_enabled() and (input.requires_grad or grid.requires_grad or out.requires_grad):
-        raise ValueError("out cannot be used when input, grid or out requires a gradient")
-    if (
-        not torch.compiler.is_compiling()
-        and is_plain_call((input, grid, out))
-        and not has_tangents()
-    ):
+    if can_write_directly(out, input, grid):
         _core.grid_sample(input, grid, (), out, options, place_of(input, device))
         torch.autograd.graph.increment_version(out)
         return out
-    result = sample.call((input, grid, None), options, device)
-    if (out.shape, out.dtype) != (result.shape, result.dtype):
-        raise ValueError(f"out is {out.dtype} {out.shape}, expected {result.dtype} {result.shape}")
-    return out.copy_(result)
+    return copy_result(out, sample.call((input, grid, None), options, device))

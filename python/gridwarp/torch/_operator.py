@@ -64,6 +64,8 @@ class Operator:
             )
             for index in range(size)
         ]
+        if isinstance(samples[0], torch.Tensor):
+            return torch.stack(samples)
         return tuple(torch.stack(results) for results in zip(*samples, strict=True))
 
     def or_zeros(self, tangents: Values, tensors: Values, options: Values) -> tuple[Any, ...]:

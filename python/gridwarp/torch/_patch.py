@@ -92,18 +92,19 @@ class _Registry:
             for name in STAND_INS:
                 for key in _KEYS:
                     if has_kernel(f"aten::{name}", key):
-                        original = torch.library.get_kernel(f"aten::{name}", key)
-                        library.impl(
-                            name,
-                            partial(self._dispatch, name, original),
-                            key,
-                            with_keyset=True,
-                        )
+                        original = torch.library.get_kernel(f"aten::{name}", key).call_boxed
+                    elif key == "MPS" and name.startswith("grid_sampler"):
+                        original = partial(_absent, name)  # older versions have no backward there
+                    else:
+                        continue
+                    library.impl(
+                        name, partial(self._dispatch, name, original), key, with_keyset=True
+                    )
         return library
 
     def _dispatch(self, name: str, original: Any, keys: Any, *args: Any) -> Any:
         patches = self._patches
-        theirs = partial(original.call_boxed, keys)
+        theirs = partial(original, keys)
         if not patches or getattr(_in_pytorch, "active", False):
             return theirs(*args)
         theirs = partial(_call_pytorch, theirs)
@@ -119,6 +120,12 @@ class _Registry:
         for each in patches:
             each.fallbacks[name, reason] += 1
         return patches[-1]._fall_back(name, args, reason, theirs)
+
+
+def _absent(name: str, *_: Any) -> None:
+    raise NotImplementedError(
+        f"gridwarp left this call of {name} to PyTorch, which has none for MPS"
+    )
 
 
 _unusable: set[torch.device] = set()
@@ -138,7 +145,8 @@ def _require_usable_device(args: tuple[Any, ...]) -> None:
             _places.place_of(first)
             return
         except DeviceError as error:
-            _unusable.add(first.device)
+            if "out of memory" not in str(error):  # that may pass, so the next call tries again
+                _unusable.add(first.device)
             warnings.warn(f"gridwarp leaves {first.device} to PyTorch: {error}", stacklevel=1)
     raise NotCovered("unusable device")
 

@@ -70,7 +70,11 @@ class _OnGpu(_OnDevice):
             _core.device_names(GPU_KIND)  # raises if that back end was not built
         else:
             with torch.cuda.device(home):
-                require_sound(self.device)
+                try:
+                    require_sound(self.device)
+                except _core.DeviceError:
+                    torch.cuda.empty_cache()  # the check allocates by itself
+                    require_sound(self.device)
 
     def _is_capturing(self) -> bool:
         with torch.cuda.device(self._home):

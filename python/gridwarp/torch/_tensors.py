@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gridwarp.torch._state import has_tangents, is_plain_call
+
 
 def require_tensor(name: str, value: Any) -> Tensor:
     if not isinstance(value, Tensor):
@@ -31,6 +33,20 @@ def as_plain(name: str, value: Any) -> Tensor:
     tensor = require_tensor(name, value)
     require_dense(name, tensor)
     return tensor.resolve_neg()
+
+
+def can_write_directly(out: Tensor, *inputs: Tensor | None) -> bool:
+    """Whether a kernel may write `out` itself. Raise if that would lose a gradient."""
+    tensors = (*inputs, out)
+    if torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors):
+        raise ValueError("out cannot be used when an input or out requires a gradient")
+    return not torch.compiler.is_compiling() and is_plain_call(tensors) and not has_tangents()
+
+
+def copy_result(out: Tensor, result: Tensor) -> Tensor:
+    if (out.shape, out.dtype) != (result.shape, result.dtype):
+        raise ValueError(f"out is {out.dtype} {out.shape}, expected {result.dtype} {result.shape}")
+    return out.copy_(result)
 
 
 def empty(like: Any, shape: tuple[int, ...], int64: bool = False) -> Any:

@@ -1,34 +1,9 @@
-// From coordinates to positions, and from positions to the offsets of their taps.
+// From positions to the offsets of their taps.
 #pragma once
 
-#include "core/geometry.h"
-#include "cpu/kernels/simd-inl.h"
+#include "cpu/kernels/positions-inl.h"
 
 namespace gridwarp::cpu::HWY_NAMESPACE {
-
-template <class Real>
-void find_positions(const Sampling& sampling, Rows<Real> coordinates, int points,
-                    Positions<Real>& positions) {
-  using L = Simd<Real>;
-  positions.points = points;
-  const auto shift = static_cast<Real>(sampling.shift);
-  for (int axis = 0; axis < sampling.rank; ++axis) {
-    const Real* const from = coordinates[axis];
-    Real* const to = positions.along[axis];
-    const auto scale = static_cast<Real>(sampling.scale[axis]);
-    if (std::is_same_v<Real, double> && !sampling.float64) {
-      // Here only the offsets need 64 bits. The positions are still defined in float32.
-      for (int point = 0; point < points || point % kLanes<Real> != 0; ++point) {
-        to[point] = (static_cast<float>(from[point]) + 1) * static_cast<float>(scale) +
-                    static_cast<float>(shift);
-      }
-      continue;
-    }
-    for (int point = 0; point < points; point += kLanes<Real>) {
-      store((load(from + point) + L::splat(1)) * L::splat(scale) + L::splat(shift), to + point);
-    }
-  }
-}
 
 template <class Real>
 geometry::Axis<Simd<Real>> axis_of(const Sampling& sampling, int axis) {
@@ -50,7 +25,7 @@ HWY_NOINLINE HWY_FLATTEN void locate_edge(const Sampling& sampling, const Window
   GRIDWARP_UNROLL
   for (int axis = 0; axis < kRank; ++axis) {
     const auto along = geometry::axis_taps<L, kTaps>(
-        geometry::split<L>(load(positions.along[axis] + point)), axis_of<Real>(sampling, axis));
+        cell_of(positions, positions.has_base, axis, point), axis_of<Real>(sampling, axis));
     auto any_inside = zero;
     GRIDWARP_UNROLL
     for (int tap = 0; tap < kTaps; ++tap) {
@@ -99,6 +74,7 @@ void locate_block(const Sampling& sampling, const Window& window, const Position
   constexpr int kCorners = power(kTaps, kRank);
   const int points = positions.points;
   const bool has_later_items = positions.has_later_items;
+  const bool has_base = positions.has_base;
   taps.points = points;
   taps.rank = kRank;
   taps.corners = kCorners;
@@ -133,10 +109,9 @@ void locate_block(const Sampling& sampling, const Window& window, const Position
     auto interior = hn::FirstN(Full<Real>(), kLanes<Real>);
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis) {
-      const auto position = load(positions.along[axis] + point);
-      const auto cell = geometry::split<L>(position);
+      const auto cell = cell_of(positions, has_base, axis, point);
       start[axis] = geometry::first_tap<L, kTaps>(cell) - origin[axis];
-      interior = L::both(L::both(interior, position > lower_end),
+      interior = L::both(L::both(interior, cell.whole + cell.fraction > lower_end),
                          L::both(start[axis] >= L::splat(0), start[axis] <= last_start[axis]));
       if constexpr (kTaps > 1) store(cell.fraction, taps.fraction[axis] + point);
     }

@@ -90,6 +90,12 @@ HWY_NOINLINE void move_piece(T* array, std::int64_t step, const Slice& slice, Ro
     if (channel_stride == 1 && count >= kLanes<Real>) {
       channel = move_channels_last<kFlow>(array, step, rows, slice.channels, count);
     }
+    // As coordinates in array order are.
+    if (const int last = slice.channels - 1;
+        channel_stride == -1 && step == last + 1 && last > 0 && last < 4 && count >= kLanes<Real>) {
+      channel = move_channels_last<kFlow>(array - last, step, Rows<Real>{rows[last], -rows.stride},
+                                          slice.channels, count);
+    }
   }
   for (; channel < slice.channels; ++channel) {
     move_line<kFlow>(array + channel * channel_stride, step, rows[channel], count);

@@ -21,6 +21,7 @@ HWY_BEFORE_NAMESPACE();
 #include "cpu/kernels/bag_pool-inl.h"
 #include "cpu/kernels/geometry-inl.h"
 #include "cpu/kernels/read-inl.h"
+#include "cpu/kernels/read_pixels-inl.h"
 #include "cpu/kernels/rows-inl.h"
 #include "cpu/kernels/scatter-inl.h"
 #include "cpu/kernels/tiles-inl.h"
@@ -42,6 +43,7 @@ constexpr KernelsFor<Real> kKernels{
 }  // namespace HWY_NAMESPACE
 
 extern const Kernels GRIDWARP_KERNELS;
-constexpr Kernels GRIDWARP_KERNELS{HWY_NAMESPACE::kKernels<float>, HWY_NAMESPACE::kKernels<double>};
+constexpr Kernels GRIDWARP_KERNELS{HWY_NAMESPACE::kKernels<float>, HWY_NAMESPACE::kKernels<double>,
+                                   HWY_NAMESPACE::kGatherPixels};
 
 }  // namespace gridwarp::cpu

@@ -17,9 +17,12 @@ class BlockGeometry {
  public:
   const Positions<Real>& find_positions(const Sampling& sampling, const KernelsFor<Real>& kernels,
                                         std::int64_t item, const PointSet& points) {
-    const Rows<Real> coordinates = kernels.rows.read({sampling.coordinates, item, 0, sampling.rank},
-                                                     points, coordinates_.rows());
-    kernels.geometry.positions(sampling, coordinates, points.count, positions_);
+    Rows<Real> coordinates{};
+    if (sampling.source != Origin::index) {
+      coordinates = kernels.rows.read({sampling.coordinates, item, 0, sampling.rank}, points,
+                                      coordinates_.rows());
+    }
+    kernels.geometry.positions(sampling, coordinates, item, points, positions_);
     return positions_;
   }
 

@@ -22,4 +22,36 @@ void gather(const Sampling& sampling, const Image& input, const PointArray& outp
   });
 }
 
+// Whether both arrays hold whole pixels of a few channels side by side, as photos do.
+inline bool is_picture(const Sampling& sampling, const Image& input, const PointArray& output) {
+  const std::int64_t channels = sampling.channels;
+  const bool is_interleaved =
+      channels <= 4 &&
+      (channels == 1 || (input.array.channel_stride == 1 && output.channel_stride == 1)) &&
+      output.points.is_uniform() && output.points.inner_stride() == channels;
+  if (!is_interleaved || !sampling.directions.empty() || sampling.points_run_on) return false;
+  if (input.array.dtype == DType::uint8)
+    return sampling.rank == 2 && sampling.mode == Mode::linear && input.stride[0] == channels;
+  // One float32 channel is planar too, and the general kernel is at its best there.
+  return input.array.dtype == DType::float32 && channels > 1 && sampling.corners() >= 4 &&
+         sampling.corners() <= 16;
+}
+
+inline void gather_picture(const Sampling& sampling, const Image& input, const PointArray& output,
+                           const Machine& machine) {
+  const auto channels = static_cast<int>(sampling.channels);
+  std::int64_t last_offset = channels - 1;
+  for (int axis = 0; axis < sampling.rank; ++axis)
+    last_offset += std::max<std::int64_t>(input.stride[axis], 0) * (sampling.extent[axis] - 1);
+  Reader<float> reader(sampling, input, machine, /*whole_batch=*/false);
+  reader.run([&](std::int64_t item, const PointSet& points, Reader<float>::Worker& worker) {
+    const Taps<float>& taps = worker.geometry.locate_and_weigh(sampling, machine.kernels.float32,
+                                                               reader.window(), item, points);
+    machine.kernels.gather_pixels(
+        taps, {input.array.at(item, 0), last_offset, input.array.dtype, channels,
+               reader.source(item, 0, channels).fill,
+               output.at(item, 0) + points.runs[0].first * channels * output.element_size});
+  });
+}
+
 }  // namespace gridwarp::cpu

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "cpu/sampling/gather.h"
+#include "cpu/sampling/label.h"
 #include "cpu/sampling/nearest.h"
 #include "cpu/sampling/scatter.h"
 #include "cpu/sampling/slope.h"
@@ -34,7 +35,9 @@ bool fits_float32(const Sampling& sampling, const Image& input) {
 class RunOn {
  public:
   RunOn(const Sampling& original, const Image& input) : sampling(original) {
-    if (sampling.batch < 2 || sampling.points == 0 || sampling.points >= kBlockPoints) return;
+    if (sampling.is_warp() || sampling.batch < 2 || sampling.points == 0 ||
+        sampling.points >= kBlockPoints)
+      return;
     const std::int64_t later_items =
         std::min(sampling.batch - 1, kBlockPoints / sampling.points + 1);
     sampling.points_run_on =
@@ -76,6 +79,11 @@ void forward(const Sampling& sampling, const Image& input, const PointArray& out
     clear(output, sampling.channels, sampling.points, machine);
   } else if (sampling.mode == Mode::nearest) {
     copy_nearest<Real>(sampling, input, output, machine);
+  } else if (sampling.mode == Mode::label) {
+    vote_for_labels<Real>(sampling, input, output, machine);
+  } else if (std::is_same_v<Real, float> && machine.kernels.gather_pixels != nullptr &&
+             is_picture(sampling, input, output)) {
+    gather_picture(sampling, input, output, machine);
   } else {
     gather<Real>(sampling, input, output, machine);
   }

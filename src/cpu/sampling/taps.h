@@ -65,11 +65,15 @@ struct Taps {
   bool differentiated;  // if so, the weights sum to 0 rather than 1
 };
 
-// Pixel positions of a block of points.
+// Pixel positions of a block of points. A warp keeps a whole number of pixels apart in `base`, so
+// that the fraction stays exact.
 template <class Real>
 struct Positions {
-  alignas(kCacheLine) Real along[kMaxSpatialRank][kBlockPoints];
+  static constexpr int kRoom = kBlockPoints + kCacheLine / sizeof(Real);  // for a vector that runs over
+  alignas(kCacheLine) Real along[kMaxSpatialRank][kRoom];
+  Real base[kMaxSpatialRank][kRoom];
   Offset<Real> item_offset[kBlockPoints];  // from the block's first item; only if has_later_items
+  bool has_base;
   bool has_later_items;
   int points;
 };
@@ -79,6 +83,16 @@ template <class Real>
 struct Source {
   Slice slice;
   const Real* fill;  // one per channel of the slice
+};
+
+// One item of an interleaved image of up to 4 channels, and where a block of its output goes.
+struct Picture {
+  const std::byte* pixels;
+  std::int64_t last_offset;  // the greatest of any of its elements
+  DType dtype;               // uint8 or float32
+  int channels;
+  const float* fill;
+  std::byte* output;  // dense and interleaved
 };
 
 // Room for the taps of one channel, as they are in memory and as Real.

@@ -57,7 +57,7 @@ struct MergeRuns {
 
 std::uint64_t* sort(Queue& queue, std::uint64_t* keys, std::int64_t count) {
   queue.launch(SortRuns{keys, count}, divide_up(count, SortRuns::kRun));
-  std::uint64_t* spare = queue.take<std::uint64_t>(count > SortRuns::kRun ? count : 0);
+  auto* spare = queue.take<std::uint64_t>(count > SortRuns::kRun ? count : 0);
   for (std::int64_t run = SortRuns::kRun; run < count; run *= 2) {
     queue.launch_over(MergeRuns{keys, spare, count, run}, count);
     std::swap(keys, spare);

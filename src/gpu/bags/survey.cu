@@ -11,7 +11,7 @@ struct Survey {
     if (at < bags.offset_count) check_offset(at);
     if (at >= bags.length) return;
     std::int64_t row = kNone;
-    if (at < bags.start_of(bags.count)) {
+    if (bags.count > 0 && at < bags.start_of(bags.count)) {
       const std::int64_t index = bags.indices.integer(at);
       if (index < 0 || index >= bags.rows) report(FaultKind::index, at);
       row = bags.row_of(at);

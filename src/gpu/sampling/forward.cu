@@ -1,3 +1,4 @@
+#include "core/label.h"
 #include "gpu/operators.h"
 #include "gpu/sampling/fill.h"
 #include "gpu/sampling/point.h"
@@ -114,6 +115,51 @@ struct Copy {
   int element_size;
 };
 
+template <class Real, int kRank>
+struct Vote {
+  using Index = IndexFor<Real>;
+  using Here = Point<Real, kRank, 2>;
+
+  GRIDWARP_DEVICE void operator()(const Thread& thread) const {
+    const Seat<Index> seat = job.spread.seat_of(thread);
+    if (!seat.is_active) return;
+    const Here point(job.geometry, seat);
+    Real weights[Here::kCorners];
+    point.weigh(weights);
+    if (element_size == 4) return run<std::uint32_t>(seat, point, weights);
+    if (element_size == 2) return run<std::uint16_t>(seat, point, weights);
+    if (element_size == 1) return run<std::uint8_t>(seat, point, weights);
+    run<std::uint64_t>(seat, point, weights);
+  }
+
+  template <class Word>
+  GRIDWARP_DEVICE void run(const Seat<Index>& seat, const Here& point,
+                           const Real (&weights)[Here::kCorners]) const {
+    // With their sign bit flipped, signed labels are in order as unsigned ones.
+    const auto flip = static_cast<Word>(is_signed ? Word{1} << (8 * sizeof(Word) - 1) : 0);
+    Word* const to =
+        reinterpret_cast<Word*>(job.output.data) + job.output.offset_of(seat.at, seat.item());
+    GRIDWARP_NO_UNROLL
+    for (Index channel = seat.lane; channel < job.channels; channel += job.spread.lanes()) {
+      const Word* const plane =
+          reinterpret_cast<const Word*>(job.input.data) + job.input.plane(seat.item(), channel);
+      const unsigned inside = point.inside_corners();
+      Word labels[Here::kCorners];
+      GRIDWARP_UNROLL
+      for (int corner = 0; corner < Here::kCorners; ++corner) {
+        labels[corner] =
+            flip ^ (((inside >> corner) & 1) != 0 ? plane[point.offset(corner, job.input)]
+                                                  : static_cast<Word>(job.fill.of(channel)));
+      }
+      to[channel * job.output.stride[kChannelAxis]] = flip ^ vote(labels, weights);
+    }
+  }
+
+  Forward<Real, std::uint64_t> job;
+  int element_size;
+  bool is_signed;
+};
+
 template <class Real, class FillValue>
 Forward<Real, FillValue> describe(const Sampling& sampling, const Strided& input,
                                   const Strided& output, const Fill<FillValue>& fill, int width) {
@@ -140,13 +186,18 @@ void gather(Queue& queue, const Sampling& sampling, const Strided& input, const 
 
 template <class Real, int kRank, int kTaps>
 void forward(Queue& queue, const Sampling& sampling, const Strided& input, const Strided& output) {
-  if constexpr (kTaps == 1) {
+  if (kTaps == 1 || sampling.mode == Mode::label) {
     const Fill<std::uint64_t> fill(queue, sampling,
                                    [&](double value) { return bits_of(value, input.dtype); });
     const auto job = describe<Real>(sampling, input, output, fill, 1);
-    queue.launch(Copy<Real, kRank>{job, size_of(input.dtype)}, job.spread.blocks(),
-                 job.spread.threads());
-  } else {
+    const auto launch = [&](const auto& kernel) {
+      queue.launch(kernel, job.spread.blocks(), job.spread.threads());
+    };
+    if (kTaps == 1) return launch(Copy<Real, kRank>{job, size_of(input.dtype)});
+    return launch(
+        Vote<Real, kRank>{job, size_of(input.dtype), name_of(input.dtype).starts_with("int")});
+  }
+  if constexpr (kTaps > 1) {
     if constexpr (std::is_same_v<Real, float> && kRank > 1) {
       if (is_floating(input.dtype) && has_packs(input)) {
         return gather<Real, kRank, kTaps, kPackWidth>(queue, sampling, input, output);

@@ -35,7 +35,9 @@ struct Geometry {
       : coordinates(strided_points(sampling, sampling.coordinates, sampling.rank)),
         shift(static_cast<Real>(sampling.shift)),
         padding(sampling.padding),
-        float64(sampling.float64) {
+        float64(sampling.float64),
+        source(sampling.source),
+        matrix(sampling.matrix.value_or(MatrixArray{})) {
     for (int axis = 0; axis < kMaxSpatialRank; ++axis) {
       extent[axis] = static_cast<Real>(sampling.extent[axis]);
       scale[axis] = static_cast<Real>(sampling.scale[axis]);
@@ -48,6 +50,7 @@ struct Geometry {
   }
 
   [[nodiscard]] GRIDWARP_DEVICE Real position(Real coordinate, int axis) const {
+    if (source != Origin::grid) return coordinate;
     if (sizeof(Real) == 4 || float64) return (coordinate + 1) * scale[axis] + shift;
     return (static_cast<float>(coordinate) + 1) * static_cast<float>(scale[axis]) +
            static_cast<float>(shift);
@@ -69,6 +72,8 @@ struct Geometry {
   Real shift = 0;
   Padding padding = Padding::zeros;
   bool float64 = false;
+  Origin source = Origin::grid;
+  MatrixArray matrix;  // absent if it has no data
 };
 
 // Whether a call can run in float32 with 32-bit offsets.
@@ -104,7 +109,7 @@ class Point {
   GRIDWARP_DEVICE Point(const Geometry<Real>& geometry, const Seat<Index>& seat)
       : geometry_(geometry), seat_(seat), is_covered_(seat.is_active) {
     Real coordinate[kRank] = {};
-    if (seat.is_active) {
+    if (seat.is_active && geometry.source != Origin::index) {
       const Array<Index>& array = geometry.coordinates;
       const Index offset = array.offset_of(seat.at, seat.item());
       with_type<Real, false>(array.dtype, [&](auto type) GRIDWARP_INLINE_LAMBDA {
@@ -114,9 +119,21 @@ class Point {
           coordinate[axis] = to_real<Real>(first[axis * array.stride[kChannelAxis]]);
       });
     }
+    // A warp keeps a whole number of pixels apart, so that the fraction stays exact.
+    Real base[kRank];
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis)
-      locate(axis, geometry::split<L>(geometry.position(coordinate[axis], axis)));
+      base[axis] = geometry.source >= Origin::displacement ? static_cast<Real>(seat.at[axis]) : 0;
+    if (seat.is_active && geometry.matrix.data != nullptr) project(base, coordinate);
+    GRIDWARP_UNROLL
+    for (int axis = 0; axis < kRank; ++axis) {
+      Real position = geometry.position(coordinate[axis], axis);
+      if (kTaps == 1 && geometry.source != Origin::grid)
+        position = geometry::round_half_up<L>(position);
+      geometry::Cell<L> cell = geometry::split<L>(position);
+      cell.whole += base[axis];
+      locate(axis, cell);
+    }
   }
 
   // Whether any corner is inside the image.
@@ -204,6 +221,34 @@ class Point {
 
  private:
   using L = Lane<Real>;
+
+  // A row at a time, since the whole matrix would take too many registers.
+  GRIDWARP_DEVICE void project(Real (&base)[kRank], Real (&rest)[kRank]) const {
+    double point[kRank];
+    GRIDWARP_UNROLL
+    for (int axis = 0; axis < kRank; ++axis)
+      point[axis] = static_cast<double>(base[axis]) + rest[axis];
+    const MatrixArray& matrix = geometry_.matrix;
+    double divisor = 1;
+    GRIDWARP_NO_UNROLL
+    for (int row = matrix.is_projective ? kRank : kRank - 1; row >= 0; --row) {
+      double sum = matrix.get(matrix.offset_of(seat_.item(), row, kRank, kRank));
+      GRIDWARP_UNROLL
+      for (int column = 0; column < kRank; ++column)
+        sum = std::fma(matrix.get(matrix.offset_of(seat_.item(), row, column, kRank)),
+                       point[column], sum);
+      if (row == kRank) divisor = sum;
+      if (matrix.is_projective) sum /= divisor;
+      const double whole = std::floor(sum);
+      GRIDWARP_UNROLL
+      for (int axis = 0; axis < kRank; ++axis) {
+        base[axis] = axis == row ? static_cast<Real>(whole) : base[axis];
+        rest[axis] = axis != row          ? rest[axis]
+                     : std::isfinite(sum) ? static_cast<Real>(sum - whole)
+                                          : 0;
+      }
+    }
+  }
 
   GRIDWARP_DEVICE void locate(int axis, const geometry::Cell<L>& cell) {
     const Real extent = geometry_.extent[axis];

@@ -9,7 +9,7 @@ layout(local_size_x = 64) in;
 
 layout(constant_id = 0) const int kRank = 2;
 layout(constant_id = 1) const int kTaps = 2;
-layout(constant_id = 2) const int kAllFloat32 = 0;
+layout(constant_id = 2) const int kVariant = 0;
 
 // clang-format off
 #ifdef BAKED
@@ -21,9 +21,9 @@ layout(constant_id = 2) const int kAllFloat32 = 0;
   layout(constant_id = 103 + 4 * n) const int w##n = 0;                                         \
   const ivec4 v##n = ivec4(x##n, y##n, z##n, w##n);
 FOUR(0) FOUR(1) FOUR(2) FOUR(3) FOUR(4) FOUR(5) FOUR(6) FOUR(7) FOUR(8) FOUR(9) FOUR(10) FOUR(11)
-FOUR(12) FOUR(13) FOUR(14) FOUR(15) FOUR(16) FOUR(17) FOUR(18) FOUR(19) FOUR(20) FOUR(21)
+FOUR(12) FOUR(13) FOUR(14) FOUR(15) FOUR(16) FOUR(17) FOUR(18) FOUR(19) FOUR(20) FOUR(21) FOUR(22) FOUR(23)
 #define PARAMETERS ivec4[](v0, v1, v2, v3, v4, v5, v6, v7, v8, v9, v10, v11, v12, v13, v14, v15, \
-                           v16, v17, v18, v19, v20, v21)
+                           v16, v17, v18, v19, v20, v21, v22, v23)
 #else
 layout(binding = 0, std140) uniform Parameters { ivec4 words[24]; } parameters;
 #define PARAMETERS parameters.words
@@ -32,7 +32,7 @@ layout(binding = 0, std140) uniform Parameters { ivec4 words[24]; } parameters;
 
     // Read once, at the start, and with constant places only: then the unused ones cost nothing,
     // and no loop reads one again.
-    ivec4 known[18];
+    ivec4 known[24];
 
 void read_six(int first) {
   known[first] = PARAMETERS[first];
@@ -73,6 +73,7 @@ bool find_place(out Place place) {
   read_six(0);
   read_six(6);
   read_six(12);
+  read_six(18);
   int rest = int(gl_GlobalInvocationID.y * gl_NumWorkGroups.x * 64u + gl_GlobalInvocationID.x);
   bool channels_first = flag(kChannelsFirst);
   int channel = split(rest, channels_first ? parameter(kSize + kChannel) : 1);

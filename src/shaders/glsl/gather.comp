@@ -6,6 +6,9 @@
 INPUT(image, 1)
 INPUT(coordinates, 2)
 OUTPUT(result, 3)
+#ifndef BAKED
+INPUT(matrix, 4)
+#endif
 
 #include "geometry.glsl"
 #include "pixels.glsl"

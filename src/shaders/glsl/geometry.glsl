@@ -1,5 +1,9 @@
 // From a point's coordinates to its taps and weights, as docs/grid_sample.md defines them.
-// It reads the array `coordinates`.
+// It reads the arrays `coordinates` and `matrix`.
+#include "origin.glsl"
+#ifndef BAKED
+#include "projection.glsl"
+#endif
 
 // Where a tap is. A corner is where the furthest of its taps is.
 const int kInWindow = 0;
@@ -49,8 +53,15 @@ struct Cell {
   float gain;
 };
 
+// A whole number of pixels is kept apart, so that the fraction stays exact.
+struct Position {
+  int base;
+  float rest;
+};
+
 // Positions that are not finite or are far off become whole ones that read the same.
-Cell find_cell(float position, int padding, int extent) {
+Cell find_cell(Position given, int padding, int extent) {
+  float position = given.rest;
   bool is_periodic = padding != kZeros && padding != kBorder;
   int low = padding == kZeros ? -3 : -2;
   int high = extent - 2 - low;
@@ -58,7 +69,11 @@ Cell find_cell(float position, int padding, int extent) {
     return Cell(is_periodic ? 0 : floatBitsToInt(position) == 0x7F800000 ? high : low, 0.0, 0.0);
   }
   float floored = floor(position);
-  int whole = int(clamp(floored, -1073741824.0, 1073741824.0));
+  int whole = given.base + int(clamp(floored, -536870912.0, 536870912.0));
+  if (kTaps == 1 && parameter(kOrigin) != kFromGrid) {
+    whole += position - floored >= 0.5 ? 1 : 0;
+    position = floored;
+  }
   if (!is_periodic && (whole <= low || whole >= high))
     return Cell(clamp(whole, low, high), 0.0, 0.0);
   // The fraction of a tiny negative position rounds up to 1.
@@ -86,14 +101,12 @@ float far_weight(float t) { return -0.75 * t * (1.0 - t) * (1.0 - t); }
 float near_slope(float t) { return (3.75 * t - 4.5) * t; }
 float far_slope(float t) { return (-2.25 * t + 3.0) * t - 0.75; }
 
-Axis locate(int axis, int offset) {
+Axis locate(int axis, Position position) {
   Axis result = Axis(ivec4(0), ivec4(kInWindow), vec4(1.0), vec4(0.0), 0.0, true);
   if (axis >= kRank) return result;
   int extent = parameter(kExtent + axis);
   int padding = parameter(kPadding);
   float scale = real_parameter(kScale + axis);
-  float coordinate = coordinates_real(offset + axis * stride_of(coordinates_slot, kChannel));
-  precise float position = (coordinate + 1.0) * scale + real_parameter(kShift);
   Cell cell = find_cell(position, padding, extent);
   bool folds = kTaps <= 2 && padding != kZeros && padding != kWrap;
   if (folds) cell = fold(cell, padding, extent);
@@ -127,10 +140,40 @@ Axis locate(int axis, int offset) {
   return result;
 }
 
+Position position_of(int axis, Place place) {
+  float coordinate = coordinate_of(axis, place);
+  precise float on_grid =
+      (coordinate + 1.0) * real_parameter(kScale + axis) + real_parameter(kShift);
+  return Position(index_of(axis, place), parameter(kOrigin) == kFromGrid ? on_grid : coordinate);
+}
+
+Position position_from(float high, float low) {
+  if (!is_finite(high) || abs(high) > 536870912.0) return Position(0, high);
+  precise float rest = (high - floor(high)) + low;
+  return Position(int(floor(high)), rest < 0.0 && 1.0 + rest == 1.0 ? 0.0 : rest);
+}
+
 Point locate_point(Place place) {
-  place.channel = 0;
-  int offset = offset_of(coordinates_slot, place);
-  return Point(locate(0, offset), locate(1, offset), locate(2, offset));
+  Position x = position_of(0, place);
+  Position y = position_of(1, place);
+  Position z = position_of(2, place);
+#ifndef BAKED
+  if ((kVariant & kWithMatrix) != 0) {
+    Origin origin = origin_of(place);
+    Wide divisor = Wide(1.0, 0.0);
+    for (int row = flag(kIsProjective) ? kRank : kRank - 1; row >= 0; --row) {
+      Wide sum = row_times(place.item, row, origin);
+      if (row == kRank) divisor = sum;
+      Wide quotient = over(sum, divisor);
+      Position position = position_from(
+          is_finite(quotient.high) ? quotient.high : sum.high / divisor.high, quotient.low);
+      if (row == 0) x = position;
+      if (row == 1) y = position;
+      if (row == 2) z = position;
+    }
+  }
+#endif
+  return Point(locate(0, x), locate(1, y), locate(2, z));
 }
 
 bool is_covered(Point point) {

@@ -4,6 +4,7 @@
 const int kFloat16 = 0;
 const int kBFloat16 = 1;
 const int kFloat32 = 2;
+const int kFloat64 = 3;  // for matrices alone
 const int kUint8 = 5;
 const int kInt32 = 8;
 const int kInt64 = 10;
@@ -13,6 +14,15 @@ const int kZeros = 0;
 const int kBorder = 1;
 const int kReflection = 2;
 const int kWrap = 4;
+
+// What a position is made from, numbered as Origin is.
+const int kFromGrid = 0;
+const int kFromDisplacement = 2;
+const int kFromIndex = 3;
+
+// Bits of a program's third constant.
+const int kAllFloat32 = 1;
+const int kWithMatrix = 2;
 
 // Axes, after x, y and z. A matrix has its columns along x and its rows along y.
 const int kChannel = 3;
@@ -45,7 +55,11 @@ const int kAccumulates = 66;    // whether to add to the result, which is then f
 const int kFractionBits = 67;
 const int kPointSize = 68;  // three words
 const int kFillStride = 71;
-const int kFill = 72;
+const int kOrigin = 72;
+const int kBoxOrigin = 73;  // three words: the index of the first point
+const int kIsProjective = 76;
+const int kIsReversed = 77;
+const int kFill = 80;
 const int kFillWords = 16;
 
 // Bags, in the same words.

@@ -8,6 +8,7 @@ OUTPUT(cells, 1)
 INPUT(coordinates, 2)
 INPUT(upstream, 3)
 INPUT(exponents, 4)
+INPUT(matrix, 5)
 
 #include "geometry.glsl"
 

@@ -8,6 +8,7 @@ INPUT(image, 1)
 INPUT(coordinates, 2)
 INPUT(upstream, 3)
 OUTPUT(result, 4)
+INPUT(matrix, 5)
 
 #include "geometry.glsl"
 #include "pixels.glsl"

@@ -59,6 +59,25 @@ TEST_F(GpuBags, ABadIndexOrOffsetIsRecordedAndNeverFollowed) {
   expect_fault(std::vector<double>(1000, 1), {0, 900, -5, 300, 1000}, "offset 2 is");
 }
 
+TEST_F(GpuBags, ABadLastOffsetWithNoBagsGivesNoTerms) {
+  const Array indices = integers({1, 2});
+  const Array offsets = integers({2});
+  const Bags bags{on_gpu(indices), on_gpu(offsets)};
+  const Array upstream = blank({0, 1});
+  const Array rows = blank({2}, DType::int64);
+  const Array values = blank({2, 1});
+  const Array used = blank({1}, DType::int64);
+  const EmbeddingBagGradients gradients{.sparse_weight = [&](std::int64_t) {
+    return SparseRows{on_gpu(rows), on_gpu(values), on_gpu(used)};
+  }};
+  const EmbeddingBagOptions options{BagMode::mean, true};
+  embedding_bag_backward(on_gpu(upstream), on_gpu(table), bags, {}, gradients, options,
+                         with_scratch(embedding_bag_backward_scratch_bytes(
+                             on_gpu(upstream), on_gpu(table), bags, {}, gradients, options)));
+  EXPECT_EQ(values_of(used)[0], 0);
+  expect_error<IndexError>("offset 0 is", [&] { throw_if_fault(fault); });
+}
+
 TEST_F(GpuBags, ASparseGradientReportsItsRowsOnTheDevice) {
   const Array indices = integers({3, 1, 3, 3, 1});
   const Array offsets = integers({0, 2});

@@ -110,6 +110,8 @@ inline unsigned __umulhi(unsigned first, unsigned second) {
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming,
 // bugprone-macro-parentheses)
 
+inline bool has_no_device() { return false; }
+inline void choose_no_device() {}
 inline unsigned unhoisted(unsigned bits) { return bits; }
 inline float half_to_float(std::uint16_t bits) { return widen<float>(static_cast<Float16>(bits)); }
 inline std::uint16_t float_to_half(float value) {

@@ -49,6 +49,38 @@ def test_the_patch_then_warns_once_and_falls_back(resident, checks):
     assert patch.fallbacks == {("grid_sampler_2d", "unusable device"): 2}
 
 
+@pytest.mark.usefixtures("harness")
+def test_a_check_that_ran_out_of_memory_is_tried_again(monkeypatch):
+    def full(*_):
+        raise gridwarp.DeviceError("out of memory")
+
+    monkeypatch.setattr(_places, "_verdicts", {})
+    with gridwarp.torch.patch() as patch:
+        with monkeypatch.context() as meanwhile:
+            meanwhile.setattr(_core, "cases", full)
+            with pytest.warns(UserWarning, match="out of memory"):
+                F.grid_sample(IMAGE, GRID, align_corners=False)
+        F.grid_sample(IMAGE, GRID, align_corners=False)
+    assert (patch.calls.total(), patch.fallbacks.total()) == (1, 1)
+
+
+def test_vulkan_in_a_forked_child_is_an_error_and_not_a_hang(run_python):
+    program = """
+        import os, signal, numpy as np, gridwarp
+        arrays = np.ones((1, 1, 2), "f4"), np.ones((1, 1, 1), "f4")
+        gridwarp.grid_sample(*arrays, device="vulkan")
+        if os.fork() == 0:
+            signal.alarm(20)
+            try:
+                gridwarp.grid_sample(*arrays, device="vulkan")
+            except gridwarp.DeviceError as error:
+                print(error, flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert "forked child" in run_python(program)
+
+
 def test_the_first_check_waits_until_a_capture_is_over(harness, checks):
     harness.is_capturing = True
     assert gridwarp.grid_sample(IMAGE, GRID).item() == 1.5

@@ -57,12 +57,13 @@ def test_numpy_arrays(device, generator):
         assert_meets(result, exact)
     table = np.arange(16, dtype="f4").reshape(8, 2)
     arguments = INDICES.numpy(), table, OFFSETS.numpy()
-    for ours, on_cpu in zip(
-        gridwarp.embedding_bag_forward(*arguments, mode="max", device=device.name),
-        gridwarp.embedding_bag_forward(*arguments, mode="max"),
-        strict=True,
-    ):
-        np.testing.assert_array_equal(ours, on_cpu)
+    results = gridwarp.embedding_bag_forward(*arguments, mode="max", device=device.name)
+    assert [result.tolist() for result in results] == [
+        [[8, 9], [0, 0], [14, 15]],
+        [0, 0, 0, 2, 2, 2, 2],
+        [3, 0, 4],
+        [[4, 4], [0, 0], [7, 7]],
+    ]
 
 
 @pytest.mark.parametrize("sparse", [False, True])

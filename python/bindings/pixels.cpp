@@ -1,0 +1,123 @@
+#include <nanobind/stl/string_view.h>
+
+#include "arrays.h"
+#include "bindings.h"
+
+namespace gridwarp::python {
+namespace {
+
+// Reads the tuple (indexing, points, displacement, matrix, directions).
+struct MapViews : Map {
+  MapViews(const nb::tuple& fields, const Place& place)
+      : Map{parse_indexing(nb::cast<std::string_view>(fields[0])),
+            place.optional_input("points", fields[1]),
+            place.optional_input("displacement", fields[2]),
+            place.optional_input("matrix", fields[3])},
+        directions_(place.inputs("direction", nb::cast<nb::tuple>(fields[4]))) {
+    directions = directions_;
+  }
+  MapViews(const MapViews&) = delete;
+  MapViews& operator=(const MapViews&) = delete;
+
+ private:
+  std::vector<ConstView> directions_;
+};
+
+// An empty mode is an absent one.
+struct Options : PixelOptions {
+  explicit Options(const nb::tuple& fields)
+      : fields_(nb::make_tuple(nb::cast<std::string_view>(fields[0]).empty() ? nb::str("linear") : nb::object(fields[0]),
+                               fields[1], false, fields[3])) {
+    if (!nb::cast<std::string_view>(fields[0]).empty()) mode = fields_.mode;
+    padding = fields_.padding;
+    fill = fields_.fill;
+    channel_fill = fields_.channel_fill;
+  }
+
+ private:
+  SampleOptions fields_;
+};
+
+nb::tuple output_shape(nb::handle input, const nb::tuple& shapes, nb::handle size) {
+  const auto view = [](nb::handle shape) {
+    return shape.is_none() ? std::nullopt : std::optional(ConstView{.shape = to_dims(shape)});
+  };
+  return to_tuple(resample_output_shape(
+      {.shape = to_dims(input)}, {Indexing::xy, view(shapes[0]), view(shapes[1]), view(shapes[2])},
+      size.is_none() ? std::nullopt : std::optional(to_dims(size))));
+}
+
+void forward(nb::handle input, const nb::tuple& arrays, nb::handle out, bool fresh,
+             const nb::tuple& fields, nb::handle where) {
+  Place place(where);
+  const Options options(fields);
+  const ConstView image = place.input("input", input);
+  const MapViews map(arrays, place);
+  const View result = place.output("out", out, fresh);
+  place.run(
+      [&](const Context& context) {
+        return resample_scratch_bytes(image, map, result, options, context);
+      },
+      [&](const Context& context) { resample(image, map, result, options, context); });
+}
+
+void backward(nb::handle grad_output, nb::handle input, const nb::tuple& arrays,
+              const nb::tuple& results, const nb::tuple& fields, nb::handle where) {
+  Place place(where);
+  const Options options(fields);
+  const ConstView upstream = place.input("grad_output", grad_output);
+  const ConstView image = place.input("input", input);
+  const MapViews map(arrays, place);
+  const PixelGradients gradients{place.optional_output("grad_input", results[0]),
+                                 place.optional_output("grad_positions", results[1])};
+  place.run(
+      [&](const Context& context) {
+        return resample_backward_scratch_bytes(upstream, image, map, gradients, options, context);
+      },
+      [&](const Context& context) {
+        resample_backward(upstream, image, map, gradients, options, context);
+      });
+}
+
+void pull_back(nb::handle grad_positions, const nb::tuple& arrays, const nb::tuple& results,
+               nb::handle where) {
+  Place place(where);
+  const ConstView upstream = place.input("grad_positions", grad_positions);
+  const MapViews map(arrays, place);
+  const MatrixGradients gradients{place.optional_output("grad_displacement", results[0]),
+                                  place.optional_output("grad_matrix", results[1])};
+  place.run(
+      [&](const Context& context) {
+        return matrix_backward_scratch_bytes(upstream, map, gradients, context);
+      },
+      [&](const Context& context) { matrix_backward(upstream, map, gradients, context); });
+}
+
+void spread(nb::handle values, nb::handle points, nb::handle out, const nb::tuple& fields,
+            nb::handle where) {
+  Place place(where);
+  const Options options(fields);
+  const Indexing indexing = parse_indexing(nb::cast<std::string_view>(fields[2]));
+  const ConstView from = place.input("values", values);
+  const ConstView at = place.input("points", points);
+  const View result = place.output("out", out);
+  place.run(
+      [&](const Context& context) {
+        return splat_scratch_bytes(from, at, indexing, result, options, context);
+      },
+      [&](const Context& context) { splat(from, at, indexing, result, options, context); });
+}
+
+}  // namespace
+
+void bind_pixels(nb::module_& module) {
+  const nb::arg any;
+  const auto or_none = nb::arg().none();
+  module.def("resample_shape", output_shape, any, any, or_none);
+  module.def("resample", forward, any, any, any, any, any, or_none);
+  module.def("resample_backward", backward, any, any, any, any, any, or_none);
+  module.def("matrix_backward", pull_back, any, any, any, or_none);
+  module.def("splat", spread, any, any, any, any, or_none);
+}
+
+}  // namespace gridwarp::python

@@ -1,0 +1,92 @@
+"""Axis orders, for NumPy arrays and tensors alike. The kernels see every array as (N, C, *S)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+
+def permuted(array: Any, order: Sequence[int]) -> Any:
+    return array.permute(*order) if hasattr(array, "permute") else array.transpose(*order)
+
+
+def inverse(order: Sequence[int]) -> list[int]:
+    return [list(order).index(axis) for axis in range(len(order))]
+
+
+class Layout:
+    """N is the batch, C the channels, and any other letter a spatial axis. None is N, C, *S."""
+
+    def __init__(self, text: str | None) -> None:
+        self._text = text
+        if text is not None and not isinstance(text, str):
+            raise TypeError(f"layout is {text!r}, expected letters such as 'HWC'")
+        letters = "NC." if text is None else text
+        spatial = letters.strip("NC")
+        is_valid = letters.isalpha() and letters.isupper() and len(set(letters)) == len(letters)
+        if text is not None and not (
+            is_valid and 1 <= len(spatial) <= 3 and not set(spatial) & set("NC")
+        ):
+            raise ValueError(
+                f"layout is {text!r}, expected one to three spatial letters side by side, "
+                "with or without N and C, as in 'HW', 'HWC' or 'NCDHW'"
+            )
+        self._before, self._after = letters.split(spatial)
+        self.has_batch = "N" in letters
+        self.rank = None if text is None else len(spatial)
+
+    def _order(self, spatial_axes: int) -> list[int]:
+        """Return the kernels' number for each axis, the absent ones first."""
+        present = self._before + self._after
+        absent = [letter for letter in "NC" if letter not in present]
+        before, after = (
+            ["NC".index(each) for each in part] for part in ([*absent, *self._before], self._after)
+        )
+        return [*before, *range(2, 2 + spatial_axes), *after]
+
+    def to_kernel(self, name: str, array: Any, spatial_axes: int | None = None) -> Any:
+        """`spatial_axes` is for an array that has points in their place."""
+        if self._text is None:
+            return array
+        count = (self.rank or 0) if spatial_axes is None else spatial_axes
+        others = len(self._before + self._after)
+        if array.ndim != others + count:
+            raise ValueError(
+                f"{name} has shape {tuple(array.shape)}, but layout {self._text!r} gives it "
+                f"{others + count} axes"
+            )
+        return permuted(array[(None,) * (2 - others) + (...,)], inverse(self._order(count)))
+
+    def from_kernel(self, array: Any) -> Any:
+        if self._text is None:
+            return array
+        absent = 2 - len(self._before + self._after)
+        return permuted(array, self._order(array.ndim - 2))[(0,) * absent + (...,)]
+
+
+def memory_order(shape: Sequence[Any], strides: Sequence[Any]) -> list[int]:
+    """Return the axes of (N, C, *S) from the slowest to the fastest, with the batch first.
+
+    An axis that has no order of its own, being broadcast or of size 1, keeps its place.
+    """
+    axes = list(range(2, len(shape)))
+    ordered = [axis for axis in axes if shape[axis] > 1 and strides[axis] != 0]
+    by_speed: list[int] = []
+    for axis in ordered:
+        by_speed.insert(
+            len([other for other in by_speed if abs(strides[other]) >= abs(strides[axis])]), axis
+        )
+    spatial = [by_speed[ordered.index(axis)] if axis in ordered else axis for axis in axes]
+    if (
+        ordered
+        and shape[1] > 1
+        and strides[1] != 0
+        and abs(strides[1]) < abs(strides[by_speed[-1]])
+    ):
+        return [0, *spatial, 1]
+    return [0, 1, *spatial]
+
+
+def order_for_points(order: Sequence[int], axes: int) -> list[int]:
+    """Return the order for that many axes of points. Only the channels' place carries over."""
+    return [0, *range(2, 2 + axes), 1] if order[-1] == 1 else list(range(2 + axes))

@@ -1,0 +1,236 @@
+"""sample, warp and splat. Tensors are handed on to gridwarp.torch."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any, cast
+
+import numpy as np
+
+from gridwarp import _core
+from gridwarp._arrays import Array, as_plain, is_plain, is_tensor, require_numpy
+from gridwarp._layout import Layout, inverse, memory_order, order_for_points
+from gridwarp._options import PixelOptions, device_option, pixel_options
+from gridwarp._places import for_host_arrays
+
+
+def sample(
+    input: Array,
+    points: Array,
+    *,
+    indexing: str,
+    mode: str | None = None,
+    padding_mode: str = "zeros",
+    fill: float | Sequence[float] = 0,
+    layout: str | None = None,
+    out: Array | None = None,
+    device: str | None = None,
+) -> Array:
+    """Read `input` at `points`, in pixels. The centres of the pixels lie on the integers.
+
+    Args:
+        input: (N, C, *S) with one to three spatial axes, or as `layout` says.
+        points: (N, *P, D), of a floating type. P has any rank, and either batch may be 1.
+        indexing: "xy" if a point starts with the last axis, or "ij" if it is in array order.
+        mode: "nearest", "linear", "cubic", or for integers "label". None is linear, but integer
+            data must name one.
+        padding_mode: as for `grid_sample`.
+        fill: the value outside under "zeros": a number, or one for each channel.
+        layout: the axes of `input` and of the result, such as "HW", "HWC" or "NDHWC". Without an N,
+            `points` has no batch either.
+        out: where to write the result. It must not overlap an input, and has no gradient.
+        device: where to run host arrays, such as "vulkan" or "cuda:1". None is where they are.
+
+    Returns:
+        (N, C, *P), of the kind and type of `input`, with its channels as they are in memory.
+    """
+    options = pixel_options(mode, padding_mode, indexing, fill)
+    if points is None:
+        raise TypeError("points is None, expected an array or a tensor")
+    return cast("Array", _resample(input, (points, None, None), None, options, layout, out, device))
+
+
+def warp(
+    input: Array,
+    displacement: Array | None = None,
+    matrix: Any = None,
+    *,
+    indexing: str,
+    shape: Sequence[int] | None = None,
+    mode: str | None = None,
+    padding_mode: str = "zeros",
+    fill: float | Sequence[float] = 0,
+    layout: str | None = None,
+    out: Array | None = None,
+    device: str | None = None,
+) -> Array:
+    """Return `out[p] = input[matrix @ (p + displacement[p])]`, in the memory order of `input`.
+
+    Args:
+        displacement: (N, *P, D) in pixels, where P has as many axes as S.
+        matrix: (D, D + 1) or (D + 1, D + 1), or one for each item. It maps output to input, and
+            may be a nested list.
+        shape: P, in array order. None is that of `displacement`, `out` or else `input`.
+
+    The other arguments are those of `sample`. `indexing` holds for the matrix too.
+    """
+    options = pixel_options(mode, padding_mode, indexing, fill)
+    if matrix is not None and not is_tensor(matrix) and not is_tensor(input):
+        matrix = np.asarray(matrix)
+        matrix = matrix.astype(np.float64) if matrix.dtype.kind in "iub" else matrix
+    size = None if shape is None else _sizes(shape)
+    return cast(
+        "Array", _resample(input, (None, displacement, matrix), size, options, layout, out, device)
+    )
+
+
+def splat(
+    values: Array,
+    points: Array,
+    shape: Sequence[int],
+    *,
+    indexing: str,
+    mode: str | None = None,
+    padding_mode: str = "zeros",
+    layout: str | None = None,
+    device: str | None = None,
+) -> Array:
+    """Add `values` into an array of zeros at `points`: the transpose of `sample`.
+
+    Args:
+        values: (N, C, *P), or as `layout` says.
+        shape: the spatial sizes S of the result, in array order.
+
+    The other arguments are those of `sample`.
+    """
+    options = pixel_options(mode, padding_mode, indexing, 0)
+    axes, size = Layout(layout), _sizes(shape)
+    read = _reader_for(values)
+    points = _batched(axes, read("points", points))
+    if axes.rank not in (None, len(size)):
+        raise ValueError(f"shape is {size}, but layout {layout!r} has {axes.rank} spatial axes")
+    source = axes.to_kernel("values", read("values", values), points.ndim - 2)
+    if source.ndim < 2 or points.ndim != source.ndim:
+        raise ValueError(
+            f"values has shape {tuple(values.shape)}, expected (N, C, *P) for points of shape "
+            f"{tuple(points.shape)}"
+        )
+    batch = points.shape[0] if source.shape[0] == 1 else source.shape[0]
+    result_shape = (batch, source.shape[1], *size)
+    order = order_for_points(_order_of(source), len(size))
+    if is_tensor(values):
+        import gridwarp.torch._pixels as on_tensors
+
+        result = on_tensors.splat(
+            source, points, result_shape, order, options, device_option(device)
+        )
+    else:
+        _core.resample_shape(result_shape, (points.shape, None, None), None)
+        result = _empty(result_shape, order, source.dtype)
+        _core.splat(source, points, result, options, for_host_arrays(device))
+    return cast("Array", axes.from_kernel(result))
+
+
+def _resample(
+    input: Any,
+    arrays: tuple[Any, Any, Any],
+    size: tuple[int, ...] | None,
+    options: PixelOptions,
+    layout: str | None,
+    out: Any,
+    device: Any,
+) -> Any:
+    axes, read = Layout(layout), _reader_for(input)
+    image = axes.to_kernel("input", read("input", input))
+    points, displacement, matrix = arrays
+    if points is not None:
+        points = _batched(axes, read("points", points))
+    if displacement is not None:
+        displacement = _batched(axes, read("displacement", displacement))
+    if is_tensor(input):
+        import gridwarp.torch._pixels as on_tensors
+
+        matrix = on_tensors.as_matrix(matrix, input)
+    elif matrix is not None:
+        matrix = as_plain("matrix", matrix)
+    if matrix is not None and matrix.ndim > 2 and not axes.has_batch:
+        raise ValueError(
+            f"matrix has shape {tuple(matrix.shape)}, but layout {layout!r} has no batch"
+        )
+
+    order, target = _order_of(image), None
+    if points is not None:
+        order = order_for_points(order, points.ndim - 2)
+    if out is not None:
+        target = axes.to_kernel(
+            "out", (read if is_tensor(input) else require_numpy)("out", out), len(order) - 2
+        )
+        if size is None and points is None and displacement is None:
+            size = tuple(target.shape[2:])
+    arrays = points, displacement, matrix
+    if is_tensor(input):
+        result = on_tensors.resample(
+            image, arrays, size, order, options, target, device_option(device)
+        )
+    else:
+        result = _on_arrays(image, arrays, size, order, options, target, device)
+    return axes.from_kernel(result) if out is None else out
+
+
+def _on_arrays(
+    image: Any,
+    arrays: tuple[Any, Any, Any],
+    size: Any,
+    order: list[int],
+    options: PixelOptions,
+    target: Any,
+    device: Any,
+) -> Any:
+    shape = _core.resample_shape(
+        image.shape, tuple(None if each is None else each.shape for each in arrays), size
+    )
+    if target is not None and target.shape != shape:
+        raise ValueError(f"out has the axes (N, C, ...) {target.shape}, expected {shape}")
+    is_direct = target is not None and (is_plain(target) or not target.flags.writeable)
+    dtype = image.dtype if target is None else target.dtype.newbyteorder("=")
+    result = target if is_direct else _empty(shape, order, dtype)
+    _core.resample(
+        image, (options[2], *arrays, ()), result, not is_direct, options, for_host_arrays(device)
+    )
+    if target is not None and not is_direct:
+        target[...] = result
+    return result
+
+
+def _reader_for(array: Any) -> Any:
+    if is_tensor(array):
+        import gridwarp.torch._tensors as tensors
+
+        return tensors.require_tensor
+    return as_plain
+
+
+def _batched(axes: Layout, coordinates: Any) -> Any:
+    return coordinates if axes.has_batch else coordinates[None]
+
+
+def _order_of(array: Any) -> list[int]:
+    return memory_order(array.shape, array.stride() if is_tensor(array) else array.strides)
+
+
+def _empty(shape: Sequence[int], order: Sequence[int], dtype: Any) -> Any:
+    return np.empty([shape[axis] for axis in order], dtype).transpose(inverse(order))
+
+
+def _sizes(shape: Any) -> tuple[Any, ...]:
+    # A size may be one of PyTorch's symbols, which must stay one.
+    try:
+        sizes = tuple(
+            operator.index(size) if isinstance(size, np.integer) else size for size in shape
+        )
+    except TypeError:
+        sizes = (None,)
+    if not all(isinstance(size, int) or type(size).__name__ == "SymInt" for size in sizes):
+        raise TypeError(f"shape is {shape!r}, expected the spatial sizes as integers")
+    return sizes

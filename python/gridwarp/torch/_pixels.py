@@ -1,0 +1,79 @@
+"""sample, warp and splat on tensors, whose axes are (N, C, ...) by now."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gridwarp import _core
+from gridwarp._options import PixelOptions
+from gridwarp.torch import _pixel_kernels
+from gridwarp.torch._bag_ops import shape_only
+from gridwarp.torch._matrix_ops import positions
+from gridwarp.torch._places import place_of
+from gridwarp.torch._sample_ops import resample as forward
+from gridwarp.torch._sample_ops import resample_backward
+from gridwarp.torch._tensors import can_write_directly, copy_result
+
+
+def as_matrix(matrix: Any, like: Tensor) -> Tensor | None:
+    if matrix is None or (isinstance(matrix, Tensor) and matrix.is_floating_point()):
+        return matrix
+    return torch.as_tensor(
+        matrix, dtype=torch.float32 if like.is_mps else torch.float64, device=like.device
+    )
+
+
+def resample(
+    image: Tensor,
+    arrays: tuple[Any, Any, Any],
+    size: Sequence[Any] | None,
+    order: list[int],
+    options: PixelOptions,
+    out: Tensor | None,
+    device: str | None,
+) -> Any:
+    points, displacement, matrix = arrays
+    shape = _pixel_kernels.output_shape(
+        image.shape, [None if t is None else t.shape for t in arrays], size
+    )
+    if out is not None and can_write_directly(out, image, *arrays) and out.shape == shape:
+        _core.resample(
+            image, (options[2], *arrays, ()), out, False, options, place_of(image, device)
+        )
+        torch.autograd.graph.increment_version(out)
+        return out
+    if matrix is None:
+        tensors = (image, displacement if points is None else points, None, None, None)
+    else:
+        matrix = matrix if matrix.dim() == 3 else matrix[None]
+        is_wide = torch.float64 in (
+            image.dtype,
+            None if displacement is None else displacement.dtype,
+        )
+        stand_in = positions.call(
+            (displacement, matrix), (list(shape[2:]), options[2], is_wide), device
+        )
+        tensors = (image, stand_in, None, displacement, matrix)
+    result = forward.call(tensors, (*options, points is None, order), device)
+    return result if out is None else copy_result(out, result)
+
+
+def splat(
+    values: Tensor,
+    points: Tensor,
+    shape: Sequence[Any],
+    order: list[int],
+    options: PixelOptions,
+    device: str | None,
+) -> Any:
+    expected = _pixel_kernels.output_shape(shape, [points.shape, None, None], None)
+    if values.shape[2:] != expected[2:]:
+        raise ValueError(
+            f"values has the points {tuple(values.shape[2:])}, expected {tuple(expected[2:])}"
+        )
+    tensors = (values.expand(expected), shape_only(values, shape), points, None, None, None)
+    return resample_backward.call(tensors, (*options, False, order, True, False), device)[0]

@@ -1,0 +1,120 @@
+#include "api/sampling.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/element.h"
+
+namespace gridwarp {
+namespace {
+
+// Twice this, plus a few pixels, is still exact in the float64 geometry.
+constexpr std::int64_t kMaxExtent = std::int64_t{1} << 48;
+
+PointArray as_point_array(const Argument& argument, int channel_axis) {
+  PointArray array{argument.placed,   argument.dtype,      size_of(argument.dtype),
+                   argument.shape[0], argument.strides[0], argument.strides[channel_axis]};
+  for (int axis = 1; axis < argument.shape.size(); ++axis) {
+    if (axis != channel_axis) array.points.append(argument.shape[axis], argument.strides[axis]);
+  }
+  return array;
+}
+
+}  // namespace
+
+PointArray as_values(const Argument& argument) { return as_point_array(argument, 1); }
+
+PointArray as_coordinates(const Argument& argument) {
+  return as_point_array(argument, argument.shape.size() - 1);
+}
+
+Image as_image(const Argument& argument) {
+  Image image{as_values(argument)};
+  const int last = argument.shape.size() - 1;
+  for (int axis = 0; axis < last - 1; ++axis) image.stride[axis] = argument.strides[last - axis];
+  return image;
+}
+
+int check_image_shape(const Checker& check, std::string_view name, const Dims& shape) {
+  const int rank = shape.size() - 2;
+  if (rank < 1 || rank > kMaxSpatialRank) {
+    check.fail(name, " has shape ", shape, ", expected (N, C) and one to three spatial axes");
+  }
+  check.element_count(name, shape);
+  for (const std::int64_t extent : std::span(shape).subspan(2)) {
+    if (extent == 0) check.fail(name, " has shape ", shape, ", with an empty spatial axis");
+    if (extent > kMaxExtent) check.fail(name, " has shape ", shape, ", which overflows");
+  }
+  return rank;
+}
+
+void require_interpolable(const Checker& check, const Argument& argument, std::string_view use) {
+  if (!is_interpolable(argument.dtype)) {
+    check.fail<TypeError>(argument.name, " has type ", argument.dtype, ", but ", use,
+                          " needs a floating type, uint8, int16 or uint16");
+  }
+}
+
+void set_options(const Checker& check, const Argument& input, const GridSampleOptions& options,
+                 Sampling& sampling) {
+  if (options.mode > Mode::label) check.fail("unknown mode ", static_cast<int>(options.mode));
+  if (options.padding > Padding::wrap) {
+    check.fail("unknown padding ", static_cast<int>(options.padding));
+  }
+  if (options.mode == Mode::label) {
+    if (sampling.source == Origin::grid) check.fail("mode 'label' is for sample and warp");
+    if (is_floating(input.dtype))
+      check.fail<TypeError>(input.name, " has type ", input.dtype,
+                            ", but mode 'label' needs an integer type");
+  } else if (options.mode != Mode::nearest) {
+    require_interpolable(check, input, "any mode but nearest");
+  }
+  const auto fills =
+      options.channel_fill.empty() ? std::span(&options.fill, 1) : options.channel_fill;
+  if (!options.channel_fill.empty() && std::ssize(fills) != input.shape[1]) {
+    check.fail("fill has ", fills.size(), " values but input has ", input.shape[1], " channels");
+  }
+  for (const double fill : fills) {
+    if (!std::isfinite(fill) && !is_floating(input.dtype)) {
+      check.fail("fill is ", fill, ", which input's type ", input.dtype, " cannot hold");
+    }
+  }
+  sampling.mode = options.mode;
+  const bool about_centres = options.padding == Padding::reflection && options.align_corners;
+  sampling.padding = about_centres ? Padding::mirror : options.padding;
+  if (options.padding == Padding::zeros) {
+    sampling.fill = options.fill;
+    sampling.channel_fill = options.channel_fill;
+  }
+}
+
+void set_shapes(const Dims& input, const Dims& output, Sampling& sampling) {
+  sampling.rank = input.size() - 2;
+  sampling.batch = output[0];
+  sampling.channels = output[1];
+  sampling.points = 1;
+  for (int axis = 0; axis < sampling.rank; ++axis)
+    sampling.extent[axis] = input[input.size() - 1 - axis];
+  for (int axis = 0; axis < output.size() - 2; ++axis) {
+    const std::int64_t size = output[output.size() - 1 - axis];
+    sampling.point_extent[std::min(axis, kMaxSpatialRank - 1)] *= size;
+    sampling.points *= size;
+  }
+}
+
+std::vector<Argument> check_directions(Checker& check, const Argument& input,
+                                       std::span<const ConstView> directions, const Dims& shape) {
+  if (directions.size() > kMaxDirections) {
+    check.fail("directions has ", directions.size(), " arrays, the most is ", kMaxDirections);
+  }
+  std::vector<Argument> checked;
+  for (const ConstView& view : directions) {
+    checked.push_back(check.input("direction", view));
+    check.require_floating(input);
+    check.require_floating(checked.back());
+    check.require_shape(checked.back(), shape);
+  }
+  return checked;
+}
+
+}  // namespace gridwarp

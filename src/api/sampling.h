@@ -1,0 +1,31 @@
+// What the sampling operators share: their checks, and how they describe arrays to a back end.
+#pragma once
+
+#include <span>
+
+#include "api/checks.h"
+#include "core/sampling.h"
+
+namespace gridwarp {
+
+PointArray as_values(const Argument& argument);       // (N, C, *P)
+PointArray as_coordinates(const Argument& argument);  // (N, *P, D)
+Image as_image(const Argument& argument);
+
+// Returns the number of spatial axes.
+int check_image_shape(const Checker& check, std::string_view name, const Dims& shape);
+
+// Checks the mode, padding and fill against the input, and sets them.
+void set_options(const Checker& check, const Argument& input, const GridSampleOptions& options,
+                 Sampling& sampling);
+
+// Sets the rank and the sizes. An output with more than three axes of points has its outer ones
+// merged.
+void set_shapes(const Dims& input, const Dims& output, Sampling& sampling);
+
+std::vector<Argument> check_directions(Checker& check, const Argument& input,
+                                       std::span<const ConstView> directions, const Dims& shape);
+
+void require_interpolable(const Checker& check, const Argument& argument, std::string_view use);
+
+}  // namespace gridwarp
