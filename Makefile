@@ -13,7 +13,7 @@ install = $(PYTHON) -m pip install --quiet --no-build-isolation --no-deps --edit
 ARCHITECTURES := $(shell nvidia-smi >/dev/null 2>&1 && echo native || echo '80;90')
 FOR_TESTS := GRIDWARP_BUILD_TESTS=ON GRIDWARP_CUDA=AUTO 'GRIDWARP_CUDA_ARCHITECTURES=$(ARCHITECTURES)'
 
-CHECKS := format lint types ecosystem tidy asan tsan arm old-x86 package cuda hip vgf
+CHECKS := format lint types ecosystem tidy asan tsan arm old-x86 package vulkan cuda hip vgf
 
 .PHONY: demo test test-gpu check bench format clean setup-check $(addprefix check-,$(CHECKS))
 .NOTPARALLEL:
@@ -27,7 +27,7 @@ demo:
 test:
 	@scripts/setup.sh test
 	$(call install,$(FOR_TESTS))
-	ctest --test-dir build/release --output-on-failure --no-tests=error --parallel 2
+	ctest --test-dir build/release --output-on-failure --no-tests=error --parallel 2 --exclude-regex Vulkan.Variant
 	$(PYTHON) -m pytest --numprocesses 2 --dist loadfile
 
 # With the packages of the machine's own Python, or of PYTHON3's.

@@ -30,13 +30,12 @@ def timed(call: Callable[[], Floats], repeats: int) -> tuple[Floats, float]:
     return result, min(times)
 
 
-def warp_beside_scipy(name: str, channels: Floats, positions: Floats) -> Floats:
-    """Read (C, *S) at (D, *S) pixel positions in array order, and print how the two compare."""
-    ends = np.array(channels.shape[1:], np.float32) - 1
-    grid = np.ascontiguousarray((np.moveaxis(positions, 0, -1) * 2 / ends - 1)[None, ..., ::-1])
-    ours, our_time = timed(
-        lambda: gridwarp.grid_sample(channels[None], grid, align_corners=True)[0], 5
-    )
+def warp_beside_scipy(name: str, channels: Floats, displacement: Floats) -> Floats:
+    """Warp (C, *S) by a (D, *S) displacement in array order, and print how the two compare."""
+    field = np.moveaxis(displacement, 0, -1)[None]
+    ours, our_time = timed(lambda: gridwarp.warp(channels[None], field, indexing="ij")[0], 5)
+    # SciPy needs whole positions, and finite ones.
+    positions = np.indices(channels.shape[1:]) + displacement.clip(-1e4, 1e4)
     theirs, their_time = timed(
         lambda: np.stack(
             [ndimage.map_coordinates(c, positions, order=1, mode="grid-constant") for c in channels]
@@ -57,10 +56,8 @@ def photo_panels() -> dict[str, Floats]:
     left, right = (
         np.moveaxis(view, -1, 0).astype(np.float32, order="C") / 255 for view in (left, right)
     )
+    rebuilt = warp_beside_scipy("photo", right, np.stack([np.zeros_like(disparity), -disparity]))
     known = np.isfinite(disparity)
-    positions = np.indices(disparity.shape, np.float32)
-    positions[1] -= np.where(known, disparity, disparity.shape[1] + 1)
-    rebuilt = warp_beside_scipy("photo", right, positions)
     before, after = (np.abs(view - left)[:, known].mean() for view in (right, rebuilt))
     print(f"  mean difference from the left view: {before:.3f} before, {after:.3f} after")
     views = {"right view": right, "warped by the disparity": rebuilt, "left view": left}
@@ -70,11 +67,9 @@ def photo_panels() -> dict[str, Floats]:
 def brain_panels() -> dict[str, Floats]:
     """Ripple the MNI152 brain template."""
     volume = np.ascontiguousarray(load_mni152_template(resolution=1).get_fdata(dtype=np.float32))
-    positions = np.indices(volume.shape, np.float32)
-    positions += 5 * np.sin(np.roll(positions, 1, axis=0) / 14) + 3 * np.sin(
-        np.roll(positions, 2, axis=0) / 9
-    )
-    warped = warp_beside_scipy("MRI", volume[None], positions)[0]
+    x, y, z = np.indices(volume.shape, np.float32)
+    ripples = 5 * np.sin(np.stack([z, x, y]) / 14) + 3 * np.sin(np.stack([y, z, x]) / 9)
+    warped = warp_beside_scipy("MRI", volume[None], ripples)[0]
     volumes = {"MRI volume": volume, "deformed in 3D": warped, "difference": abs(warped - volume)}
     return {title: np.rot90(values[88]) for title, values in volumes.items()}
 

@@ -88,6 +88,7 @@ case $1 in
     cmake --build build/package/user
     ctest --test-dir build/package/user --output-on-failure --no-tests=error
     ;;
+  vulkan) ctest --test-dir build/release --output-on-failure --no-tests=error --parallel "$jobs" -R Vulkan.Variant ;;
   cuda)
     # The package's own build has compiled and linked them.
     command -v nvcc >/dev/null || { echo "check-cuda needs nvcc, from NVIDIA's CUDA Toolkit" >&2; exit 1; }

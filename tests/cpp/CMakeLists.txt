@@ -4,11 +4,13 @@ add_executable(gridwarp_tests
   bag_test.cpp
   conformance_test.cpp
   element_test.cpp
+  fuzz_test.cpp
   large_test.cpp
   properties_test.cpp
   scatter_test.cpp
   threads_test.cpp)
 gridwarp_configure(gridwarp_tests)
+target_include_directories(gridwarp_tests PRIVATE .)
 target_link_libraries(gridwarp_tests PRIVATE gridwarp_conformance GTest::gtest_main)
 
 find_path(GRIDWARP_DLPACK_DIR dlpack/dlpack.h)

@@ -9,10 +9,10 @@ namespace {
 std::atomic<std::int64_t> evaluations = 0;
 
 // Every pass of geometry over a point starts by finding its position.
-void count_positions(const Sampling& sampling, cpu::Rows<float> coordinates, int points,
-                     cpu::Positions<float>& positions) {
-  evaluations += points;
-  cpu::kernels_for({}).float32.geometry.positions(sampling, coordinates, points, positions);
+void count_positions(const Sampling& sampling, cpu::Rows<float> coordinates, std::int64_t item,
+                     const cpu::PointSet& points, cpu::Positions<float>& positions) {
+  evaluations += points.count;
+  cpu::kernels_for({}).float32.geometry.positions(sampling, coordinates, item, points, positions);
 }
 
 TEST(Scatter, MoreThreadsDoNotRepeatGeometry) {

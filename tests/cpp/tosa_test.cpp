@@ -2,7 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "helpers.h"
+#include "fuzz/calls.h"
+#include "fuzz/text.h"
 #include "tosa/base64.h"
 
 namespace gridwarp::testing {
@@ -19,6 +20,20 @@ class Tosa : public ::testing::Test {
 
   tosa::GridSampleSpec spec{{2, 5, 8, 9}, {2, 20, 33, 2}};
 };
+
+TEST_F(Tosa, AFuzzedPayloadIsRefusedOrRoundTrips) {
+  const std::string text = encode(tosa::lower_grid_sample(spec).payload);
+  for_each_seed(500, [&](std::uint64_t seed) {
+    Random random(seed);
+    tosa::Payload payload;
+    try {
+      payload = tosa::decode(mutated(text, random));
+    } catch (const ArgumentError&) {
+      return;
+    }
+    EXPECT_TRUE(tosa::decode(encode(payload)) == payload);
+  });
+}
 
 TEST_F(Tosa, APayloadRoundTrips) {
   for (const DType dtype : {DType::float32, DType::float16}) {

@@ -23,9 +23,10 @@ def _stand_in(
         isinstance(displacement.shape[0], int) and displacement.shape[0] == 1
     )
     shape = (matrix.shape[0] if is_broadcast else displacement.shape[0], *size, len(size))
-    return matrix.new_empty_strided(
-        shape, [0] * len(shape), dtype=torch.float64 if is_wide else torch.float32
-    )
+    dtype = torch.float64 if is_wide else torch.float32
+    if _state.has_tangents():  # a tangent is given the strides of its value
+        return matrix.new_empty(shape, dtype=dtype)
+    return matrix.new_empty_strided(shape, [0] * len(shape), dtype=dtype)
 
 
 class _Points:
@@ -49,8 +50,12 @@ class _Points:
             self.divisor = torch.where(rows[..., -1:] == 0, 1, rows[..., -1:])
             self.positions = rows[..., :-1] / self.divisor
 
+    def _as_rows(self, vectors: Tensor) -> Tensor:
+        # Not flatten(), which the vectorised forms of torch.autograd.functional cannot take.
+        return vectors.reshape(vectors.shape[0], *self.start.shape[1:-1], self.rank).to(self.dtype)
+
     def pull_back(self, upstream: Tensor) -> tuple[Tensor, Tensor]:
-        of_rows = upstream.flatten(1, -2).to(self.dtype)
+        of_rows = self._as_rows(upstream)
         if self.is_projective:
             of_last = -(of_rows * self.positions).sum(-1, keepdim=True)
             of_rows = torch.cat([of_rows, of_last], -1) / self.divisor
@@ -59,7 +64,7 @@ class _Points:
     def push_forward(self, of_displacement: Any, of_matrix: Any) -> Tensor:
         rows: Any = 0
         if of_displacement is not None:
-            rows = of_displacement.flatten(1, -2).to(self.dtype) @ self.matrix[..., :-1].mT
+            rows = self._as_rows(of_displacement) @ self.matrix[..., :-1].mT
         if of_matrix is not None:
             rows = rows + self.start @ of_matrix.to(self.dtype).mT
         change: Tensor = (

@@ -1,6 +1,7 @@
 #include <array>
 
 #include "fixture.h"
+#include "fuzz/calls.h"
 
 namespace gridwarp::testing {
 namespace {
@@ -16,6 +17,10 @@ TEST_P(GpuConformance, BothThreadOrdersMeetTheReferenceAndShuffledBlocksGiveEqua
   for (std::size_t index = 0; index < targets.size(); ++index)
     targets[index].context.stream = &schedules[index];
   expect_conformance(targets, GetParam(), /*is_emulated=*/true);
+}
+
+TEST_F(OnHarness, FuzzedOperators) {
+  for_each_seed(200, [&](std::uint64_t seed) { fuzz_operators(seed, staged()); });
 }
 
 INSTANTIATE_TEST_SUITE_P(Shard, GpuConformance, ::testing::Range(0, kShards));

@@ -20,10 +20,12 @@ if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   # This is for the planner and the runtime. The driver itself leaks.
   add_vulkan_test(Sanitized 8 *Cut*:*Failures*:Plans* GRIDWARP_NO_GPU_ASSIST=1 ASAN_OPTIONS=detect_leaks=0)
 else()
-  # The layer's checks of every access in a shader are slow, and do not depend on the subgroups.
-  add_vulkan_test(Subgroup8 8 *)
-  add_vulkan_test(Subgroup4 4 VulkanConformance* GRIDWARP_NO_GPU_ASSIST=1)
-  add_vulkan_test(Subgroup16 16 VulkanConformance* GRIDWARP_NO_GPU_ASSIST=1)
+  add_vulkan_test(Subgroup8 8 * GRIDWARP_NO_GPU_ASSIST=1)
+  # These are left to `make check`. The layer's checks of every access in a shader are slow, and do
+  # not depend on the subgroups.
+  add_vulkan_test(Variant.Subgroup4 4 VulkanConformance* GRIDWARP_NO_GPU_ASSIST=1)
+  add_vulkan_test(Variant.Subgroup16 16 VulkanConformance* GRIDWARP_NO_GPU_ASSIST=1)
+  add_vulkan_test(Variant.CheckedAccesses 8 VulkanConformance*:*Cut*)
 endif()
 
 find_package(Vulkan REQUIRED)

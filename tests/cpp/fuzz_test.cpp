@@ -1,0 +1,27 @@
+#include "fuzz/calls.h"
+#include "fuzz/text.h"
+
+namespace gridwarp::testing {
+namespace {
+
+TEST(Fuzz, Operators) {
+  const std::vector<Isa> isas = available_isas();
+  for_each_seed(
+      2000, [&](std::uint64_t seed) { fuzz_operators(seed, {.isa = isas[seed % isas.size()]}); });
+}
+
+TEST(Fuzz, DeviceNames) {
+  for_each_seed(2000, [](std::uint64_t seed) {
+    Random random(seed);
+    try {
+      const Device device = parse_device(mutated("vulkan:12", random));
+      EXPECT_EQ(parse_device(name_of(device)).kind, device.kind);
+      EXPECT_GE(device.index, 0);
+    } catch (const ArgumentError& error) {
+      EXPECT_NE(std::string(error.what()).find("device"), std::string::npos) << error.what();
+    }
+  });
+}
+
+}  // namespace
+}  // namespace gridwarp::testing

@@ -1,0 +1,165 @@
+"""`gridwarp warp`, from file to file."""
+
+import struct
+import zlib
+
+import imagecodecs
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image, ImageOps
+
+from gridwarp._cli import main
+from gridwarp._matrix_file import read_matrix
+
+RANDOM = np.random.default_rng(0)
+PHOTO = RANDOM.integers(0, 256, (6, 8, 3), np.uint8)
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Image.fromarray(PHOTO).save("photo.png")
+
+
+def warp(line):
+    assert main(["warp", *line.split()]) == 0
+
+
+@pytest.fixture
+def refusal(capsys, tmp_path):
+    def run(line):
+        before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+        assert main(["warp", *line.split()]) == 2
+        assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+        (message,) = capsys.readouterr().err.splitlines()
+        return message
+
+    return run
+
+
+def flo(flow):
+    return b"PIEH" + struct.pack("<ii", *flow.shape[1::-1]) + flow.astype("<f4").tobytes()
+
+
+def test_a_flow_and_a_matrix_are_x_first_and_map_output_to_input(tmp_path):
+    flow = np.broadcast_to([2.0, 1.0], (6, 8, 2))
+    np.save("flow.npy", flow)
+    (tmp_path / "flow.flo").write_bytes(flo(flow))
+    (tmp_path / "matrix.txt").write_text("1 0 2\n0 1 1\n")
+    for option in "--flow flow.npy", "--flow flow.flo", "--matrix matrix.txt":
+        warp(f"photo.png -o out.png {option} --fill 9")
+        expected = np.pad(PHOTO[1:, 2:], ((0, 1), (0, 2), (0, 0)), constant_values=9)
+        assert np.array_equal(Image.open("out.png"), expected)
+
+
+def test_rotation_is_counter_clockwise():
+    warp("photo.png -o out.npy --rotate 90 --size 8,6")
+    assert np.array_equal(np.load("out.npy"), np.rot90(PHOTO))
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+@pytest.mark.parametrize("dtype", ["u1", "u2"])
+def test_depth_and_alpha_survive_each_format(dtype, channels):
+    pixels = RANDOM.integers(1, np.iinfo(dtype).max, (6, 8, channels), dtype).squeeze()
+    imagecodecs.imwrite("in.png", pixels)
+    warp("in.png -o turned.tif --rotate 180")
+    assert np.array_equal(tifffile.imread("turned.tif"), pixels[::-1, ::-1])
+    warp("turned.tif -o out.png --rotate 180")
+    assert np.array_equal(imagecodecs.imread("out.png"), pixels)
+
+
+def test_a_transparent_pixel_does_not_tint_its_neighbour(tmp_path):
+    Image.fromarray(np.array([[[200, 0, 0, 254], [0, 255, 0, 0]]], np.uint8)).save("in.png")
+    (tmp_path / "half.txt").write_text("1 0 0.5; 0 1 0")
+    warp("in.png -o out.npy --matrix half.txt")
+    assert np.load("out.npy")[0, 0].tolist() == [200, 0, 0, 127]
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("name", ["in.jpg", "in.png", "in.tif"])
+def test_exif_orientation(name, orientation):
+    exif = Image.Exif()
+    exif[274] = orientation
+    Image.fromarray(PHOTO).save(name, exif=exif)
+    warp(f"{name} -o out.npy --rotate 0")
+    assert np.array_equal(np.load("out.npy"), ImageOps.exif_transpose(Image.open(name)))
+
+
+def test_a_volume_of_labels(tmp_path, refusal):
+    labels = RANDOM.integers(0, 5, (3, 4, 5))
+    np.save("labels.npy", labels)
+    np.savetxt(tmp_path / "matrix.csv", np.eye(4) + np.eye(4, k=3) * 0.25, delimiter=",")
+    assert "mode must be given" in refusal("labels.npy -o out.npy --matrix matrix.csv")
+    warp("labels.npy -o out.npy --matrix matrix.csv --mode label")
+    assert np.array_equal(np.load("out.npy"), labels)
+
+
+@pytest.mark.parametrize(
+    "contents",
+    [
+        b"1 0.5 -2\n0 1 3",
+        b"\xef\xbb\xbf1,0.5,-2\r\n0,1,3\r\n\r\n",
+        "1\t0.5\t-2\r\n0\t1\t3\r\n".encode("utf-16"),
+        b"1;0,5;-2\r\n0;1;3\r\n",
+        b"M = [1 .5 -2; 0 1 3];  % from MATLAB",
+        b"[[1, 5e-1, -2], [0, 1, 3]]",
+        b"array([[ 1. ,  0.5, -2. ],\n       [ 0. ,  1. ,  3. ]], dtype=float32)",
+        b"1, 0.5, -2, 0, 1, 3",
+    ],
+)
+def test_ways_to_type_a_matrix(tmp_path, contents):
+    (tmp_path / "matrix.txt").write_bytes(contents)
+    assert read_matrix(tmp_path / "matrix.txt").tolist() == [[1, 0.5, -2], [0, 1, 3]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no numbers"),
+        ("1 0 0\n0 1", "rows of 3, 2"),
+        ("1 0\n0 1", "2 x 2"),
+        ("1 0 x\n0 1 0", "'x'"),
+        ("1 0 1e999\n0 1 0", "not finite"),
+    ],
+)
+def test_a_bad_matrix(tmp_path, refusal, text, message):
+    (tmp_path / "matrix.txt").write_text(text)
+    assert message in refusal("photo.png -o out.png --matrix matrix.txt")
+
+
+@pytest.mark.parametrize("name", ["in.png", "in.jpg", "in.tif", "in.npy"])
+def test_a_truncated_file(tmp_path, refusal, name):
+    warp(f"photo.png -o {name} --rotate 0 --size 60,80 --padding-mode wrap")
+    whole = (tmp_path / name).read_bytes()
+    for length in 10, len(whole) // 2, len(whole) - 30:
+        (tmp_path / name).write_bytes(whole[:length])
+        assert f"{name} is truncated" in refusal(f"{name} -o out.png --rotate 1 --mode linear")
+
+
+def test_a_header_that_claims_too_much(tmp_path, refusal):
+    png = bytearray((tmp_path / "photo.png").read_bytes())
+    png[16:24] = struct.pack(">II", 10**6, 10**6)
+    png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
+    (tmp_path / "huge.png").write_bytes(png)
+    assert "header claims" in refusal("huge.png -o out.png --rotate 1")
+    (tmp_path / "huge.flo").write_bytes(b"PIEH" + struct.pack("<ii", 10**6, 10**6))
+    assert "header claims" in refusal("photo.png -o out.png --flow huge.flo")
+    with open("huge.npy", "wb") as file:
+        np.lib.format.write_array_header_1_0(
+            file, {"descr": "<f4", "fortran_order": False, "shape": (10**6, 10**6)}
+        )
+    assert "truncated" in refusal("huge.npy -o out.npy --rotate 1")
+
+
+def test_other_refusals(tmp_path, refusal):
+    (tmp_path / "wrong.jpg").write_bytes((tmp_path / "photo.png").read_bytes())
+    assert "named as a JPEG file, but holds PNG" in refusal("wrong.jpg -o out.png --rotate 1")
+    np.save("flow.npy", np.zeros((5, 8, 2)))
+    assert "the flow has the size (5, 8)" in refusal("photo.png -o out.png --flow flow.npy")
+    (tmp_path / "link.png").symlink_to("photo.png")
+    assert "overwrite the input" in refusal("photo.png -o link.png --rotate 1")
+    assert "overwrite the input" in refusal("photo.png -o flow.npy --flow flow.npy --size 5,8")
+    assert "cannot hold 2 channels of float64" in refusal("flow.npy -o out.png --rotate 1")
+    assert "No such file" in refusal("absent.png -o out.png --rotate 1")
+    assert "--flow, --matrix or --rotate" in refusal("photo.png -o out.png")
