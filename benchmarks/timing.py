@@ -59,3 +59,17 @@ def median_seconds(calls: dict[str, Call], seconds: float = SECONDS) -> dict[str
             if name not in ("gridwarp", "PyTorch", FLOOR):
                 torch.ones(1 << 17).sum()  # wakes the OpenMP threads that slept through its turn
     return {name: statistics.median(turns) for name, turns in times.items()}
+
+
+def seconds_in_turns(calls: dict[str, Call], seconds: float) -> dict[str, float]:
+    """A quick median, with no check of the results. A very slow call gets only one turn."""
+    times: dict[str, list[float]] = {name: [] for name in calls}
+    turns = spent = 0.0
+    while spent < seconds or (turns < 5 and spent < 1):
+        turns += 1
+        for name, call in calls.items():
+            start = time.perf_counter()
+            call()
+            times[name].append(time.perf_counter() - start)
+            spent += times[name][-1]
+    return {name: statistics.median(each) for name, each in times.items()}

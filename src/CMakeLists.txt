@@ -21,6 +21,7 @@ add_library(gridwarp
   cpu/sampling/reader.cpp
   cpu/sampling/sampling.cpp
   cpu/sampling/scatter.cpp
+  cpu/sampling/sorted_points.cpp
   cpu/sampling/tiling.cpp
   cpu/scratch.cpp
   cpu/threads.cpp

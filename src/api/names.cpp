@@ -34,6 +34,13 @@ constexpr std::array<TypeFacts, 13> kTypes{{
     {"bool", 1, 6},
 }};
 
+const TypeFacts& facts_of(DType dtype) {
+  const auto index = static_cast<std::size_t>(dtype);
+  if (index >= kTypes.size())
+    throw TypeError("an array has the unknown type " + std::to_string(index));
+  return kTypes[index];
+}
+
 // In the order of DeviceKind.
 constexpr std::array<int, 5> kDlpackDevices{1, 2, 10, 7, 8};
 
@@ -105,8 +112,8 @@ std::string_view spell(const Spellings& spellings, Enum value) {
 
 }  // namespace
 
-int size_of(DType dtype) { return kTypes.at(static_cast<std::size_t>(dtype)).size; }
-std::string_view name_of(DType dtype) { return kTypes.at(static_cast<std::size_t>(dtype)).name; }
+int size_of(DType dtype) { return facts_of(dtype).size; }
+std::string_view name_of(DType dtype) { return facts_of(dtype).name; }
 
 Mode parse_mode(std::string_view name) { return parse(kModes, "mode", name); }
 Padding parse_padding(std::string_view name) { return parse(kPaddings, "padding_mode", name); }

@@ -35,8 +35,7 @@ struct GeometryKernels {
                     const PointSet& points, Positions<Real>& positions);
 
   // Sets everything in `taps` but the weights.
-  void (*locate)(const Sampling& sampling, const Window& window, const Positions<Real>& positions,
-                 Taps<Real>& taps);
+  void (*locate)(const Sampling& sampling, const Window& window, const Positions<Real>& positions, Edges edges, Taps<Real>& taps);
 
   void (*weigh)(const Sampling& sampling, Directions<Real> directions, Taps<Real>& taps);
 
@@ -58,10 +57,16 @@ struct MoverKernels {
   void (*dot)(const Taps<Real>& taps, const Source<Real>& source, Fetched<Real>& fetched,
               Rows<Real> values, Real* dots);
 
-  // sums[offset + channel] += weight * values[point * channels + channel], point after point, for
-  // 1, 2, 4 or 8 channels. Outside corners land in kSparePixels pixels from offset `spare`.
-  void (*scatter)(const Taps<Real>& taps, const double* values, int channels, double* sums,
-                  std::int64_t spare);
+  // Quicker forms, for the calls that has_boxes() picks. The second adds to `gradient`.
+  void (*gather_boxes)(const Cells<Real>& cells, const Source<Real>& source, Rows<Real> values);
+  void (*slope_of_boxes)(const Cells<Real>& cells, const Source<Real>& source, Rows<Real> values, Rows<Real> gradient);
+
+  // sums[offset + channel] += weight * rows[channel][point], point after point. A pixel has room
+  // for a group of 1, 2, 4 or 8 channels. Outside corners land in kSparePixels from offset `spare`.
+  void (*scatter)(const Taps<Real>& taps, const Addends<Real>& addends, int group, double* sums, std::int64_t spare);
+
+  // Rounds a line of such pixels into rows. It must be at least one vector long.
+  void (*round_sums)(const double* sums, int count, int channels, int group, Rows<Real> rows);
 };
 
 template <class Real>
@@ -85,8 +90,9 @@ struct KernelsFor {
 struct Kernels {
   KernelsFor<float> float32;
   KernelsFor<double> float64;
-  // gather, for the calls that is_picture() picks. Null where there are no vectors.
+  // gather, for interleaved pictures of float32 and of uint8. Null where there are no vectors.
   void (*gather_pixels)(const Taps<float>& taps, const Picture& picture);
+  void (*gather_bytes)(const Cells<float>& cells, const Picture& picture);
 
   template <class Real>
   [[nodiscard]] const KernelsFor<Real>& in() const {

@@ -55,6 +55,12 @@ struct RowBuffer {
   Rows<Real> rows() { return {data, kStride}; }
 };
 
+// For a row that is an array's own memory, whose next `points` follow it.
+template <class Real>
+[[gnu::always_inline]] inline void prefetch_next_block(const Real* values, int points) {
+  prefetch(reinterpret_cast<std::uintptr_t>(values) + points * sizeof(Real));
+}
+
 // The slice's own memory if that already has the form of rows, or else `buffer`.
 template <class Real>
 Rows<Real> rows_for(const Slice& slice, const PointSet& points, int lanes, Rows<Real> buffer) {

@@ -8,6 +8,7 @@ add_executable(gridwarp_tests
   large_test.cpp
   properties_test.cpp
   scatter_test.cpp
+  sorted_points_test.cpp
   threads_test.cpp)
 gridwarp_configure(gridwarp_tests)
 target_include_directories(gridwarp_tests PRIVATE .)

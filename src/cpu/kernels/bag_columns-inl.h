@@ -40,14 +40,13 @@ HWY_INLINE hn::Vec<Tag> load_widened(Tag tag, const T* from) {
   }
 }
 
-// Every other line, as processors fetch a line's neighbour with it. `most` is at least `count`, and
-// lets the loop unroll where it is a constant.
+// `most` is at least `count`, and lets the loop unroll where it is a constant.
 template <class T>
 HWY_INLINE void prefetch_columns(const T* first, int most, int count) {
-  constexpr int kPerPair = 2 * kCacheLine / sizeof(T);
+  constexpr int kPerLine = kCacheLine / sizeof(T);
   const auto address = reinterpret_cast<std::uintptr_t>(first);
   GRIDWARP_UNROLL
-  for (int column = 0; column < most; column += kPerPair) prefetch(address + column * sizeof(T));
+  for (int column = 0; column < most; column += kPerLine) prefetch(address + column * sizeof(T));
   if (address % kCacheLine != 0) prefetch(address + count * sizeof(T) - 1);
 }
 

@@ -67,14 +67,54 @@ HWY_NOINLINE HWY_FLATTEN void locate_edge(const Sampling& sampling, const Window
   }
 }
 
-template <class Real, int kRank, int kTaps>
-void locate_block(const Sampling& sampling, const Window& window, const Positions<Real>& positions,
-                  Taps<Real>& taps) {
+// Sets the offsets and fractions of the vectors that are interior, and marks the others as edges.
+template <class Real, int kRank, int kTaps, bool kHasBase>
+HWY_INLINE void locate_interior(const Sampling& sampling, const Window& window, const Positions<Real>& positions, Taps<Real>& taps) {
   using L = Simd<Real>;
-  constexpr int kCorners = power(kTaps, kRank);
-  const int points = positions.points;
+  const Full<Offset<Real>> integers;
+  // A number is in a range of whole ones just when its bits are, once kRoundingBias is added.
+  const auto bias = L::splat(kRoundingBias<Real>);
+  typename L::Offsets first_bits[kRank];
+  typename L::Offsets last_start[kRank];
+  typename L::Offsets stride[kRank];
+  std::int64_t first_offset = 0;
+  for (int axis = 0; axis < kRank; ++axis) {
+    // A rule that folds gives position 0 no slope, so that pixel counts as an edge.
+    const int skipped = kTaps == 2 && geometry::folds(axis_of<Real>(sampling, axis)) && window.origin[axis] == 0 ? 1 : 0;
+    first_bits[axis] = hn::BitCast(integers, bias) + L::splat_offset(window.origin[axis] + skipped);
+    last_start[axis] = L::splat_offset(window.size[axis] - kTaps - skipped);
+    stride[axis] = L::splat_offset(window.stride[axis]);
+    first_offset += skipped * window.stride[axis];
+  }
   const bool has_later_items = positions.has_later_items;
-  const bool has_base = positions.has_base;
+  bool all_interior = true;
+  for (int point = 0, points = positions.points; point < points; point += kLanes<Real>) {
+    auto offset = L::splat_offset(first_offset);
+    auto signs = L::splat_offset(0);
+    GRIDWARP_UNROLL
+    for (int axis = 0; axis < kRank; ++axis) {
+      const auto cell = cell_of(positions, kHasBase, axis, point);
+      // For nearest, the bias does the rounding.
+      const auto first = kTaps == 1 && !kHasBase ? load(positions.along[axis] + point) : geometry::first_tap<L, kTaps>(cell);
+      const auto start = hn::BitCast(integers, first + bias) - first_bits[axis];
+      signs = hn::Or(signs, hn::Or(start, last_start[axis] - start));
+      offset = offset + start * stride[axis];
+      if constexpr (kTaps > 1) store(cell.fraction, taps.fraction[axis] + point);
+    }
+    if (has_later_items) offset = offset + load(positions.item_offset + point);
+    store(offset, taps.offset + point * power(kTaps, kRank));
+    taps.reach[point] = Reach::interior;
+    if (HWY_UNLIKELY(!hn::AllFalse(integers, signs < L::splat_offset(0)))) {
+      taps.reach[point] = Reach::edge;
+      all_interior = false;
+    }
+  }
+  taps.all_interior = all_interior;
+}
+
+template <class Real, int kRank, int kTaps> void locate_block(const Sampling& sampling, const Window& window, const Positions<Real>& positions, Edges edges, Taps<Real>& taps) {
+  constexpr int kCorners = power(kTaps, kRank);
+ const int points = positions.points;
   taps.points = points;
   taps.rank = kRank;
   taps.corners = kCorners;
@@ -89,55 +129,24 @@ void locate_block(const Sampling& sampling, const Window& window, const Position
     taps.step[corner] = step;
   }
 
-  Vec<Real> origin[kRank];
-  Vec<Real> last_start[kRank];
-  typename L::Offsets stride[kRank];
-  for (int axis = 0; axis < kRank; ++axis) {
-    origin[axis] = L::splat(static_cast<Real>(window.origin[axis]));
-    last_start[axis] = L::splat(static_cast<Real>(window.size[axis] - kTaps));
-    stride[axis] = L::splat_offset(window.stride[axis]);
-  }
-  // A rule that folds gives position 0 no slope, so that one counts as an edge.
-  const auto lower_end =
-      L::splat(kTaps == 2 && geometry::folds(axis_of<Real>(sampling, 0)) ? 0 : -1);
+  constexpr int kRowsAhead = 2;
+  taps.ahead = taps.step[kCorners - 1] + kRowsAhead * strides[1];
 
-  // Left for later, because a call in this loop would spill its registers.
-  int edges[kBlockPoints / kLanes<Real>];
-  int edge_count = 0;
-  for (int point = 0; point < points; point += kLanes<Real>) {
-    Vec<Real> start[kRank];
-    auto interior = hn::FirstN(Full<Real>(), kLanes<Real>);
-    GRIDWARP_UNROLL
-    for (int axis = 0; axis < kRank; ++axis) {
-      const auto cell = cell_of(positions, has_base, axis, point);
-      start[axis] = geometry::first_tap<L, kTaps>(cell) - origin[axis];
-      interior = L::both(L::both(interior, cell.whole + cell.fraction > lower_end),
-                         L::both(start[axis] >= L::splat(0), start[axis] <= last_start[axis]));
-      if constexpr (kTaps > 1) store(cell.fraction, taps.fraction[axis] + point);
-    }
-    if (HWY_UNLIKELY(!hn::AllTrue(Full<Real>(), interior))) {
-      edges[edge_count++] = point;
-      continue;
-    }
-    auto offset = L::to_offset(start[0]) * stride[0];
-    GRIDWARP_UNROLL
-    for (int axis = 1; axis < kRank; ++axis)
-      offset = offset + L::to_offset(start[axis]) * stride[axis];
-    if (has_later_items) offset = offset + load(positions.item_offset + point);
-    store(offset, taps.offset + point * kCorners);
-    taps.reach[point] = Reach::interior;
+ if (positions.has_base) { locate_interior<Real, kRank, kTaps, true>(sampling, window, positions, taps);
+  } else {
+    locate_interior<Real, kRank, kTaps, false>(sampling, window, positions, taps);
   }
-  taps.all_interior = edge_count == 0;
-  for (int edge = 0; edge < edge_count; ++edge) {
-    locate_edge<Real, kRank, kTaps>(sampling, window, positions, edges[edge], taps);
+  if (taps.all_interior || edges == Edges::only_marked) return;
+  for (int point = 0; point < points; point += kLanes<Real>) {
+    if (taps.reach[point] == Reach::edge) locate_edge<Real, kRank, kTaps>(sampling, window, positions, point, taps);
   }
 }
 
 template <class Real>
-void locate(const Sampling& sampling, const Window& window, const Positions<Real>& positions,
+void locate(const Sampling& sampling, const Window& window, const Positions<Real>& positions, Edges edges,
             Taps<Real>& taps) {
   visit_stencil(sampling.rank, sampling.taps_per_axis(), [&](auto rank, auto width) {
-    locate_block<Real, rank, width>(sampling, window, positions, taps);
+    locate_block<Real, rank, width>(sampling, window, positions, edges, taps);
   });
 }
 

@@ -13,15 +13,6 @@ namespace gridwarp::cpu::HWY_NAMESPACE {
 // prefetchers cannot run ahead of, so the longest loop of this one fetches them meanwhile.
 using Upcoming = std::array<std::uintptr_t, kMaxSpatialRank + 1>;
 
-// Under a smooth map, later lines of the output read the pixels below a point's last row of taps.
-// Add the point's offset to this. Rotated or rippled reads are not a stream that hardware can follow.
-template <class Real>
-HWY_INLINE std::uintptr_t rows_ahead(const Taps<Real>& taps, const std::byte* plane, int element_size) {
-  constexpr int kRowsAhead = 2;
-  const std::int64_t row_step = taps.rank > 1 ? taps.step[taps.taps_per_axis] : 0;
-  return reinterpret_cast<std::uintptr_t>(plane) + (taps.step[taps.corners - 1] + kRowsAhead * row_step) * element_size;
-}
-
 template <int kBytes>
 HWY_INLINE const std::byte* element_at(const std::byte* row, std::int64_t offset) {
   return reinterpret_cast<const std::array<std::byte, kBytes>*>(row)[offset].data();

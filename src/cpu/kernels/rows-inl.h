@@ -61,6 +61,10 @@ void move_transposed(Real* array, std::int64_t step, Rows<Real> rows, int count)
     hn::Vec<decltype(tag)> vectors[kWidth];
     GRIDWARP_UNROLL
     for (int index = 0; index < kWidth; ++index) vectors[index] = hn::LoadU(tag, from[index]);
+    if (kFlow == Flow::to_array && point * sizeof(Real) % kCacheLine == 0) {
+      GRIDWARP_UNROLL
+      for (int index = 0; index < kWidth; ++index) prefetch_next_block(from[index], count);
+    }
     transpose(tag, vectors);
     GRIDWARP_UNROLL
     for (int index = 0; index < kWidth; ++index) hn::StoreU(vectors[index], tag, to[index]);

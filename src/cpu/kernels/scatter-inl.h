@@ -1,25 +1,64 @@
 // The mover that adds into an image, with a channel in each lane.
 #pragma once
 
-#include "cpu/kernels/simd-inl.h"
+#include "cpu/kernels/adjacent-inl.h"
 
 namespace gridwarp::cpu::HWY_NAMESPACE {
 
+template <class Tag, class Real>
+HWY_INLINE hn::Vec<Tag> load_as_double(Tag tag, const Real* from) {
+  const auto own = hn::LoadU(hn::Rebind<Real, Tag>(), from);
+  if constexpr (std::is_same_v<Real, double>) {
+    return own;
+  } else {
+    return hn::PromoteTo(tag, own);
+  }
+}
+
+// One vector of points, with the channels of each side by side, in parts of up to 4.
+template <int kChannels, class Real>
+struct Interleaved {
+  static constexpr int kPart = std::min(kChannels, 4);
+
+  // Channels beyond the last repeat it. They are summed too, and dropped.
+  HWY_INLINE Interleaved(const Addends<Real>& addends, int point) {
+    GRIDWARP_UNROLL
+    for (int first = 0; first < kChannels; first += kPart) {
+      Vec<Real> vectors[kPart];
+      GRIDWARP_UNROLL
+      for (int index = 0; index < kPart; ++index) {
+        const int channel = std::min(first + index, addends.channels - 1);
+        vectors[index] = load(addends.rows[channel] + point);
+        prefetch(addends.upcoming + channel * addends.upcoming_stride + point * sizeof(Real));
+      }
+      store_interleaved(vectors, values + first * kLanes<Real>);
+    }
+  }
+
+  [[nodiscard]] HWY_INLINE const Real* at(int lane, int channel) const {
+    return values + channel / kPart * kPart * kLanes<Real> + lane * kPart + channel % kPart;
+  }
+
+  alignas(kCacheLine) Real values[kChannels * kLanes<Real>];
+};
+
 // Adds `count` points of one vector. address(lane, corner) gives the sums of that corner's pixel.
-template <int kChannels, int kCorners, int kVectorLanes, class Address>
-HWY_INLINE void add_points(const double* weights, const double* values, int count,
-                           const Address& address) {
-  const hn::CappedTag<double, kChannels> tag;
+template <int kCorners, int kChannels, class Real, class Address>
+HWY_INLINE void add_points(const double* weights, const Interleaved<kChannels, Real>& values, int count, const Address& address) {
   constexpr int kWidth = std::min(kChannels, kLanes<double>);
+  const hn::CappedTag<double, kWidth> tag;
   for (int lane = 0; lane < count; ++lane) {
     hn::Vec<decltype(tag)> value[kChannels / kWidth];
-    GRIDWARP_UNROLL
-    for (int part = 0; part < kChannels / kWidth; ++part) {
-      value[part] = hn::LoadU(tag, values + lane * kChannels + part * kWidth);
+    if constexpr (kWidth > Interleaved<kChannels, Real>::kPart) {
+      const hn::Half<decltype(tag)> half;
+      value[0] = Combine(tag, load_as_double(half, values.at(lane, kWidth / 2)), load_as_double(half, values.at(lane, 0)));
+    } else {
+      GRIDWARP_UNROLL
+      for (int part = 0; part < kChannels / kWidth; ++part) value[part] = load_as_double(tag, values.at(lane, part * kWidth));
     }
     GRIDWARP_UNROLL
     for (int corner = 0; corner < kCorners; ++corner) {
-      const auto weight = hn::Set(tag, weights[corner * kVectorLanes + lane]);
+      const auto weight = hn::Set(tag, weights[corner * kLanes<Real> + lane]);
       double* const pixel = address(lane, corner);
       GRIDWARP_UNROLL
       for (int part = 0; part < kChannels / kWidth; ++part) {
@@ -31,7 +70,7 @@ HWY_INLINE void add_points(const double* weights, const double* values, int coun
 }
 
 template <int kChannels, int kCorners, class Real>
-void scatter_block(const Taps<Real>& taps, const double* values, double* sums, std::int64_t spare) {
+void scatter_block(const Taps<Real>& taps, const Addends<Real> addends, double* sums, std::int64_t spare) {
   using L = Simd<Real>;
   constexpr int kSlots = kCorners * kLanes<Real>;
   static_assert(kLanes<Real> <= kSparePixels);
@@ -45,7 +84,8 @@ void scatter_block(const Taps<Real>& taps, const double* values, double* sums, s
     if (taps.reach[point] == Reach::outside) continue;
     const int first = point * kCorners;
     const int count = std::min(kLanes<Real>, taps.points - point);
-    const double* const vector_values = values + point * kChannels;
+    const Interleaved<kChannels, Real> vector_values(addends, point);
+ for (int axis = 0; axis < taps.rank; ++axis) prefetch(taps.next_coordinates[axis] + point * sizeof(Real));
     alignas(kCacheLine) double weights[kSlots];
     for (int slot = 0; slot < kSlots; ++slot) weights[slot] = taps.weight[first + slot];
 
@@ -53,7 +93,7 @@ void scatter_block(const Taps<Real>& taps, const double* values, double* sums, s
       // A local copy, which the stores cannot alias.
       alignas(kCacheLine) Offset<Real> offsets[kLanes<Real>];
       store(load(taps.offset + first), offsets);
-      add_points<kChannels, kCorners, kLanes<Real>>(
+      add_points<kCorners>(
           weights, vector_values, count,
           [&](int lane, int corner) GRIDWARP_INLINE { return stepped[corner] + offsets[lane]; });
     } else {
@@ -63,7 +103,7 @@ void scatter_block(const Taps<Real>& taps, const double* values, double* sums, s
         store(L::select_offset(inside, load(taps.offset + first + slot), spare_offsets),
               offsets + slot);
       }
-      add_points<kChannels, kCorners, kLanes<Real>>(
+      add_points<kCorners>(
           weights, vector_values, count, [&](int lane, int corner) GRIDWARP_INLINE {
             return sums + offsets[corner * kLanes<Real> + lane];
           });
@@ -72,22 +112,57 @@ void scatter_block(const Taps<Real>& taps, const double* values, double* sums, s
 }
 
 template <int kChannels, int kCorners = 1, class Real>
-void scatter_corners(const Taps<Real>& taps, const double* values, double* sums,
-                     std::int64_t spare) {
+void scatter_corners(const Taps<Real>& taps, const Addends<Real> addends, double* sums, std::int64_t spare) {
   if (taps.corners == kCorners) {
-    scatter_block<kChannels, kCorners>(taps, values, sums, spare);
+    scatter_block<kChannels, kCorners>(taps, addends, sums, spare);
   } else if constexpr (kCorners < kMaxCorners) {
-    scatter_corners<kChannels, kCorners == 16 ? 64 : 2 * kCorners>(taps, values, sums, spare);
+    scatter_corners<kChannels, kCorners == 16 ? 64 : 2 * kCorners>(taps, addends, sums, spare);
+  }
+}
+
+template <class Visit>
+HWY_INLINE void visit_group(int group, const Visit& visit) {
+  if (group == 1) return visit(Constant<1>());
+  if (group == 2) return visit(Constant<2>());
+  if (group == 4) return visit(Constant<4>());
+  return visit(Constant<8>());
+}
+
+template <class Real>
+void scatter(const Taps<Real>& taps, const Addends<Real>& addends, int group, double* sums, std::int64_t spare) {
+  visit_group(group, [&](auto size) { scatter_corners<size>(taps, addends, sums, spare); });
+}
+
+// Requires count >= kLanes. The last vector overlaps the one before.
+template <int kChannels, class Real>
+void round_pixels(const double* sums, int count, int channels, Rows<Real> rows) {
+  constexpr int kPart = std::min(kChannels, 4);
+  for (int next = 0; next < count; next += kLanes<Real>) {
+    const int point = std::min(next, count - kLanes<Real>);
+    GRIDWARP_UNROLL
+    for (int first = 0; first < kChannels; first += kPart) {
+      alignas(kCacheLine) Real rounded[kPart * kLanes<Real>];
+      GRIDWARP_UNROLL
+      for (int lane = 0; lane < kLanes<Real>; ++lane) {
+        for (int index = 0; index < kPart; ++index) rounded[lane * kPart + index] = static_cast<Real>(sums[(point + lane) * kChannels + first + index]);
+      }
+      Vec<Real> vectors[kPart];
+      if constexpr (kPart == 4) {
+        load_adjacent<Real>([&](int lane) GRIDWARP_INLINE { return rounded + lane * kPart; }, false, vectors);
+      } else {
+        load_interleaved(rounded, vectors);
+      }
+      GRIDWARP_UNROLL
+      for (int index = 0; index < kPart; ++index) {
+        if (first + index < channels) store(vectors[index], rows[first + index] + point);
+      }
+    }
   }
 }
 
 template <class Real>
-void scatter(const Taps<Real>& taps, const double* values, int channels, double* sums,
-             std::int64_t spare) {
-  if (channels == 1) return scatter_corners<1>(taps, values, sums, spare);
-  if (channels == 2) return scatter_corners<2>(taps, values, sums, spare);
-  if (channels == 4) return scatter_corners<4>(taps, values, sums, spare);
-  return scatter_corners<8>(taps, values, sums, spare);
+void round_sums(const double* sums, int count, int channels, int group, Rows<Real> rows) {
+  visit_group(group, [&](auto size) { round_pixels<size>(sums, count, channels, rows); });
 }
 
 }  // namespace gridwarp::cpu::HWY_NAMESPACE

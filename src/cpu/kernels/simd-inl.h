@@ -32,6 +32,14 @@ HWY_INLINE void store(Vec<T> value, T* to) {
   hn::StoreU(value, Full<T>(), to);
 }
 
+// Hides where an address came from. GCC would otherwise keep one in memory for each lane and row of
+// a loop, where a row's register and a lane's make any of them for free.
+template <class Address>
+HWY_INLINE Address opaque(Address address) {
+  asm("" : "+r"(address));
+  return address;
+}
+
 // The lane type that core/geometry.h asks for.
 template <class T>
 struct Simd {
@@ -70,12 +78,40 @@ struct Simd {
   }
 };
 
+// Transposes the square that kLeastLanes vectors have in each 16 bytes.
+template <class Tag>
+HWY_INLINE void transpose_blocks(Tag tag, hn::Vec<Tag>* vectors) {
+  constexpr int kHalf = kLeastLanes<hn::TFromD<Tag>> / 2;
+  GRIDWARP_UNROLL
+  for (int round = 0; round < kHalf; ++round) {
+    hn::Vec<Tag> mixed[2 * kHalf];
+    GRIDWARP_UNROLL
+    for (int index = 0; index < kHalf; ++index) {
+      mixed[2 * index] = InterleaveLower(tag, vectors[index], vectors[index + kHalf]);
+      mixed[2 * index + 1] = InterleaveUpper(tag, vectors[index], vectors[index + kHalf]);
+    }
+    GRIDWARP_UNROLL
+    for (int index = 0; index < 2 * kHalf; ++index) vectors[index] = mixed[index];
+  }
+}
+
+// Parting even and odd lanes is one instruction for every width but this.
+template <class Tag>
+constexpr bool kHasTwoBlocks = sizeof(hn::Vec<Tag>) == 32;
+
 // Transposes a square of as many vectors as each has lanes.
 template <class Tag, int kCount>
 HWY_INLINE void transpose([[maybe_unused]] Tag tag, hn::Vec<Tag> (&vectors)[kCount]) {
-  if constexpr (kCount > 1) {
+  if constexpr (kHasTwoBlocks<Tag>) {
+    transpose_blocks(tag, vectors);
+    transpose_blocks(tag, vectors + kCount / 2);
     GRIDWARP_UNROLL
-    for (int span = 1; span < kCount; span *= 2) {
+    for (int index = 0; index < kCount / 2; ++index) {
+      const auto lower = ConcatLowerLower(tag, vectors[index + kCount / 2], vectors[index]);
+      vectors[index + kCount / 2] = ConcatUpperUpper(tag, vectors[index + kCount / 2], vectors[index]);
+      vectors[index] = lower;
+    }
+  } else if constexpr (kCount > 1) { GRIDWARP_UNROLL for (int span = 1; span < kCount; span *= 2) {
       hn::Vec<Tag> parted[kCount];
       GRIDWARP_UNROLL
       for (int pair = 0; pair < kCount / 2; ++pair) {
@@ -91,15 +127,28 @@ HWY_INLINE void transpose([[maybe_unused]] Tag tag, hn::Vec<Tag> (&vectors)[kCou
 // Lane i of the result is the sum of the lanes of vectors[i]. Overwrites the vectors.
 template <class Tag, int kCount>
 HWY_INLINE hn::Vec<Tag> sum_each(Tag tag, hn::Vec<Tag> (&vectors)[kCount]) {
-  GRIDWARP_UNROLL
-  for (int count = kCount / 2; count > 0; count /= 2) {
+  if constexpr (kHasTwoBlocks<Tag>) {
     GRIDWARP_UNROLL
-    for (int pair = 0; pair < count; ++pair) {
-      vectors[pair] = ConcatEven(tag, vectors[2 * pair + 1], vectors[2 * pair]) +
-                      ConcatOdd(tag, vectors[2 * pair + 1], vectors[2 * pair]);
+    for (int first = 0; first < kCount; first += kCount / 2) {
+      GRIDWARP_UNROLL
+      for (int count = kCount / 4; count > 0; count /= 2) {
+        GRIDWARP_UNROLL
+        for (int at = first; at < first + count; ++at) {
+          vectors[at] = InterleaveLower(tag, vectors[at], vectors[at + count]) + InterleaveUpper(tag, vectors[at], vectors[at + count]);
+        }
+      }
     }
+    return ConcatLowerLower(tag, vectors[kCount / 2], vectors[0]) + ConcatUpperUpper(tag, vectors[kCount / 2], vectors[0]);
+  } else {
+    GRIDWARP_UNROLL
+    for (int count = kCount / 2; count > 0; count /= 2) {
+      GRIDWARP_UNROLL
+      for (int pair = 0; pair < count; ++pair) {
+        vectors[pair] = ConcatEven(tag, vectors[2 * pair + 1], vectors[2 * pair]) + ConcatOdd(tag, vectors[2 * pair + 1], vectors[2 * pair]);
+      }
+    }
+    return vectors[0];
   }
-  return vectors[0];
 }
 
 template <class T, int kCount>
@@ -112,6 +161,7 @@ HWY_INLINE void load_interleaved(const T* from, Vec<T> (&v)[kCount]) {
 
 template <class T, int kCount>
 HWY_INLINE void store_interleaved(const Vec<T> (&v)[kCount], T* to) {
+  if constexpr (kCount == 1) store(v[0], to);
   if constexpr (kCount == 2) hn::StoreInterleaved2(v[0], v[1], Full<T>(), to);
   if constexpr (kCount == 3) hn::StoreInterleaved3(v[0], v[1], v[2], Full<T>(), to);
   if constexpr (kCount == 4) hn::StoreInterleaved4(v[0], v[1], v[2], v[3], Full<T>(), to);

@@ -21,6 +21,8 @@ HWY_BEFORE_NAMESPACE();
 #include "cpu/kernels/bag_pool-inl.h"
 #include "cpu/kernels/geometry-inl.h"
 #include "cpu/kernels/read-inl.h"
+#include "cpu/kernels/read_boxes-inl.h"
+#include "cpu/kernels/read_bytes-inl.h"
 #include "cpu/kernels/read_pixels-inl.h"
 #include "cpu/kernels/rows-inl.h"
 #include "cpu/kernels/scatter-inl.h"
@@ -36,7 +38,7 @@ template <class Real>
 constexpr KernelsFor<Real> kKernels{
     .rows = {kLanes<Real>, read_rows<Real>, write_rows<Real>},
     .geometry = {find_positions<Real>, locate<Real>, weigh<Real>, slope<Real>, find_tiles<Real>},
-    .movers = {gather<Real>, dot<Real>, scatter<Real>},
+    .movers = {gather<Real>, dot<Real>, gather_boxes<Real>, slope_of_boxes<Real>, scatter<Real>, round_sums<Real>},
     .bags = {pool<Real>, dot_terms<Real>},
 };
 
@@ -44,6 +46,6 @@ constexpr KernelsFor<Real> kKernels{
 
 extern const Kernels GRIDWARP_KERNELS;
 constexpr Kernels GRIDWARP_KERNELS{HWY_NAMESPACE::kKernels<float>, HWY_NAMESPACE::kKernels<double>,
-                                   HWY_NAMESPACE::kGatherPixels};
+                                   HWY_NAMESPACE::kGatherPixels, HWY_NAMESPACE::kGatherBytes};
 
 }  // namespace gridwarp::cpu

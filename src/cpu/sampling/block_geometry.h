@@ -28,12 +28,13 @@ class BlockGeometry {
 
   // Finds the taps, without their weights.
   const Taps<Real>& locate(const Sampling& sampling, const KernelsFor<Real>& kernels,
-                           const Window& window, std::int64_t item, const PointSet& points) {
-    find_positions(sampling, kernels, item, points);
+                           const Window& window, std::int64_t item, const PointSet& points, Edges edges = Edges::located) { find_positions(sampling, kernels, item, points);
     find_item_offsets(sampling.points, window.item_stride, points.runs[0]);
-    guess_next_coordinates(sampling, item, points.runs[0]);
-    kernels.geometry.locate(sampling, window, positions_, taps_);
-    return taps_;
+    expect_points(sampling, item, {points.runs[0].first + points.count, points.count});
+    kernels.geometry.locate(sampling, window, positions_, edges, taps_); return taps_; }
+
+  Cells<Real> find_cells(const Sampling& sampling, const KernelsFor<Real>& kernels, const Window& window, std::int64_t item, const PointSet& points) {
+    return {sampling, window, positions_, locate(sampling, kernels, window, item, points, Edges::only_marked)};
   }
 
   const Taps<Real>& locate_and_weigh(const Sampling& sampling, const KernelsFor<Real>& kernels,
@@ -55,8 +56,8 @@ class BlockGeometry {
     return {directions_.data(), count};
   }
 
- private:
-  void guess_next_coordinates(const Sampling& sampling, std::int64_t item, const Run& run) {
+ // Says which coordinates the movers are to prefetch. They need not exist.
+  void expect_points(const Sampling& sampling, std::int64_t item, const Run& run) {
     const PointArray& array = sampling.coordinates;
     const std::int64_t step = array.points.inner_stride();
     // Interleaved coordinates are one stretch of memory, which is cut into as many rows.
@@ -64,10 +65,11 @@ class BlockGeometry {
     for (int axis = 0; axis < sampling.rank; ++axis) {
       taps_.next_coordinates[axis] =
           reinterpret_cast<std::uintptr_t>(array.at(item, 0)) +
-          ((run.first + run.count) * step + axis * row_stride) * array.element_size;
+          (run.first * step + axis * row_stride) * array.element_size;
     }
   }
 
+  private:
   void find_item_offsets(std::int64_t item_points, std::int64_t item_stride, const Run& run) {
     positions_.has_later_items = run.first + run.count > item_points;
     if (!positions_.has_later_items) return;

@@ -14,8 +14,16 @@ template <class Word, class Real>
 void copy_pixels(const Taps<Real>& taps, int lanes, const Word* plane, Word fill, int first,
                  int count, Word* to, std::int64_t step) {
   const Offset<Real>* const offsets = taps.offset + first;
-#pragma GCC unroll 8
-  for (int index = 0; index < count; ++index) to[index * step] = plane[offsets[index]];
+  constexpr int kAtOnce = 16;
+  int index = 0;
+  for (; step == 1 && index + kAtOnce <= count; index += kAtOnce) {
+    for (int axis = 0; axis < taps.rank; ++axis) prefetch(taps.next_coordinates[axis] + (first + index) * sizeof(Real));
+    prefetch(reinterpret_cast<std::uintptr_t>(to + index) + taps.points * sizeof(Word));
+    prefetch(rows_ahead(taps, plane + offsets[index], sizeof(Word)));
+#pragma GCC unroll 16
+    for (int next = 0; next < kAtOnce; ++next) to[index + next] = plane[offsets[index + next]];
+  }
+  for (; index < count; ++index) to[index * step] = plane[offsets[index]];
   if (taps.all_interior) return;
   for (int vector = first & -lanes; vector < first + count; vector += lanes) {
     if (taps.reach[vector] == Reach::interior) continue;

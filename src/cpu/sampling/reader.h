@@ -10,6 +10,15 @@
 
 namespace gridwarp::cpu {
 
+// More planes than this at a time would evict each other, if their size is a power of two.
+inline constexpr int kBoxChannels = 4;
+
+// Whether the taps of every point lie within a box of pixels that fits into the image.
+inline bool has_boxes(const Sampling& sampling) {
+  return sampling.rank > 1 && sampling.directions.empty() && sampling.padding != Padding::wrap &&
+         *std::min_element(sampling.extent.begin(), sampling.extent.begin() + sampling.rank) >= sampling.taps_per_axis();
+}
+
 // Where many channels are each read several times over, a channels-last copy pays for itself. It is
 // made for a few items of the batch at a time, a wave, so that it stays small and in cache.
 template <class Real>
@@ -38,6 +47,11 @@ class Reader {
   }
 
   [[nodiscard]] const Window& window() const { return window_; }
+
+  // The rows must go upward in memory, since their loads reach toward each other.
+  [[nodiscard]] bool reads_boxes() const {
+    return has_boxes(sampling_) && image_.dtype == kDTypeOf<Real> && window_.stride[0] == 1 && std::min(window_.stride[1], window_.stride[sampling_.rank - 1]) >= 2;
+  }
 
   // For an item of the current wave.
   [[nodiscard]] Source<Real> source(std::int64_t item, std::int64_t channel, int count) const {

@@ -10,6 +10,7 @@
 #include "cpu/sampling/nearest.h"
 #include "cpu/sampling/scatter.h"
 #include "cpu/sampling/slope.h"
+#include "cpu/sampling/sorted_points.h"
 
 namespace gridwarp::cpu {
 namespace {
@@ -73,8 +74,8 @@ void clear(const PointArray& array, std::int64_t channels, std::int64_t points,
 }
 
 template <class Real>
-void forward(const Sampling& sampling, const Image& input, const PointArray& output,
-             const Machine& machine) {
+void forward_in_order(const Sampling& sampling, const Image& input, const PointArray& output,
+                      const Machine& machine) {
   if (sampling.vanishes(0)) {
     clear(output, sampling.channels, sampling.points, machine);
   } else if (sampling.mode == Mode::nearest) {
@@ -90,9 +91,9 @@ void forward(const Sampling& sampling, const Image& input, const PointArray& out
 }
 
 template <class Real>
-void backward(const Sampling& sampling, const PointArray& grad_output, const Image& input,
-              const std::optional<Image>& grad_input,
-              const std::optional<PointArray>& grad_coordinates, const Machine& machine) {
+void backward_in_order(const Sampling& sampling, const PointArray& grad_output, const Image& input,
+                       const std::optional<Image>& grad_input,
+                       const std::optional<PointArray>& grad_coordinates, const Machine& machine) {
   // Both allocate before either writes, so that running out of memory leaves nothing half done.
   std::optional<Scatter<Real>> scatter;
   std::optional<Slope<Real>> slope;
@@ -113,6 +114,33 @@ void backward(const Sampling& sampling, const PointArray& grad_output, const Ima
   } else if (grad_coordinates) {
     clear(*grad_coordinates, sampling.rank, sampling.points, machine);
   }
+}
+
+template <class Real>
+void forward(const Sampling& sampling, const Image& input, const PointArray& output,
+             const Machine& machine) {
+  if (!SortedPoints<Real>::pays(sampling, input, machine))
+    return forward_in_order<Real>(sampling, input, output, machine);
+  const SortedPoints<Real> points(sampling, machine);
+  const auto values = points.room_for(sampling.batch, sampling.channels);
+  forward_in_order<Real>(points.sampling(), input, values.array, machine);
+  points.unsort(values, output);
+}
+
+template <class Real>
+void backward(const Sampling& sampling, const PointArray& grad_output, const Image& input,
+              const std::optional<Image>& grad_input,
+              const std::optional<PointArray>& grad_coordinates, const Machine& machine) {
+  if (!SortedPoints<Real>::pays(sampling, input, machine))
+    return backward_in_order<Real>(sampling, grad_output, input, grad_input, grad_coordinates,
+                                   machine);
+  const SortedPoints<Real> points(sampling, machine);
+  const auto upstream = points.sorted(grad_output, sampling.channels);
+  const auto slopes =
+      points.room_for(grad_coordinates ? grad_coordinates->batch : 0, sampling.rank);
+  backward_in_order<Real>(points.sampling(), upstream.array, input, grad_input,
+                          grad_coordinates ? std::optional(slopes.array) : std::nullopt, machine);
+  if (grad_coordinates) points.unsort(slopes, *grad_coordinates);
 }
 
 }  // namespace

@@ -132,33 +132,14 @@ template <class Real>
 void Scatter<Real>::add_block(const Part& part, std::int64_t item, const PointSet& points,
                               Worker& worker, double* sums) const {
   const KernelsFor<Real>& kernels = machine_.kernels.template in<Real>();
-  const RowKernels<double>& rows = machine_.kernels.float64.rows;
-  const int group = tiling_.group_channels;
-  const Taps<Real>& taps =
-      worker.geometry.locate_and_weigh(sampling_, kernels, part.window, item, points);
-  Rows<double> values =
-      rows.read({values_, item, part.first_channel, part.channels}, points, worker.rows.rows());
+  const Taps<Real>& taps = worker.geometry.locate_and_weigh(sampling_, kernels, part.window, item, points);
+  const Rows<Real> values = kernels.rows.read({values_, item, part.first_channel, part.channels}, points, worker.values.rows());
   const std::int64_t start = (item - part.item) * part.window.item_stride;
-  if (group == 1) {
-    kernels.movers.scatter(taps, values.data, group, sums + start, tiling_.spare - start);
-    return;
-  }
-  if (part.channels < group) {
-    // The lanes beyond the last channel are summed too, and dropped.
-    const Rows<double> padded = worker.rows.rows();
-    for (int channel = 0; channel < group; ++channel) {
-      if (channel >= part.channels) {
-        std::fill_n(padded[channel], points.count, 0);
-      } else if (values.data != padded.data) {
-        std::copy_n(values[channel], points.count, padded[channel]);
-      }
-    }
-    values = padded;
-  }
-  const PointArray interleaved =
-      interleaved_array(worker.interleaved, DType::float64, 1, kBlockPoints, group);
-  rows.write({interleaved, 0, 0, group}, only({0, points.count}), values);
-  kernels.movers.scatter(taps, worker.interleaved, group, sums + start, tiling_.spare - start);
+  // A tile that is cut along x goes on in the next line of the points, if the map is smooth.
+  const std::int64_t later = points.runs[0].first + (tiling_.count[0] > 1 ? sampling_.point_extent[0] : points.count);
+  worker.geometry.expect_points(sampling_, item, {later, points.count});
+  const std::uintptr_t upcoming = reinterpret_cast<std::uintptr_t>(values_.at(item, part.first_channel)) + later * values_.points.inner_stride() * values_.element_size;
+  kernels.movers.scatter(taps, {values, part.channels, upcoming, values_.channel_stride * values_.element_size}, tiling_.group_channels, sums + start, tiling_.spare - start);
 }
 
 // Rounds the sums into the target.
@@ -179,6 +160,8 @@ void Scatter<Real>::write(const Part& part, Worker& worker, double* sums) const 
     size[0] *= std::exchange(size[axis], 1);
   }
 
+  const KernelsFor<Real>& kernels = machine_.kernels.template in<Real>();
+  const bool is_planar = target_.dtype == kDTypeOf<Real> && target_.points.is_uniform() && target_.points.inner_stride() == 1;
   PointArray line = interleaved_array(sums, DType::float64, 1, size[0], group);
   for (std::int64_t item = 0; item < part.items; ++item) {
     const Slice target{target_, part.item + item, part.first_channel, part.channels};
@@ -188,8 +171,11 @@ void Scatter<Real>::write(const Part& part, Worker& worker, double* sums) const 
                                                  y * stride[1]);
         const std::int64_t start =
             ((origin[2] + z) * extent[1] + origin[1] + y) * extent[0] + origin[0];
-        if (group == 1) {
-          // Already a row, so it needs no buffer and can go in one piece.
+        if (is_planar && size[0] >= kernels.rows.lanes) {
+          kernels.movers.round_sums(reinterpret_cast<double*>(line.data), static_cast<int>(size[0]), part.channels, group, {reinterpret_cast<Real*>(target.data()) + start, target_.channel_stride});
+          continue;
+        }
+        if (group == 1) { // Already a row, so it needs no buffer and can go in one piece.
           rows.write(target, only({start, static_cast<int>(size[0])}),
                      {reinterpret_cast<double*>(line.data), 0});
           continue;

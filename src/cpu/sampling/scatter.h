@@ -23,7 +23,7 @@ class Scatter {
   struct Worker {
     BlockGeometry<Real> geometry;
     RowBuffer<double, kMaxGroupChannels> rows;
-    alignas(kCacheLine) double interleaved[kBlockPoints * kMaxGroupChannels];
+    RowBuffer<Real, kMaxGroupChannels> values;
     Run runs[kBlockPoints];
   };
 

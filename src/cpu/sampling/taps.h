@@ -16,6 +16,7 @@ namespace gridwarp::cpu {
 
 inline constexpr int kMaxCorners = 64;
 inline constexpr int kCornerSlots = 2048;
+inline constexpr int kLoadBytes = 16;  // of a row of a box, however few of them are used
 
 // Offsets are as wide as the arithmetic, so arrays too large for 32 bits run in float64.
 template <class Real>
@@ -41,6 +42,9 @@ enum class Reach : std::uint8_t {
   outside,  // no tap is inside
 };
 
+// The kernels that read boxes see to the edges themselves.
+enum class Edges : std::uint8_t { located, only_marked };
+
 // Arrays with a slot per corner hold one vector of points after another, each corner by corner:
 // lane l of the vector that starts at point p has corner k in slot p * corners + k * lanes + l.
 template <class Real>
@@ -56,6 +60,9 @@ struct Taps {
   Reach reach[kBlockPoints];                 // at the first point of each vector
 
   std::int64_t step[kMaxCorners];
+  // Under a smooth map, later lines of the output read the pixels this far beyond a point's offset.
+  // Rotated or rippled reads are not a stream that hardware can follow.
+  std::int64_t ahead;
   PerAxis<std::uintptr_t> next_coordinates;  // a guess at the next block's, as addresses of rows
   int points;
   int rank;
@@ -64,6 +71,12 @@ struct Taps {
   bool all_interior;
   bool differentiated;  // if so, the weights sum to 0 rather than 1
 };
+
+// The address to prefetch for a point, less the point's own offset.
+template <class Real>
+std::uintptr_t rows_ahead(const Taps<Real>& taps, const void* plane, int element_size) {
+  return reinterpret_cast<std::uintptr_t>(plane) + taps.ahead * element_size;
+}
 
 // Pixel positions of a block of points. A warp keeps a whole number of pixels apart in `base`, so
 // that the fraction stays exact.
@@ -78,6 +91,15 @@ struct Positions {
   int points;
 };
 
+// A block whose edges are only marked.
+template <class Real>
+struct Cells {
+  const Sampling& sampling;
+  const Window& window;
+  const Positions<Real>& positions;
+  const Taps<Real>& taps;
+};
+
 // Some channels of one item of an image, for reading.
 template <class Real>
 struct Source {
@@ -85,11 +107,19 @@ struct Source {
   const Real* fill;  // one per channel of the slice
 };
 
+// The values that a block scatters.
+template <class Real>
+struct Addends {
+  Rows<Real> rows;
+  int channels;
+  std::uintptr_t upcoming;  // a guess at a later block's
+  std::int64_t upcoming_stride;
+};
+
 // One item of an interleaved image of up to 4 channels, and where a block of its output goes.
 struct Picture {
   const std::byte* pixels;
   std::int64_t last_offset;  // the greatest of any of its elements
-  DType dtype;               // uint8 or float32
   int channels;
   const float* fill;
   std::byte* output;  // dense and interleaved

@@ -39,6 +39,8 @@ class FuzzedCalls {
     const std::int64_t kind = random_.below(4);
     if (kind == 0 || arrays_.spoils()) map.points = coordinates(map_batch_, 3, 5);
     if (kind % 2 == 1) map.displacement = coordinates(map_batch_, 0, random_.pick({1, 9}));
+    // The type of a matrix has no say in the precision.
+    if (kind == 2) coordinate_type_ = DType::float32;
     const Dims matrix_shape{map_batch_, rank_ + random_.below(2), rank_ + 1};
     if (kind >= 2) map.matrix = arrays_.input(DType::float64, matrix_shape, numbers(0.5, 0.75, 8));
     // Its last row may come near 0, and leave a position with few exact bits.
