@@ -15,7 +15,7 @@ FOR_TESTS := GRIDWARP_BUILD_TESTS=ON GRIDWARP_CUDA=AUTO 'GRIDWARP_CUDA_ARCHITECT
 
 CHECKS := format lint types ecosystem tidy asan tsan arm old-x86 package vulkan cuda hip vgf
 
-.PHONY: demo test test-gpu check bench format clean setup-check $(addprefix check-,$(CHECKS))
+.PHONY: demo test test-gpu check bench release format clean setup-check $(addprefix check-,$(CHECKS))
 .NOTPARALLEL:
 
 demo:
@@ -47,6 +47,10 @@ $(addprefix check-,$(CHECKS)): check-%: setup-check
 setup-check:
 	@scripts/setup.sh check
 	$(call install,$(FOR_TESTS))
+
+release:
+	@scripts/setup.sh bench
+	scripts/release.sh
 
 format: setup-check
 	scripts/check.sh reformat

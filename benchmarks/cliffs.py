@@ -8,9 +8,9 @@ from __future__ import annotations
 import argparse
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-import steps
 import torch
 import torch.nn.functional as F
 import workloads
@@ -38,6 +38,15 @@ LAYOUTS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 
 
+def step(forward: Call, leaves: list[Tensor], upstream: Tensor) -> Call:
+    def train() -> None:
+        forward().backward(upstream)
+        for leaf in leaves:
+            leaf.grad = None
+
+    return train if leaves else forward
+
+
 @dataclass(frozen=True)
 class Sample:
     size: tuple[int, ...]
@@ -53,10 +62,6 @@ class Sample:
         shape = (self.batch, self.channels, *self.size)
         image = LAYOUTS[self.layout]((torch.rand(shape) * 100).to(self.dtype))
         grid = GRIDS[self.grid](shape)
-        gradients = workloads.BOTH * trains
-        work = workloads.Sampling(
-            "", shape, GRIDS[self.grid], self.mode, self.padding_mode, gradients
-        )
         upstream = torch.randn(*shape[:2], *grid.shape[1:-1]).to(self.dtype)
         if self.dtype == torch.float64:
             grid = grid.double()
@@ -67,8 +72,13 @@ class Sample:
 
         theirs = F.grid_sample if image.dtype == grid.dtype else with_casts
         functions = {"gridwarp": gridwarp.grid_sample, "PyTorch": theirs}
+        leaves = [tensor.requires_grad_() for tensor in (image, grid) if trains]
         return {
-            name: steps.sampling(each, work, image, grid, upstream)
+            name: step(
+                partial(each, image, grid, self.mode, self.padding_mode, align_corners=True),
+                leaves,
+                upstream,
+            )
             for name, each in functions.items()
         }
 
@@ -97,15 +107,15 @@ class Pool:
             else None
         )
         upstream = torch.randn(self.bags, self.columns).to(self.dtype)
-        leaves = [table] if weights is None else [table, weights]
-
-        def step(function: Callable[..., Tensor]) -> Any:
-            output = function(indices, table, offsets, mode=self.mode, per_sample_weights=weights)
-            return torch.autograd.grad(output, leaves, upstream) if trains else output
-
+        leaves = [tensor for tensor in (table, weights) if tensor is not None and trains]
+        functions = {"gridwarp": gridwarp.embedding_bag, "PyTorch": F.embedding_bag}
         return {
-            "gridwarp": lambda: step(gridwarp.embedding_bag),
-            "PyTorch": lambda: step(F.embedding_bag),
+            name: step(
+                partial(each, indices, table, offsets, mode=self.mode, per_sample_weights=weights),
+                leaves,
+                upstream,
+            )
+            for name, each in functions.items()
         }
 
     def can_train(self) -> bool:
@@ -164,6 +174,8 @@ def main() -> None:
     parser.add_argument("only", nargs="?", default="", help="part of the sweeps' names")
     only = parser.parse_args().only
     losses, total = [], 0
+    for warm_up in Sample((8, 8)), Pool():
+        seconds_in_turns(warm_up.calls(True), 0.1)
     for title, cases in sweeps():
         found = []
         for name, case in cases if only in title else []:

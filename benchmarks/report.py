@@ -18,6 +18,7 @@ Timings = dict[str, dict[str, float]]  # workload, then contender, then seconds
 PACKAGES = {
     "PyTorch": "torch",
     "ONNX Runtime": "onnxruntime",
+    "OpenVINO": "openvino",
     "OpenCV": "opencv-python-headless",
     "SciPy": "scipy",
 }

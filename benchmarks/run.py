@@ -18,9 +18,11 @@ def run_on_cpu(only: str, page: Path | None) -> None:
     # A run on a GPU needs none of the packages that these import.
     import report
     import sampling
+    import warping
 
     groups = {
         "grid_sample": (workloads.SAMPLING, sampling.contenders),
+        "warp": (warping.WARPS, warping.contenders),
         "embedding_bag": (workloads.BAGS, steps.bag_contenders),
     }
     results: dict[str, report.Timings] = {title: {} for title in groups}

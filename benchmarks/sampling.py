@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import cv2
@@ -33,6 +34,8 @@ def contenders(work: Sampling) -> dict[str, Call]:
     else:
         if image.dtype == torch.float32:
             calls["ONNX Runtime"] = onnx_runtime(work, image, grid)
+            if grid.shape[-1] == 2:
+                calls["OpenVINO"] = openvino(work, image, grid)
         if grid.shape[-1] == 2 and len(image) == 1:
             calls["OpenCV"] = opencv(work, image, grid)
         if work.mode != "bicubic":  # SciPy's cubic is a spline
@@ -58,6 +61,27 @@ def onnx_runtime(work: Sampling, image: Tensor, grid: Tensor) -> Call:
     session = onnxruntime.InferenceSession(model.SerializeToString(), options)
     feeds = {"x": image.contiguous().numpy(), "g": grid.contiguous().numpy()}
     return lambda: session.run(None, feeds)[0]
+
+
+def openvino(work: Sampling, image: Tensor, grid: Tensor) -> Call:
+    sys.modules["openvino_telemetry"] = None  # so that the import reports nothing
+    import openvino as ov
+    from openvino import opset13 as ops
+
+    feeds = [image.contiguous().numpy(), grid.contiguous().numpy()]
+    inputs = [ops.parameter(each.shape, np.float32) for each in feeds]
+    node = ops.grid_sample(
+        *inputs, {"align_corners": True, "mode": work.mode, "padding_mode": work.padding_mode}
+    )
+    settings = {
+        "INFERENCE_NUM_THREADS": THREADS,
+        "INFERENCE_PRECISION_HINT": "f32",
+        "ENABLE_CPU_PINNING": False,
+    }
+    request = (
+        ov.Core().compile_model(ov.Model(node, inputs), "CPU", settings).create_infer_request()
+    )
+    return lambda: request.infer(feeds, share_inputs=True, share_outputs=True)[0]
 
 
 def in_pixels(image: Tensor, grid: Tensor) -> Tensor:

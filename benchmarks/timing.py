@@ -24,7 +24,7 @@ def streaming(reads: list[Tensor], writes: list[Tensor]) -> Call:
 
     def call() -> None:
         for tensor in reads:
-            tensor.sum()
+            (tensor.sum if tensor.is_floating_point() else tensor.amax)()
         for tensor in writes:
             torch.from_numpy(np.empty(tensor.nbytes // 4, np.float32)).fill_(1)
 
@@ -32,7 +32,7 @@ def streaming(reads: list[Tensor], writes: list[Tensor]) -> Call:
 
 
 def check_agreement(calls: dict[str, Call]) -> None:
-    ours = calls["gridwarp"]().cpu()
+    ours = calls["gridwarp"]().cpu().float()
     for name, call in calls.items():
         theirs = None if name == "gridwarp" else call()  # once each, as a call may train
         if (

@@ -4,6 +4,7 @@ add_library(gridwarp
   api/embedding_bag.cpp
   api/grid_sample.cpp
   api/names.cpp
+  api/parts.cpp
   api/pixels.cpp
   api/route.cpp
   api/sampling.cpp
@@ -17,7 +18,9 @@ add_library(gridwarp
   cpu/dispatch.cpp
   cpu/process.cpp
   cpu/sampling/bins.cpp
+  cpu/sampling/excerpt.cpp
   cpu/sampling/pull_back.cpp
+  cpu/sampling/reach.cpp
   cpu/sampling/reader.cpp
   cpu/sampling/sampling.cpp
   cpu/sampling/scatter.cpp

@@ -1,8 +1,14 @@
-# Part of gridwarp's own build, and also a project that uses an installed gridwarp.
+# Part of gridwarp's own build, and also a project that uses an installed or a fetched gridwarp.
 if(NOT TARGET gridwarp::gridwarp)
   cmake_minimum_required(VERSION 3.22)
   project(gridwarp_examples LANGUAGES CXX)
-  find_package(gridwarp REQUIRED)
+  if(GRIDWARP_REPOSITORY)
+    include(FetchContent)
+    FetchContent_Declare(gridwarp GIT_REPOSITORY ${GRIDWARP_REPOSITORY} GIT_TAG main)
+    FetchContent_MakeAvailable(gridwarp)
+  else()
+    find_package(gridwarp REQUIRED)
+  endif()
   enable_testing()
 endif()
 

@@ -6,6 +6,7 @@
 #include "gridwarp/embedding_bag.h"
 #include "gridwarp/error.h"
 #include "gridwarp/grid_sample.h"
+#include "gridwarp/parts.h"
 #include "gridwarp/pixels.h"
 #include "gridwarp/plan.h"
 #include "gridwarp/tosa.h"

@@ -1,4 +1,6 @@
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
 
 #include "arrays.h"
 #include "bindings.h"
@@ -26,7 +28,9 @@ struct MapViews : Map {
 // An empty mode is an absent one.
 struct Options : PixelOptions {
   explicit Options(const nb::tuple& fields)
-      : fields_(nb::make_tuple(nb::cast<std::string_view>(fields[0]).empty() ? nb::str("linear") : nb::object(fields[0]),
+      : fields_(nb::make_tuple(nb::cast<std::string_view>(fields[0]).empty()
+                                   ? nb::str("linear")
+                                   : nb::object(fields[0]),
                                fields[1], false, fields[3])) {
     if (!nb::cast<std::string_view>(fields[0]).empty()) mode = fields_.mode;
     padding = fields_.padding;
@@ -108,6 +112,52 @@ void spread(nb::handle values, nb::handle points, nb::handle out, const nb::tupl
       [&](const Context& context) { splat(from, at, indexing, result, options, context); });
 }
 
+// Dask has threads of its own.
+struct OneThread : Executor {
+  [[nodiscard]] int concurrency() const override { return 1; }
+  void run(int workers, const std::function<void(int)>& work) override {
+    for (int worker = 0; worker < workers; ++worker) work(worker);
+  }
+};
+
+using Pairs = std::vector<std::vector<std::pair<std::int64_t, std::int64_t>>>;
+
+WarpPart read_part(const nb::tuple& fields) {
+  return {to_dims(fields[0]), to_dims(fields[1]), to_dims(fields[2]),
+          dtype_named("input", nb::cast<std::string_view>(fields[3]))};
+}
+
+Pairs reach_of_part(const nb::tuple& part_fields, const nb::tuple& arrays,
+                    const std::vector<std::vector<std::int64_t>>& cuts, const nb::tuple& fields) {
+  const WarpPart part = read_part(part_fields);
+  const MapViews map(arrays, Place(nb::none()));
+  const Options options(fields);
+  const nb::gil_scoped_release unlocked;
+  Pairs boxes;
+  for (const Intervals& box : find_reach(part, map, cuts, options)) {
+    boxes.emplace_back();
+    for (const auto& [start, stop] : box) boxes.back().emplace_back(start, stop);
+  }
+  return boxes;
+}
+
+void forward_part(const nb::tuple& part_fields, nb::handle excerpt, const Pairs& pairs,
+                  const nb::tuple& arrays, nb::handle out, const nb::tuple& fields) {
+  const WarpPart part = read_part(part_fields);
+  const ConstView image = input_view("excerpt", excerpt);
+  const MapViews map(arrays, Place(nb::none()));
+  const View result = output_view("out", out, false);
+  const Options options(fields);
+  const nb::gil_scoped_release unlocked;
+  std::vector<Intervals> kept;
+  for (const auto& axis : pairs) {
+    kept.emplace_back();
+    for (const auto& [start, stop] : axis) kept.back().push_back({start, stop});
+  }
+  OneThread thread;
+  warp_part(part, image, kept, map, result, options, {.executor = &thread});
+}
+
 }  // namespace
 
 void bind_pixels(nb::module_& module) {
@@ -117,6 +167,8 @@ void bind_pixels(nb::module_& module) {
   module.def("resample", forward, any, any, any, any, any, or_none);
   module.def("resample_backward", backward, any, any, any, any, any, or_none);
   module.def("matrix_backward", pull_back, any, any, any, or_none);
+  module.def("find_reach", reach_of_part);
+  module.def("warp_part", forward_part);
   module.def("splat", spread, any, any, any, any, or_none);
 }
 

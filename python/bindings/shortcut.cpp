@@ -1,4 +1,4 @@
-// The commonest call on tensors, with no Python code on its way: the general route costs several
+// The commonest calls on tensors, with no Python code on their way: the general route costs several
 // times what a tiny call does. Whatever is unusual, errors included, is left to that route.
 #include <nanobind/stl/string_view.h>
 
@@ -10,7 +10,7 @@ namespace {
 
 // Given by gridwarp.torch when it is imported, and kept for the life of the process.
 struct Torch {
-  nb::handle tensor_type;
+  nb::handle plain_types;
   nb::handle watchers;  // functions that are true while something must see each call
   nb::handle is_grad_enabled;
   nb::handle forward_ad;
@@ -21,7 +21,8 @@ bool is_true(const nb::object& value) { return PyObject_IsTrue(value.ptr()) != 0
 
 bool is_ordinary(nb::handle tensor) {
   static const nb::handle kIsNeg = PyUnicode_InternFromString("is_neg");
-  return tensor.type().is(torch.tensor_type) && !is_true(tensor.attr(kIsNeg)());
+  return PySequence_Contains(torch.plain_types.ptr(), tensor.type().ptr()) == 1 &&
+         !is_true(tensor.attr(kIsNeg)());
 }
 
 bool needs_autograd(nb::handle input, nb::handle grid) {
@@ -39,9 +40,9 @@ bool is_unwatched() {
 }
 
 nb::object try_grid_sample(nb::handle input, nb::handle grid, nb::handle mode, nb::handle padding,
-                           nb::handle align_corners) try {
+                           nb::handle align_corners) {
   const bool is_flag = align_corners.is_none() || PyBool_Check(align_corners.ptr());
-  if (!torch.tensor_type || !is_flag || !is_unwatched() || !is_ordinary(input) ||
+  if (!torch.plain_types || !is_flag || !is_unwatched() || !is_ordinary(input) ||
       !is_ordinary(grid)) {
     return nb::none();
   }
@@ -63,23 +64,56 @@ nb::object try_grid_sample(nb::handle input, nb::handle grid, nb::handle mode, n
     grid_sample(image, points, result, options);
   }
   return output;
-} catch (const nb::python_error& error) {
-  if (!error.matches(PyExc_Exception)) throw;  // such as KeyboardInterrupt
-  return nb::none();
-} catch (const std::exception&) {
-  return nb::none();
+}
+
+// Only for calls that autograd need not see.
+nb::object try_embedding_bag(nb::handle weight, const nb::tuple& arrays, const nb::tuple& fields) {
+  if (!torch.plain_types || !is_unwatched() || !is_ordinary(weight) ||
+      needs_autograd(weight, arrays[2].is_none() ? weight : arrays[2]))
+    return nb::none();
+  for (const nb::handle array : arrays) {
+    if (!array.is_none() && !is_ordinary(array)) return nb::none();
+  }
+  const ConstView table = input_view("weight", weight);
+  if (table.device != Device{}) return nb::none();
+  const Bags bags = read_bags(arrays, Place(nb::none()));
+  const EmbeddingBagOptions options = read_bag_options(fields);
+  nb::object output = new_array(weight, embedding_bag_output_shape(table, bags, options));
+  const View result = output_view("output", output, true);
+  {
+    const nb::gil_scoped_release unlocked;
+    embedding_bag(table, bags, {result}, options);
+  }
+  return output;
+}
+
+// Turns an error into None.
+template <class... Arguments>
+auto or_none(nb::object (*attempt)(Arguments...)) {
+  return [attempt](Arguments... arguments) -> nb::object {
+    try {
+      return attempt(arguments...);
+    } catch (const nb::python_error& error) {
+      if (!error.matches(PyExc_Exception)) throw;  // such as KeyboardInterrupt
+      return nb::none();
+    } catch (const std::exception&) {
+      return nb::none();
+    }
+  };
 }
 
 }  // namespace
 
 void bind_shortcut(nb::module_& module) {
   module.def("open_shortcut",
-             [](nb::object tensor_type, nb::tuple watchers, nb::object is_grad_enabled,
+             [](nb::tuple plain_types, nb::tuple watchers, nb::object is_grad_enabled,
                 nb::object forward_ad, nb::object with_autograd) {
-               torch = {tensor_type.release(), watchers.release(), is_grad_enabled.release(),
+               torch = {plain_types.release(), watchers.release(), is_grad_enabled.release(),
                         forward_ad.release(), with_autograd.release()};
              });
-  module.def("try_grid_sample", try_grid_sample, nb::arg().none(), nb::arg().none(),
+  module.def("try_embedding_bag", or_none(try_embedding_bag), nb::arg().none(), nb::arg(),
+             nb::arg());
+  module.def("try_grid_sample", or_none(try_grid_sample), nb::arg().none(), nb::arg().none(),
              nb::arg().none(), nb::arg().none(), nb::arg().none());
 }
 

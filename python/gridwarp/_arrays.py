@@ -19,6 +19,14 @@ def is_tensor(value: object) -> bool:
     return module is not None and isinstance(value, module.Tensor)
 
 
+def is_chunked(value: object) -> bool:
+    """Whether it is a Dask or Zarr array."""
+    if isinstance(value, np.ndarray) or is_tensor(value):
+        return False
+    kinds = (getattr(sys.modules.get(name), "Array", ()) for name in ("dask.array", "zarr"))
+    return isinstance(value, tuple(kinds))
+
+
 def fx_proxy_among(*values: object) -> Any:
     """Return the first value that stands for a tensor while torch.fx traces, or None."""
     fx = sys.modules.get("torch.fx")
@@ -36,6 +44,10 @@ def is_plain(array: NDArray[Any]) -> bool:
 def require_numpy(name: str, value: object) -> NDArray[Any]:
     if isinstance(value, np.ndarray):
         return value
+    if is_chunked(value):
+        raise TypeError(
+            f"{name} is a chunked array, which only warp takes, as its input or displacement"
+        )
     expected = "a NumPy array like the others" if is_tensor(value) else "an array or a tensor"
     raise TypeError(f"{name} is a {type(value).__name__}, expected {expected}")
 

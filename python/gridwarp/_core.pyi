@@ -33,7 +33,7 @@ def grid_sample(
     /,
 ) -> Any: ...
 def open_shortcut(
-    tensor_type: type,
+    plain_types: tuple[type, ...],
     watchers: tuple[Any, ...],
     is_grad_enabled: Any,
     forward_ad: Any,
@@ -135,3 +135,20 @@ def matrix_backward(
 def splat(
     values: Any, points: Any, out: Any, options: tuple[Any, ...], place: Place | None, /
 ) -> None: ...
+def find_reach(
+    part: tuple[Any, ...],
+    map: tuple[Any, ...],
+    cuts: Sequence[Sequence[int]],
+    options: tuple[Any, ...],
+    /,
+) -> list[list[tuple[int, int]]]: ...
+def warp_part(
+    part: tuple[Any, ...],
+    excerpt: Any,
+    kept: Sequence[Sequence[tuple[int, int]]],
+    map: tuple[Any, ...],
+    out: Any,
+    options: tuple[Any, ...],
+    /,
+) -> None: ...
+def try_embedding_bag(weight: Any, bags: Bags, options: BagOptions, /) -> Any: ...

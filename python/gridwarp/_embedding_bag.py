@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any, cast
 
 import numpy as np
 
-from gridwarp import _bag_kernels
+from gridwarp import _bag_kernels, _core
 from gridwarp._arrays import Array, as_plain, fx_proxy_among, is_tensor
 from gridwarp._options import bag_options, device_option
 from gridwarp._places import Place, for_host_arrays
@@ -52,6 +53,14 @@ def embedding_bag(
             CUDA or ROCm device it comes later: see `gridwarp.torch.check_indices`.
     """
     options = bag_options(mode, include_last_offset, padding_idx, scale_grad_by_freq)
+    torch = sys.modules.get("torch")
+    is_common = max_norm is None and device is None
+    if is_common and torch is not None and not torch.compiler.is_dynamo_compiling():
+        result: Array | None = _core.try_embedding_bag(
+            weight, (input, offsets, per_sample_weights), options
+        )
+        if result is not None:
+            return result
     if (proxy := fx_proxy_among(input, weight, offsets, per_sample_weights)) is not None:
         args = (input, weight, offsets, max_norm, norm_type, scale_grad_by_freq, mode, sparse)
         rest = (per_sample_weights, include_last_offset, padding_idx)

@@ -57,6 +57,12 @@ class Layout:
             )
         return permuted(array[(None,) * (2 - others) + (...,)], inverse(self._order(count)))
 
+    def check_matrix(self, matrix: Any) -> None:
+        if matrix is not None and matrix.ndim > 2 and not self.has_batch:
+            raise ValueError(
+                f"matrix has shape {tuple(matrix.shape)}, but layout {self._text!r} has no batch"
+            )
+
     def from_kernel(self, array: Any) -> Any:
         if self._text is None:
             return array

@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from gridwarp import _core
-from gridwarp._arrays import Array, as_plain, is_plain, is_tensor, require_numpy
+from gridwarp._arrays import Array, as_plain, is_chunked, is_plain, is_tensor, require_numpy
 from gridwarp._layout import Layout, inverse, memory_order, order_for_points
 from gridwarp._options import PixelOptions, device_option, pixel_options
 from gridwarp._places import for_host_arrays
@@ -73,13 +73,18 @@ def warp(
             may be a nested list.
         shape: P, in array order. None is that of `displacement`, `out` or else `input`.
 
-    The other arguments are those of `sample`. `indexing` holds for the matrix too.
+    The other arguments are those of `sample`. `indexing` holds for the matrix too. If `input` or
+    `displacement` is a Dask or Zarr array, the result is a lazy Dask array.
     """
     options = pixel_options(mode, padding_mode, indexing, fill)
     if matrix is not None and not is_tensor(matrix) and not is_tensor(input):
         matrix = np.asarray(matrix)
         matrix = matrix.astype(np.float64) if matrix.dtype.kind in "iub" else matrix
     size = None if shape is None else _sizes(shape)
+    if is_chunked(input) or is_chunked(displacement):
+        if out is not None or device not in (None, "cpu"):
+            raise ValueError("the warp of a chunked array is lazy, and takes no out and no device")
+        return cast("Array", _lazily(input, displacement, matrix, size, options, Layout(layout)))
     return cast(
         "Array", _resample(input, (None, displacement, matrix), size, options, layout, out, device)
     )
@@ -105,7 +110,8 @@ def splat(
     The other arguments are those of `sample`.
     """
     options = pixel_options(mode, padding_mode, indexing, 0)
-    axes, size = Layout(layout), _sizes(shape)
+    axes = Layout(layout)
+    size = _sizes(shape)
     read = _reader_for(values)
     points = _batched(axes, read("points", points))
     if axes.rank not in (None, len(size)):
@@ -154,10 +160,7 @@ def _resample(
         matrix = on_tensors.as_matrix(matrix, input)
     elif matrix is not None:
         matrix = as_plain("matrix", matrix)
-    if matrix is not None and matrix.ndim > 2 and not axes.has_batch:
-        raise ValueError(
-            f"matrix has shape {tuple(matrix.shape)}, but layout {layout!r} has no batch"
-        )
+    axes.check_matrix(matrix)
 
     order, target = _order_of(image), None
     if points is not None:
@@ -176,6 +179,20 @@ def _resample(
     else:
         result = _on_arrays(image, arrays, size, order, options, target, device)
     return axes.from_kernel(result) if out is None else out
+
+
+def _lazily(
+    input: Any, displacement: Any, matrix: Any, size: Any, options: PixelOptions, axes: Layout
+) -> Any:
+    from gridwarp import _chunked
+
+    image = axes.to_kernel("input", _chunked.as_dask("input", input))
+    if displacement is not None:
+        displacement = _batched(axes, _chunked.as_dask("displacement", displacement))
+    if matrix is not None:
+        matrix = as_plain("matrix", matrix).copy()
+    axes.check_matrix(matrix)
+    return axes.from_kernel(_chunked.warp(image, displacement, matrix, size, options))
 
 
 def _on_arrays(

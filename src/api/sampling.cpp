@@ -8,9 +8,6 @@
 namespace gridwarp {
 namespace {
 
-// Twice this, plus a few pixels, is still exact in the float64 geometry.
-constexpr std::int64_t kMaxExtent = std::int64_t{1} << 48;
-
 PointArray as_point_array(const Argument& argument, int channel_axis) {
   PointArray array{argument.placed,   argument.dtype,      size_of(argument.dtype),
                    argument.shape[0], argument.strides[0], argument.strides[channel_axis]};

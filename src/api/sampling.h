@@ -8,6 +8,9 @@
 
 namespace gridwarp {
 
+// Twice this, plus a few pixels, is still exact in the float64 geometry.
+inline constexpr std::int64_t kMaxExtent = std::int64_t{1} << 48;
+
 PointArray as_values(const Argument& argument);       // (N, C, *P)
 PointArray as_coordinates(const Argument& argument);  // (N, *P, D)
 Image as_image(const Argument& argument);

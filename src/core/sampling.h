@@ -32,7 +32,10 @@ enum class Origin : std::uint8_t {
   index,         // the point's own index; there are no coordinates
 };
 
+struct Excerpt;
+
 struct Sampling {
+  static constexpr std::int64_t kMaxExtent32 = 1 << 20;
   int rank = 0;
   Mode mode = Mode::linear;
   Padding padding = Padding::zeros;  // reflection is always about the outer edge here
@@ -57,6 +60,10 @@ struct Sampling {
   double fill = 0;
   std::span<const double> channel_fill{};
 
+  // For a part of a warp, on the CPU: where its points start, and what its image is cut from.
+  PerAxis<std::int64_t> point_origin{};
+  const Excerpt* excerpt = nullptr;
+
   [[nodiscard]] double fill_of(std::int64_t channel) const {
     return channel_fill.empty() ? fill : channel_fill[channel];
   }
@@ -78,10 +85,9 @@ struct Sampling {
 
   // Whether float32 is precise enough for positions, and holds every pixel index exactly.
   [[nodiscard]] bool suits_float32() const {
-    constexpr std::int64_t kMaxExtent = 1 << 20;
-    return !float64 && std::max({extent[0], extent[1], extent[2]}) <= kMaxExtent &&
+    return !float64 && std::max({extent[0], extent[1], extent[2]}) <= kMaxExtent32 &&
            (!is_warp() ||
-            std::max({point_extent[0], point_extent[1], point_extent[2]}) <= kMaxExtent);
+            std::max({point_extent[0], point_extent[1], point_extent[2]}) <= kMaxExtent32);
   }
 };
 

@@ -34,8 +34,12 @@ struct GeometryKernels {
   void (*positions)(const Sampling& sampling, Rows<Real> coordinates, std::int64_t item,
                     const PointSet& points, Positions<Real>& positions);
 
+  // The pixel at or below each position. NaN becomes minus infinity.
+  void (*whole_pixels)(const Positions<Real>& positions, int axis, Real* pixels);
+
   // Sets everything in `taps` but the weights.
-  void (*locate)(const Sampling& sampling, const Window& window, const Positions<Real>& positions, Edges edges, Taps<Real>& taps);
+  void (*locate)(const Sampling& sampling, const Window& window, const Positions<Real>& positions,
+                 Edges edges, Taps<Real>& taps);
 
   void (*weigh)(const Sampling& sampling, Directions<Real> directions, Taps<Real>& taps);
 
@@ -59,11 +63,13 @@ struct MoverKernels {
 
   // Quicker forms, for the calls that has_boxes() picks. The second adds to `gradient`.
   void (*gather_boxes)(const Cells<Real>& cells, const Source<Real>& source, Rows<Real> values);
-  void (*slope_of_boxes)(const Cells<Real>& cells, const Source<Real>& source, Rows<Real> values, Rows<Real> gradient);
+  void (*slope_of_boxes)(const Cells<Real>& cells, const Source<Real>& source, Rows<Real> values,
+                         Rows<Real> gradient);
 
   // sums[offset + channel] += weight * rows[channel][point], point after point. A pixel has room
   // for a group of 1, 2, 4 or 8 channels. Outside corners land in kSparePixels from offset `spare`.
-  void (*scatter)(const Taps<Real>& taps, const Addends<Real>& addends, int group, double* sums, std::int64_t spare);
+  void (*scatter)(const Taps<Real>& taps, const Addends<Real>& addends, int group, double* sums,
+                  std::int64_t spare);
 
   // Rounds a line of such pixels into rows. It must be at least one vector long.
   void (*round_sums)(const double* sums, int count, int channels, int group, Rows<Real> rows);

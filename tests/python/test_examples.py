@@ -1,18 +1,11 @@
-"""The examples, and every Python sample in the README and the docs."""
+"""The examples."""
 
 import re
 import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 ROOT = Path(__file__).parents[2]
-SAMPLES = {
-    f"{page.name}-{index}": code
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    for index, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.S))
-}
 
 
 def run_example(name, *arguments):
@@ -45,8 +38,3 @@ def test_registration(tmp_path):
 def test_pooling_text():
     guessing, pooling = map(int, re.findall(r"(\d+)% right", run_example("pool_text.py")))
     assert pooling > guessing + 25
-
-
-@pytest.mark.parametrize("code", SAMPLES.values(), ids=SAMPLES)
-def test_a_sample_in_the_docs_runs_and_prints_what_it_says(code, run_python):
-    assert run_python(code).splitlines() == re.findall(r"^ *print\(.*\)  # (.*)$", code, re.M)

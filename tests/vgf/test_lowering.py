@@ -3,7 +3,9 @@
 import base64
 import itertools
 import json
+import re
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -140,3 +142,14 @@ def test_a_refusal_gives_the_reason_and_leaves_the_file(
     assert _cli.main(["lower", "-o", "op.tosa", *line.split()]) == 2
     assert reason in capsys.readouterr().err
     assert [path.read_text() for path in tmp_path.iterdir()] == ["before"]
+
+
+def test_the_commands_in_the_docs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = (Path(__file__).parents[2] / "docs/tosa.md").read_text()
+    lower, convert = (
+        line.split() for line in re.findall(r"^(?:gridwarp|model-converter) .*", page, re.M)
+    )
+    assert _cli.main(lower[1:]) == 0
+    vgf.run(vgf.tool(convert[0]), *convert[1:])
+    assert len(vgf.Vgf(tmp_path / "op.vgf").segments) == 1

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gridwarp.torch import _bag_kernels
+from gridwarp.torch import _bag_kernels, _state
 from gridwarp.torch._operator import DEVICE, LIBRARY, Operator, Values
 from gridwarp.torch._tensors import add
 
@@ -58,7 +58,8 @@ class _EmbeddingBag(Operator):
         winners = output[1] if options[-1] else None
         # The table is kept only where its values matter, so that max_norm may go on changing it.
         has_trained_weights = sample_weights is not None and sample_weights.requires_grad
-        if not has_trained_weights and (options[0] != "max" or winners is not None):
+        needs_values = has_trained_weights or (options[0] == "max" and winners is None)
+        if not needs_values and not _state.is_sharded(weight):  # a stand-in would not be
             weight = shape_only(weight, weight.shape)
         return weight, input, offsets, sample_weights, winners
 

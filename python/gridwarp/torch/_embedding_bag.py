@@ -9,7 +9,7 @@ import torch.nn.functional as F
 
 from gridwarp._bag_kernels import Bags
 from gridwarp._options import BagOptions
-from gridwarp.torch import _onnx
+from gridwarp.torch import _onnx, _state
 from gridwarp.torch._bag_ops import pool
 from gridwarp.torch._tensors import require_tensor
 
@@ -46,6 +46,10 @@ def embedding_bag(
         )
     if input.is_nested:
         bags, options = _unnested(*bags), (mode, True, padding_idx, by_frequency)
+    if _state.is_sharded(weight) and (sparse or max_norm is not None):
+        raise ValueError(
+            "weight is a DTensor, which can have neither max_norm nor a sparse gradient"
+        )
     if max_norm is not None:
         with torch.no_grad():
             torch.ops.gridwarp.embedding_bag_renorm_(

@@ -106,6 +106,8 @@ class Operator:
         return call
 
     def call(self, tensors: Values, options: Values, device: str | None) -> Any:
+        if _state.is_sharded(tensors[0]):
+            import gridwarp.torch._sharding  # noqa: F401 (DTensor is slow to import)
         if torch.compiler.is_compiling():
             return self.op(*tensors, *options, device)
         return self.on(device)(tensors, options)

@@ -73,8 +73,8 @@ class _GridSample(Operator):
     schema = f"(Tensor input, Tensor grid, Tensor? directions, {_OPTIONS}, {DEVICE}) -> Tensor"
     tensor_count = 3
     partner: ClassVar[Operator]
-    kernel = staticmethod(_sample_kernels.forward)
-    fake = staticmethod(_sample_kernels.fake_forward)
+    kernel: ClassVar[Any] = staticmethod(_sample_kernels.forward)
+    fake: ClassVar[Any] = staticmethod(_sample_kernels.fake_forward)
 
     def vjp(self, saved: Values, options: Values, needs: Values, *cotangents: Any) -> Values:
         input, grid, directions, *fixed = saved
@@ -131,8 +131,8 @@ class _GridSampleBackward(Operator):
     )
     tensor_count = 4
     partner: ClassVar[Operator]
-    kernel = staticmethod(_sample_kernels.backward)
-    fake = staticmethod(_sample_kernels.fake_backward)
+    kernel: ClassVar[Any] = staticmethod(_sample_kernels.backward)
+    fake: ClassVar[Any] = staticmethod(_sample_kernels.fake_backward)
 
     def vjp(self, saved: Values, options: Values, needs: Values, *cotangents: Any) -> Values:
         # Paired with its cotangent, each result is grad_output paired with one S.

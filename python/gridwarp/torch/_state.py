@@ -5,6 +5,7 @@ Where a question cannot be asked, its stand-in picks the slower route that is al
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
@@ -30,9 +31,9 @@ _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 
 
 def open_shortcut(with_autograd: Callable[..., Any]) -> None:
-    """Let the extension answer `is_plain_call` by itself for the commonest grid_sample."""
+    """Let the extension answer `is_plain_call` by itself for the commonest calls."""
     watchers = (_transforms_are_active, _dispatch_modes, is_tracing)
-    _core.open_shortcut(torch.Tensor, watchers, torch.is_grad_enabled, forward_ad, with_autograd)
+    _core.open_shortcut(_PLAIN_TYPES, watchers, torch.is_grad_enabled, forward_ad, with_autograd)
 
 
 def is_plain_call(tensors: Sequence[Any]) -> bool:
@@ -49,6 +50,12 @@ def is_plain_call(tensors: Sequence[Any]) -> bool:
         ):
             return False
     return True
+
+
+def is_sharded(tensor: Any) -> bool:
+    if type(tensor) in _PLAIN_TYPES:
+        return False
+    return isinstance(tensor, getattr(sys.modules.get("torch.distributed.tensor"), "DTensor", ()))
 
 
 def is_in_transform() -> bool:

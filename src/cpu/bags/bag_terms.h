@@ -27,8 +27,13 @@ class BagTerms {
   // Forward, as yet with no target.
   [[nodiscard]] PoolJob<Real> job(const Pooling& pooling) const {
     const Reduction summing = pooling.mode == BagMode::mean ? Reduction::mean : Reduction::sum;
-    return {pooling.mode == BagMode::max ? Reduction::max : summing, segments_, pooling.columns,
-            pooling.table};
+    constexpr std::int64_t kCachedBytes = 512 << 10;
+    return {
+        .reduction = pooling.mode == BagMode::max ? Reduction::max : summing,
+        .segments = segments_,
+        .columns = pooling.columns,
+        .source = pooling.table,
+        .is_cached = pooling.rows * pooling.columns * pooling.table.element_size <= kCachedBytes};
   }
 
  private:

@@ -49,6 +49,8 @@ struct PoolJob {
   const std::int64_t* keys = nullptr;
   std::int64_t first_key = 0;
 
+  bool is_cached = false;  // the source is too small to need prefetching
+
   [[nodiscard]] std::int64_t key_of(std::int64_t segment) const {
     return keys != nullptr ? keys[segment] : first_key + segment;
   }

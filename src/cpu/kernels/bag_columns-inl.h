@@ -20,8 +20,6 @@ HWY_INLINE void visit_table_type(DType dtype, const Visit& visit) {
 template <class Tag, class T>
 HWY_INLINE hn::Vec<Tag> load_widened(Tag tag, const T* from) {
   using Real = hn::TFromD<Tag>;
-  // Highway's own conversion mistakes infinities where it has no instruction to use.
-  constexpr bool kHasHalfInstruction = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3;
   if constexpr (std::is_same_v<T, Real>) {
     return hn::LoadU(tag, from);
   } else if constexpr (std::is_same_v<T, BFloat16>) {
@@ -29,7 +27,7 @@ HWY_INLINE hn::Vec<Tag> load_widened(Tag tag, const T* from) {
         hn::LoadU(hn::Rebind<std::uint16_t, Tag>(), reinterpret_cast<const std::uint16_t*>(from));
     return hn::BitCast(tag,
                        hn::ShiftLeft<16>(hn::PromoteTo(hn::Rebind<std::uint32_t, Tag>(), bits)));
-  } else if constexpr (kHasHalfInstruction) {
+  } else if constexpr (kHasHalfInstructions) {
     return hn::PromoteTo(tag, hn::LoadU(hn::Rebind<hwy::float16_t, Tag>(),
                                         reinterpret_cast<const hwy::float16_t*>(from)));
   } else {

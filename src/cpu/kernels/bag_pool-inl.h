@@ -16,12 +16,14 @@ HWY_INLINE void for_each_term(const PoolJob<Real>& job, Span span, std::int64_t 
   const T* const table = reinterpret_cast<const T*>(job.source.data) + span.first;
   const std::int64_t stride = job.source.row_stride;
   const std::int64_t* const rows = job.segments.rows;
-  const std::int64_t last = job.segments.terms() - 1;
-  for (std::int64_t term = first; term < end; ++term) {
-    const T* const later = table + rows[std::min(term + kLookahead, last)] * stride;
-    prefetch_columns(later, Span::kMost, span.count);
+  const std::int64_t with_later =
+      job.is_cached ? first : std::min(end, job.segments.terms() - kLookahead);
+  std::int64_t term = first;
+  for (; term < with_later; ++term) {
+    prefetch_columns(table + rows[term + kLookahead] * stride, Span::kMost, span.count);
     visit(term, table + rows[term] * stride);
   }
+  for (; term < end; ++term) visit(term, table + rows[term] * stride);
 }
 
 template <class T, class Real, class Span>

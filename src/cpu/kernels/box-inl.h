@@ -1,5 +1,6 @@
-// A vector of points as boxes of adjacent pixels, which are summed one axis after another. Nothing is
-// stored for a corner. At an edge, the box is moved into the image and the weights within the box.
+// A vector of points as boxes of adjacent pixels, which are summed one axis after another. Nothing
+// is stored for a corner. At an edge, the box is moved into the image and the weights within the
+// box.
 #pragma once
 
 #include "cpu/kernels/geometry-inl.h"
@@ -15,15 +16,19 @@ class Box {
 
   HWY_INLINE Box(const Cells<Real>& cells, int point) {
     if constexpr (kEdge) {
-      auto offset = cells.positions.has_later_items ? load(cells.positions.item_offset + point) : L::splat_offset(0);
+      auto offset = cells.positions.has_later_items ? load(cells.positions.item_offset + point)
+                                                    : L::splat_offset(0);
       covered_ = L::splat(1);
       GRIDWARP_UNROLL
       for (int axis = 0; axis < kRank; ++axis) {
-        offset = offset + L::to_offset(fit(cells, axis, point)) * L::splat_offset(cells.window.stride[axis]);
+        offset = offset +
+                 L::to_offset(fit(cells, axis, point)) * L::splat_offset(cells.window.stride[axis]);
       }
       Offset<Real> lanes[kLanes<Real>];
       store(offset, lanes);
-      keep_offsets(lanes); } else { keep_offsets(cells.taps.offset + point * power(kTaps, kRank));
+      keep_offsets(lanes);
+    } else {
+      keep_offsets(cells.taps.offset + point * power(kTaps, kRank));
       GRIDWARP_UNROLL
       for (int axis = 0; axis < kRank; ++axis) {
         const auto fraction = load(cells.taps.fraction[axis] + point);
@@ -34,13 +39,12 @@ class Box {
   }
 
   // Of the box's first pixel.
-  [[nodiscard]] HWY_INLINE std::int64_t offset(int lane) const {
-    return offsets_[lane];
-  }
+  [[nodiscard]] HWY_INLINE std::int64_t offset(int lane) const { return offsets_[lane]; }
 
   // load_row(row, pixels) gives one row of each box, as pixels[channel][tap].
   template <int kChannels, class LoadRow>
-  HWY_INLINE void interpolate(const LoadRow& load_row, const Real* fill, Value (&values)[kChannels]) const {
+  HWY_INLINE void interpolate(const LoadRow& load_row, const Real* fill,
+                              Value (&values)[kChannels]) const {
     sum_values<kRank - 1>(load_row, fill, 0, values);
     GRIDWARP_UNROLL
     for (int channel = 0; channel < kChannels && kEdge; ++channel) {
@@ -50,7 +54,8 @@ class Box {
 
   // The derivatives of one channel by the fractions, and then its value.
   template <int kAxis = kRank - 1, class LoadRow>
-  HWY_INLINE void differentiate(const LoadRow& load_row, Real fill, Value (&results)[kAxis + 2], int row = 0) const {
+  HWY_INLINE void differentiate(const LoadRow& load_row, Real fill, Value (&results)[kAxis + 2],
+                                int row = 0) const {
     Value inner[kAxis + 1][kTaps];
     if constexpr (kAxis == 0) {
       load_row(row, inner);
@@ -65,13 +70,15 @@ class Box {
     }
     // The slope of the fill value is 0, unless it is not finite.
     GRIDWARP_UNROLL
-    for (int axis = 0; axis < kAxis; ++axis) results[axis] = sum_along<0>(kAxis, inner[axis], fill * 0);
+    for (int axis = 0; axis < kAxis; ++axis)
+      results[axis] = sum_along<0>(kAxis, inner[axis], fill * 0);
     results[kAxis] = sum_along<1>(kAxis, inner[kAxis], fill);
     results[kAxis + 1] = sum_along<0>(kAxis, inner[kAxis], fill);
   }
 
   // From a derivative by the fraction to one by the coordinate. One with no effect gets exactly 0.
-  [[nodiscard]] HWY_INLINE Value by_coordinate(const Sampling& sampling, int axis, Value slope) const {
+  [[nodiscard]] HWY_INLINE Value by_coordinate(const Sampling& sampling, int axis,
+                                               Value slope) const {
     auto gain = L::splat(static_cast<Real>(sampling.scale[axis]));
     if constexpr (kEdge) gain = gain * gain_[axis] * covered_;
     return hn::IfThenZeroElse(gain == L::splat(0), gain * slope);
@@ -86,7 +93,8 @@ class Box {
   // Returns the box's first pixel on that axis.
   HWY_INLINE Value fit(const Cells<Real>& cells, int axis, int point) {
     const auto rule = axis_of<Real>(cells.sampling, axis);
-    const auto along = geometry::axis_taps<L, kTaps>(cell_of(cells.positions, cells.positions.has_base, axis, point), rule);
+    const auto along = geometry::axis_taps<L, kTaps>(
+        cell_of(cells.positions, cells.positions.has_base, axis, point), rule);
     const auto zero = L::splat(0);
     Value weights[2][kTaps];
     geometry::weights<L, kTaps>(along.fraction, 0, weights[0]);
@@ -95,14 +103,43 @@ class Box {
     GRIDWARP_UNROLL
     for (const Value& pixel : along.pixel) start = L::min(start, pixel);
     start = L::max(start, zero);
+    gain_[axis] = along.gain;
+    if constexpr (kTaps == 2) {
+      place_pair(axis, along.pixel[0] - start, weights);
+    } else {
+      place_taps(axis, along, start, rule.extent, weights);
+    }
+    return start;
+  }
 
-    // Each tap goes to its place in the box, or to place kTaps if it reads the fill value.
+  // Two taps that are not the box's own are one pixel of it and the fill value, or both outside.
+  HWY_INLINE void place_pair(int axis, Value shift, const Value (&weights)[2][kTaps]) {
+    const auto zero = L::splat(0);
+    const auto is_shifted = hn::Not(shift == zero);
+    is_used_[axis][0] = shift <= zero;
+    is_used_[axis][1] = shift >= zero;
+    is_used_[axis][2] = is_shifted;
+    GRIDWARP_UNROLL
+    for (int order = 0; order < 2; ++order) {
+      weights_[order][axis][0] = L::select(is_shifted, weights[order][1], weights[order][0]);
+      weights_[order][axis][1] = L::select(is_shifted, weights[order][0], weights[order][1]);
+      fill_weights_[order][axis] =
+          L::select(is_used_[axis][0], weights[order][0], weights[order][1]);
+    }
+    covered_ = hn::IfThenElseZero(L::abs(shift) <= L::splat(1), covered_);
+  }
+
+  // Each tap goes to its place in the box, or to place kTaps if it reads the fill value.
+  HWY_INLINE void place_taps(int axis, const geometry::AxisTaps<L, kTaps>& along, Value start,
+                             Real extent, const Value (&weights)[2][kTaps]) {
+    const auto zero = L::splat(0);
     Value places[kTaps];
     auto lowest = L::splat(kTaps);
     GRIDWARP_UNROLL
     for (int tap = 0; tap < kTaps; ++tap) {
-      const auto is_inside = L::both(along.pixel[tap] >= zero, along.pixel[tap] < L::splat(rule.extent));
-      places[tap] = L::select(is_inside, L::min(along.pixel[tap] - start, L::splat(kTaps - 1)), L::splat(kTaps));
+      const auto is_inside = L::both(along.pixel[tap] >= zero, along.pixel[tap] < L::splat(extent));
+      places[tap] = L::select(is_inside, L::min(along.pixel[tap] - start, L::splat(kTaps - 1)),
+                              L::splat(kTaps));
       lowest = L::min(lowest, places[tap]);
     }
     GRIDWARP_UNROLL
@@ -120,12 +157,11 @@ class Box {
       }
     }
     covered_ = hn::IfThenElseZero(lowest < L::splat(kTaps), covered_);
-    gain_[axis] = along.gain;
-    return start;
   }
 
   template <int kOrder>
-  [[nodiscard]] HWY_INLINE Value sum_along(int axis, const Value (&values)[kTaps], Real fill) const {
+  [[nodiscard]] HWY_INLINE Value sum_along(int axis, const Value (&values)[kTaps],
+                                           Real fill) const {
     if constexpr (!kEdge && kTaps == 2 && kOrder == 1) return values[1] - values[0];
     // A weight of 0 would not keep out a value that is not finite.
     const auto used = [&](int place, Value value) GRIDWARP_INLINE {
@@ -134,13 +170,16 @@ class Box {
     };
     auto sum = weights_[kOrder][axis][0] * used(0, values[0]);
     GRIDWARP_UNROLL
-    for (int tap = 1; tap < kTaps; ++tap) sum = hn::MulAdd(weights_[kOrder][axis][tap], used(tap, values[tap]), sum);
-    if constexpr (kEdge) sum = hn::MulAdd(fill_weights_[kOrder][axis], used(kTaps, L::splat(fill)), sum);
+    for (int tap = 1; tap < kTaps; ++tap)
+      sum = hn::MulAdd(weights_[kOrder][axis][tap], used(tap, values[tap]), sum);
+    if constexpr (kEdge)
+      sum = hn::MulAdd(fill_weights_[kOrder][axis], used(kTaps, L::splat(fill)), sum);
     return sum;
   }
 
   template <int kAxis, int kChannels, class LoadRow>
-  HWY_INLINE void sum_values(const LoadRow& load_row, const Real* fill, int row, Value (&sums)[kChannels]) const {
+  HWY_INLINE void sum_values(const LoadRow& load_row, const Real* fill, int row,
+                             Value (&sums)[kChannels]) const {
     Value inner[kChannels][kTaps];
     if constexpr (kAxis == 0) {
       load_row(row, inner);
@@ -153,7 +192,8 @@ class Box {
       }
     }
     GRIDWARP_UNROLL
-    for (int channel = 0; channel < kChannels; ++channel) sums[channel] = sum_along<0>(kAxis, inner[channel], fill[channel]);
+    for (int channel = 0; channel < kChannels; ++channel)
+      sums[channel] = sum_along<0>(kAxis, inner[channel], fill[channel]);
   }
 
   Value weights_[2][kRank][kTaps];  // by the order of derivative
@@ -174,22 +214,27 @@ HWY_INLINE bool is_far_outside(const Cells<Real>& cells, int point) {
   GRIDWARP_UNROLL
   for (int axis = 0; axis < kRank; ++axis) {
     const auto whole = cell_of(cells.positions, cells.positions.has_base, axis, point).whole;
-    is_near = L::both(is_near, L::both(whole > L::splat(-3), whole <= L::splat(static_cast<Real>(cells.sampling.extent[axis]))));
+    is_near = L::both(is_near,
+                      L::both(whole > L::splat(-3),
+                              whole <= L::splat(static_cast<Real>(cells.sampling.extent[axis]))));
   }
   return hn::AllFalse(Full<Real>(), is_near);
 }
 
-// Calls inside(point, box) or outside(point) for each vector of a block. Those at an edge come last,
-// in a loop of their own, which would otherwise take the registers of the common one.
+// Calls inside(point, box) or outside(point) for each vector of a block. Those at an edge come
+// last, in a loop of their own, which would otherwise take the registers of the common one.
 template <int kRank, int kTaps, class Real, class Inside, class Outside>
-HWY_INLINE void for_each_box(const Cells<Real>& cells, const Inside& inside, const Outside& outside) {
+HWY_INLINE void for_each_box(const Cells<Real>& cells, const Inside& inside,
+                             const Outside& outside) {
   const Taps<Real>& taps = cells.taps;
   const int points = taps.points;
   const PerAxis<std::uintptr_t> next_coordinates = taps.next_coordinates;
   for (int point = 0; point < points; point += kLanes<Real>) {
     GRIDWARP_UNROLL
-    for (int axis = 0; axis < kRank; ++axis) prefetch(next_coordinates[axis] + point * sizeof(Real));
-    if (HWY_LIKELY(taps.reach[point] == Reach::interior)) inside(point, Box<Real, kRank, kTaps, false>(cells, point));
+    for (int axis = 0; axis < kRank; ++axis)
+      prefetch(next_coordinates[axis] + point * sizeof(Real));
+    if (HWY_LIKELY(taps.reach[point] == Reach::interior))
+      inside(point, Box<Real, kRank, kTaps, false>(cells, point));
   }
   for (int point = 0; point < points && !taps.all_interior; point += kLanes<Real>) {
     if (taps.reach[point] == Reach::interior) continue;

@@ -15,6 +15,16 @@ HWY_INLINE geometry::Cell<Simd<Real>> cell_of(const Positions<Real>& positions, 
 }
 
 template <class Real>
+void whole_pixels(const Positions<Real>& positions, int axis, Real* pixels) {
+  using L = Simd<Real>;
+  const auto lowest = L::splat(-std::numeric_limits<Real>::infinity());
+  for (int point = 0; point < positions.points; point += kLanes<Real>) {
+    const auto whole = cell_of(positions, positions.has_base, axis, point).whole;
+    store(L::select(whole > lowest, whole, lowest), pixels + point);
+  }
+}
+
+template <class Real>
 void scale_grid(const Sampling& sampling, int axis, const Real* from, int points, Real* to) {
   using L = Simd<Real>;
   const auto shift = static_cast<Real>(sampling.shift);
@@ -35,20 +45,26 @@ void scale_grid(const Sampling& sampling, int axis, const Real* from, int points
 // Calls visit(index in the block, count, {x, y, z}) for each stretch of a set that lies within one
 // line of the output, and within one multiple of kBlockPoints along it.
 template <class Visit>
-HWY_INLINE void for_each_stretch(const Sampling& sampling, const PointSet& points, const Visit& visit) {
+HWY_INLINE void for_each_stretch(const Sampling& sampling, const PointSet& points,
+                                 const Visit& visit) {
   const std::int64_t width = sampling.point_extent[0];
   const std::int64_t height = sampling.point_extent[1];
+  const PerAxis<std::int64_t> origin = sampling.point_origin;
   int index = 0;
   for (const Run& run : points.runs) {
     const std::int64_t line = run.first / width;
     const std::int64_t z = sampling.rank > 2 ? line / height : 0;
     PerAxis<std::int64_t> at{run.first - line * width, line - z * height, z};
     for (const int end = index + run.count; index < end;) {
-      const auto count = static_cast<int>(std::min<std::int64_t>({end - index, width - at[0], kBlockPoints - at[0] % kBlockPoints}));
-      visit(index, count, at);
+      const PerAxis<std::int64_t> whole{at[0] + origin[0], at[1] + origin[1], at[2] + origin[2]};
+      const auto count = static_cast<int>(std::min<std::int64_t>(
+          {end - index, width - at[0], kBlockPoints - whole[0] % kBlockPoints}));
+      visit(index, count, whole);
       index += count;
       at[0] += count;
-      if (at[0] == width) at = at[1] + 1 == height ? PerAxis<std::int64_t>{0, 0, at[2] + 1} : PerAxis<std::int64_t>{0, at[1] + 1, at[2]};
+      if (at[0] == width)
+        at = at[1] + 1 == height ? PerAxis<std::int64_t>{0, 0, at[2] + 1}
+                                 : PerAxis<std::int64_t>{0, at[1] + 1, at[2]};
     }
   }
 }
@@ -59,54 +75,64 @@ template <class Real>
 void number_points(const Sampling& sampling, const PointSet& points, Positions<Real>& positions) {
   using L = Simd<Real>;
   const int rank = sampling.rank;
-  for_each_stretch(sampling, points, [&](int first, int count, const PerAxis<std::int64_t>& at) GRIDWARP_INLINE {
-    auto xs = hn::Iota(Full<Real>(), 0) + L::splat(static_cast<Real>(at[0]));
-    const auto ys = L::splat(static_cast<Real>(at[1]));
-    const auto zs = L::splat(static_cast<Real>(at[2]));
-    for (int point = first; point < first + count; point += kLanes<Real>, xs = xs + L::splat(kLanes<Real>)) {
-      store(xs, positions.base[0] + point);
-      store(ys, positions.base[1] + point);
-      if (rank > 2) store(zs, positions.base[2] + point);
-    }
-  });
+  for_each_stretch(sampling, points,
+                   [&](int first, int count, const PerAxis<std::int64_t>& at) GRIDWARP_INLINE {
+                     auto xs = hn::Iota(Full<Real>(), 0) + L::splat(static_cast<Real>(at[0]));
+                     const auto ys = L::splat(static_cast<Real>(at[1]));
+                     const auto zs = L::splat(static_cast<Real>(at[2]));
+                     for (int point = first; point < first + count;
+                          point += kLanes<Real>, xs = xs + L::splat(kLanes<Real>)) {
+                       store(xs, positions.base[0] + point);
+                       store(ys, positions.base[1] + point);
+                       if (rank > 2) store(zs, positions.base[2] + point);
+                     }
+                   });
 }
 
 template <int kRank>
 HWY_INLINE bool is_moderate_and_affine(const Projection<kRank>& matrix) {
   bool holds = !matrix.is_projective;
   for (int row = 0; row < kRank; ++row) {
-    for (int column = 0; column <= kRank; ++column) holds = holds && std::abs(matrix.entries[row][column]) < (column == kRank ? 0x1p22 : 16);
+    for (int column = 0; column <= kRank; ++column)
+      holds = holds && std::abs(matrix.entries[row][column]) < (column == kRank ? 0x1p22 : 16);
   }
   return holds;
 }
 
 // An affine map of the indices, in float32 and yet exact. A line has an anchor every kBlockPoints,
 // in float64. The step along x is cut into 16 bits, whose multiples up to there are exact, and a
-// remainder, whose multiples are small. So a position depends on its index alone, and not its block.
+// remainder, whose multiples are small. So a position depends on its index alone, and not its
+// block.
 template <int kRank>
-void step_along_lines(const Sampling& sampling, const Projection<kRank>& matrix, const PointSet& points, Positions<float>& positions) {
+void step_along_lines(const Sampling& sampling, const Projection<kRank>& matrix,
+                      const PointSet& points, Positions<float>& positions) {
   using L = Simd<float>;
   static_assert(kBlockPoints <= 256);
-  for_each_stretch(sampling, points, [&](int first, int count, const PerAxis<std::int64_t>& at) GRIDWARP_INLINE {
-    const std::int64_t from_anchor = at[0] % kBlockPoints;
-    double anchor[kRank];
-    for (int axis = 0; axis < kRank; ++axis) anchor[axis] = static_cast<double>(at[axis] - (axis == 0 ? from_anchor : 0));
-    GRIDWARP_UNROLL
-    for (int axis = 0; axis < kRank; ++axis) {
-      const double start = matrix.row_times(axis, anchor);
-      const double step = matrix.entries[axis][0];
-      const auto coarse = std::bit_cast<float>(std::bit_cast<std::uint32_t>(static_cast<float>(step)) & 0xFFFFFF00);
-      const auto fine = L::splat(static_cast<float>(step - coarse));
-      const auto whole = L::splat(static_cast<float>(std::floor(start)));
-      const auto fraction = L::splat(static_cast<float>(start - std::floor(start)));
-      auto steps = hn::Iota(Full<float>(), 0) + L::splat(static_cast<float>(from_anchor));
-      for (int point = first; point < first + count; point += kLanes<float>, steps = steps + L::splat(kLanes<float>)) {
-        const auto moved = geometry::split<L>(steps * L::splat(coarse));
-        store(whole + moved.whole, positions.base[axis] + point);
-        store(moved.fraction + hn::MulAdd(steps, fine, fraction), positions.along[axis] + point);
-      }
-    }
-  });
+  for_each_stretch(
+      sampling, points, [&](int first, int count, const PerAxis<std::int64_t>& at) GRIDWARP_INLINE {
+        const std::int64_t from_anchor = at[0] % kBlockPoints;
+        double anchor[kRank];
+        for (int axis = 0; axis < kRank; ++axis)
+          anchor[axis] = static_cast<double>(at[axis] - (axis == 0 ? from_anchor : 0));
+        GRIDWARP_UNROLL
+        for (int axis = 0; axis < kRank; ++axis) {
+          const double start = matrix.row_times(axis, anchor);
+          const double step = matrix.entries[axis][0];
+          const auto coarse = std::bit_cast<float>(
+              std::bit_cast<std::uint32_t>(static_cast<float>(step)) & 0xFFFFFF00);
+          const auto fine = L::splat(static_cast<float>(step - coarse));
+          const auto whole = L::splat(static_cast<float>(std::floor(start)));
+          const auto fraction = L::splat(static_cast<float>(start - std::floor(start)));
+          auto steps = hn::Iota(Full<float>(), 0) + L::splat(static_cast<float>(from_anchor));
+          for (int point = first; point < first + count;
+               point += kLanes<float>, steps = steps + L::splat(kLanes<float>)) {
+            const auto moved = geometry::split<L>(steps * L::splat(coarse));
+            store(whole + moved.whole, positions.base[axis] + point);
+            store(moved.fraction + hn::MulAdd(steps, fine, fraction),
+                  positions.along[axis] + point);
+          }
+        }
+      });
 }
 
 // Replaces each index and displacement by the whole and the fraction of where the matrix takes it.
@@ -158,10 +184,12 @@ void project(const Projection<kRank> matrix, Positions<Real>& positions) {
 }
 
 template <class Real, int kRank>
-void apply_matrix(const Sampling& sampling, const MatrixArray& array, std::int64_t item, const PointSet& points, Positions<Real>& positions) {
+void apply_matrix(const Sampling& sampling, const MatrixArray& array, std::int64_t item,
+                  const PointSet& points, Positions<Real>& positions) {
   const Projection<kRank> matrix(array, item);
   if constexpr (std::is_same_v<Real, float>) {
-    if (sampling.source == Origin::index && is_moderate_and_affine(matrix)) return step_along_lines(sampling, matrix, points, positions);
+    if (sampling.source == Origin::index && is_moderate_and_affine(matrix))
+      return step_along_lines(sampling, matrix, points, positions);
   }
   number_points(sampling, points, positions);
   if (sampling.source == Origin::index) {
@@ -191,10 +219,14 @@ void find_positions(const Sampling& sampling, Rows<Real> coordinates, std::int64
   for (int axis = 0; axis < sampling.rank && positions.has_base; ++axis) {
     const int last_vector = (points - 1) & -kLanes<Real>;
     store(Simd<Real>::splat(0), positions.base[axis] + last_vector);
-    if (sampling.source == Origin::index) store(Simd<Real>::splat(0), positions.along[axis] + last_vector);
+    if (sampling.source == Origin::index)
+      store(Simd<Real>::splat(0), positions.along[axis] + last_vector);
   }
   if (sampling.matrix) {
-    (sampling.rank == 2 ? apply_matrix<Real, 2> : sampling.rank == 3 ? apply_matrix<Real, 3> : apply_matrix<Real, 1>)(sampling, *sampling.matrix, item, set, positions);
+    (sampling.rank == 2 ? apply_matrix<Real, 2>
+     : sampling.rank == 3
+         ? apply_matrix<Real, 3>
+         : apply_matrix<Real, 1>)(sampling, *sampling.matrix, item, set, positions);
   } else if (positions.has_base) {
     number_points(sampling, set, positions);
   }

@@ -1,4 +1,4 @@
-// Gather and slope for planes whose pixels are adjacent along x, straight from memory to results.
+// Gather and slope for one plane at a time, straight from memory to results.
 #pragma once
 
 #include "cpu/kernels/adjacent-inl.h"
@@ -6,8 +6,7 @@
 
 namespace gridwarp::cpu::HWY_NAMESPACE {
 
-// Calls visit(channel, load_row) for each channel of a source, for one vector of boxes. Loads that
-// are longer than a row reach toward the other rows, and so stay within the array.
+// Calls visit(channel, load_row) for each channel of a source, for one vector of boxes.
 template <class Real, int kRank, int kTaps>
 class PlaneRows {
  public:
@@ -16,21 +15,37 @@ class PlaneRows {
         channel_stride_(slice.array.channel_stride),
         channels_(slice.channels),
         stride_(cells.window.stride),
-        ahead_(rows_ahead(cells.taps, nullptr, sizeof(Real)) - (kTaps - 1) * stride_[2] * sizeof(Real)) {}
+        is_adjacent_(has_adjacent_rows(cells.window, kRank)),
+        ahead_(rows_ahead(cells.taps, nullptr, sizeof(Real)) -
+               (kTaps - 1) * stride_[2] * sizeof(Real)) {}
 
   template <class Boxes, class Visit>
   HWY_INLINE void for_each_channel(const Boxes& box, const Visit& visit) const {
+    // Strided cubic would double the code, and gain little on the general kernel.
+    const bool is_adjacent = kTaps == 4 || is_adjacent_;
     const Real* plane = first_plane_;
     for (int channel = 0;; plane = opaque(plane + channel_stride_)) {
       GRIDWARP_UNROLL
       for (int layer = 0; layer < (kRank == 3 ? 2 : 1); ++layer) {
-        const std::uintptr_t ahead = opaque(reinterpret_cast<std::uintptr_t>(plane + layer * (kTaps - 1) * stride_[2]) + ahead_);
+        const std::uintptr_t ahead = opaque(
+            reinterpret_cast<std::uintptr_t>(plane + layer * (kTaps - 1) * stride_[2]) + ahead_);
         GRIDWARP_UNROLL
-        for (int lane = 0; lane < kLanes<Real>; lane += kRank == 3 ? 4 : 8) prefetch(ahead + box.offset(lane) * sizeof(Real));
+        for (int lane = 0; lane < kLanes<Real>; lane += kRank == 3 ? 4 : 8)
+          prefetch(ahead + box.offset(lane) * sizeof(Real));
       }
       visit(channel, [&](int row, Vec<Real>(&pixels)[1][kTaps]) GRIDWARP_INLINE {
-        const Real* const start = opaque(plane + (row % kTaps * stride_[1] + row / kTaps * stride_[2]));
-        load_adjacent<Real>([&](int lane) GRIDWARP_INLINE { return start + box.offset(lane); }, row > 0, pixels[0]);
+        const Real* const start =
+            opaque(plane + (row % kTaps * stride_[1] + row / kTaps * stride_[2]));
+        if (HWY_LIKELY(is_adjacent))
+          return load_adjacent<Real>([&](int lane)
+                                         GRIDWARP_INLINE { return start + box.offset(lane); },
+                                     row > 0, pixels[0]);
+        GRIDWARP_UNROLL
+        for (int tap = 0; tap < kTaps; ++tap) {
+          const Real* const first = opaque(start + tap * stride_[0]);
+          pixels[0][tap] = load_singly(
+              Full<Real>(), [&](int lane) GRIDWARP_INLINE { return first + box.offset(lane); });
+        }
       });
       if (++channel == channels_) return;
     }
@@ -41,11 +56,13 @@ class PlaneRows {
   std::int64_t channel_stride_;
   int channels_;
   PerAxis<std::int64_t> stride_;
+  bool is_adjacent_;
   std::uintptr_t ahead_;
 };
 
 template <class Real, int kRank, int kTaps>
-HWY_FLATTEN void gather_planes(const Cells<Real>& cells, const Source<Real>& source, Rows<Real> values) {
+HWY_FLATTEN void gather_planes(const Cells<Real>& cells, const Source<Real>& source,
+                               Rows<Real> values) {
   const PlaneRows<Real, kRank, kTaps> planes(cells, source.slice);
   const Real* const fill = source.fill;
   const int points = cells.taps.points;
@@ -60,12 +77,14 @@ HWY_FLATTEN void gather_planes(const Cells<Real>& cells, const Source<Real>& sou
         });
       },
       [&](int point) GRIDWARP_INLINE {
-        for (int channel = 0; channel < source.slice.channels; ++channel) store(Simd<Real>::splat(fill[channel]), values[channel] + point);
+        for (int channel = 0; channel < source.slice.channels; ++channel)
+          store(Simd<Real>::splat(fill[channel]), values[channel] + point);
       });
 }
 
 template <class Real, int kRank, int kTaps>
-HWY_FLATTEN void slope_of_planes(const Cells<Real>& cells, const Source<Real>& source, Rows<Real> values, Rows<Real> gradient) {
+HWY_FLATTEN void slope_of_planes(const Cells<Real>& cells, const Source<Real>& source,
+                                 Rows<Real> values, Rows<Real> gradient) {
   const PlaneRows<Real, kRank, kTaps> planes(cells, source.slice);
   const Real* const fill = source.fill;
   const int points = cells.taps.points;
@@ -81,11 +100,13 @@ HWY_FLATTEN void slope_of_planes(const Cells<Real>& cells, const Source<Real>& s
           const auto value = load(values[channel] + point);
           prefetch_next_block(values[channel] + point, points);
           GRIDWARP_UNROLL
-          for (int axis = 0; axis < kRank; ++axis) sums[axis] = hn::MulAdd(value, slopes[axis], sums[axis]);
+          for (int axis = 0; axis < kRank; ++axis)
+            sums[axis] = hn::MulAdd(value, slopes[axis], sums[axis]);
         });
         GRIDWARP_UNROLL
         for (int axis = 0; axis < kRank; ++axis) {
-          store(load(gradient[axis] + point) + box.by_coordinate(cells.sampling, axis, sums[axis]), gradient[axis] + point);
+          store(load(gradient[axis] + point) + box.by_coordinate(cells.sampling, axis, sums[axis]),
+                gradient[axis] + point);
         }
       },
       [](int /*point*/) {});
@@ -101,12 +122,17 @@ HWY_INLINE void visit_box(const Sampling& sampling, const Visit& visit) {
 
 template <class Real>
 void gather_boxes(const Cells<Real>& cells, const Source<Real>& source, Rows<Real> values) {
-  visit_box(cells.sampling, [&](auto rank, auto width) { gather_planes<Real, rank, width>(cells, source, values); });
+  visit_box(cells.sampling, [&](auto rank, auto width) {
+    gather_planes<Real, rank, width>(cells, source, values);
+  });
 }
 
 template <class Real>
-void slope_of_boxes(const Cells<Real>& cells, const Source<Real>& source, Rows<Real> values, Rows<Real> gradient) {
-  visit_box(cells.sampling, [&](auto rank, auto width) { slope_of_planes<Real, rank, width>(cells, source, values, gradient); });
+void slope_of_boxes(const Cells<Real>& cells, const Source<Real>& source, Rows<Real> values,
+                    Rows<Real> gradient) {
+  visit_box(cells.sampling, [&](auto rank, auto width) {
+    slope_of_planes<Real, rank, width>(cells, source, values, gradient);
+  });
 }
 
 }  // namespace gridwarp::cpu::HWY_NAMESPACE

@@ -5,6 +5,9 @@
 
 namespace gridwarp::cpu::HWY_NAMESPACE {
 
+// Highway's own conversions mistake infinities where they have no instruction to use.
+constexpr bool kHasHalfInstructions = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3;
+
 // Reading and writing share their loops; this says which way the numbers go.
 enum class Flow : std::uint8_t { to_rows, to_array };
 
@@ -21,7 +24,20 @@ template <Flow kFlow, class T, class Real>
 HWY_NOINLINE void move_line(T* HWY_RESTRICT array, std::int64_t step, Real* HWY_RESTRICT row,
                             int count) {
   if (step == 1) {
-    for (int index = 0; index < count; ++index) move_one<kFlow>(array[index], row[index]);
+    int index = 0;
+    if constexpr (kHasHalfInstructions && std::is_same_v<T, Float16> &&
+                  std::is_same_v<Real, float>) {
+      const hn::Rebind<hwy::float16_t, Full<Real>> halves;
+      for (; index + kLanes<Real> <= count; index += kLanes<Real>) {
+        auto* const elements = reinterpret_cast<hwy::float16_t*>(array + index);
+        if constexpr (kFlow == Flow::to_rows) {
+          store(hn::PromoteTo(Full<Real>(), hn::LoadU(halves, elements)), row + index);
+        } else {
+          hn::StoreU(hn::DemoteTo(halves, load(row + index)), halves, elements);
+        }
+      }
+    }
+    for (; index < count; ++index) move_one<kFlow>(array[index], row[index]);
   } else {
     for (int index = 0; index < count; ++index) move_one<kFlow>(array[index * step], row[index]);
   }

@@ -37,8 +37,10 @@ namespace HWY_NAMESPACE {
 template <class Real>
 constexpr KernelsFor<Real> kKernels{
     .rows = {kLanes<Real>, read_rows<Real>, write_rows<Real>},
-    .geometry = {find_positions<Real>, locate<Real>, weigh<Real>, slope<Real>, find_tiles<Real>},
-    .movers = {gather<Real>, dot<Real>, gather_boxes<Real>, slope_of_boxes<Real>, scatter<Real>, round_sums<Real>},
+    .geometry = {find_positions<Real>, whole_pixels<Real>, locate<Real>, weigh<Real>, slope<Real>,
+                 find_tiles<Real>},
+    .movers = {gather<Real>, dot<Real>, gather_boxes<Real>, slope_of_boxes<Real>, scatter<Real>,
+               round_sums<Real>},
     .bags = {pool<Real>, dot_terms<Real>},
 };
 

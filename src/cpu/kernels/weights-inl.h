@@ -147,6 +147,13 @@ void slope_block(const Sampling& sampling, Directions<Real> directions, const Ta
 
 template <class Real>
 void weigh(const Sampling& sampling, Directions<Real> directions, Taps<Real>& taps) {
+  // A fraction that has rounded up to 1 is kept below it at an edge. A close vote must not depend
+  // on that.
+  const auto below_one = Simd<Real>::splat(1 - std::numeric_limits<Real>::epsilon() / 2);
+  for (int axis = 0; axis < sampling.rank && sampling.mode == Mode::label; ++axis) {
+    for (Real* at = taps.fraction[axis]; at < taps.fraction[axis] + taps.points; at += kLanes<Real>)
+      store(hn::Min(load(at), below_one), at);
+  }
   visit_stencil(sampling.rank, sampling.taps_per_axis(), [&](auto rank, auto width) {
     weigh_block<Real, rank, width>(sampling, directions, taps);
   });

@@ -3,8 +3,8 @@
 #include <memory>
 #include <numeric>
 
-#include "cpu/sampling/block_geometry.h"
 #include "cpu/sampling/blocks.h"
+#include "cpu/sampling/tile_finder.h"
 
 namespace gridwarp::cpu {
 
@@ -12,12 +12,11 @@ namespace gridwarp::cpu {
 template <class Real>
 class Bins::Sorter {
  public:
-  void sort(const Sampling& sampling, const Tiling& tiling, const KernelsFor<Real>& kernels,
+  void sort(const Sampling& sampling, const Tiling& tiling, const Machine& machine,
             std::int64_t item, std::int64_t first, std::int64_t end, Segment& segment) {
     entries_.clear();
     for_each_block(first, end, kBlockPoints, [&](const Run& block) {
-      kernels.geometry.find_tiles(
-          sampling, tiling, geometry_.find_positions(sampling, kernels, item, only(block)), spans_);
+      finder_.keys_of(sampling, tiling, machine, item, block);
       add_block(tiling, static_cast<PackedRun>(block.first - first), block.count);
     });
 
@@ -37,8 +36,8 @@ class Bins::Sorter {
 
   void add_block(const Tiling& tiling, PackedRun block_start, int points) {
     for (int first = 0, end = 1; first < points; first = end++) {
-      const Offset<Real> key = spans_.key[first];
-      while (end < points && spans_.key[end] == key) ++end;
+      const Offset<Real> key = finder_.spans.key[first];
+      while (end < points && finder_.spans.key[end] == key) ++end;
       const PackedRun run = ((block_start + first) << kCountBits) + (end - first - 1);
       if (key % (1 << kTileKeyShift) == 0) {
         entries_.push_back({key >> kTileKeyShift, run});
@@ -54,16 +53,16 @@ class Bins::Sorter {
       entries_.push_back({static_cast<Offset<Real>>(outer_tile), run});
     } else {
       const std::int64_t tiles = tiling.count[kAxis];
-      std::int64_t tile = tiles == 1 ? 0 : spans_.first[kAxis][point];
-      for (std::int64_t left = tiles == 1 ? 1 : spans_.count[kAxis][point]; left > 0; --left) {
+      std::int64_t tile = tiles == 1 ? 0 : finder_.spans.first[kAxis][point];
+      for (std::int64_t left = tiles == 1 ? 1 : finder_.spans.count[kAxis][point]; left > 0;
+           --left) {
         add_to_each_tile<kAxis - 1>(tiling, point, outer_tile * tiles + tile, run);
         tile = tile + 1 == tiles ? 0 : tile + 1;
       }
     }
   }
 
-  BlockGeometry<Real> geometry_;
-  TileSpans<Real> spans_;
+  TileFinder<Real> finder_;
   std::vector<Entry> entries_;
 };
 
@@ -83,9 +82,9 @@ Bins Bins::sort(const Sampling& sampling, const Tiling& tiling, const Machine& m
       std::make_unique_for_overwrite<Sorter<Real>[]>(machine.threads.workers_for(tasks));
   machine.threads.parallel_for(tasks, [&](std::int64_t task, int worker) {
     const std::int64_t first = task % bins.segments_per_item_ * bins.segment_points_;
-    sorters[worker].sort(
-        sampling, tiling, machine.kernels.in<Real>(), task / bins.segments_per_item_, first,
-        std::min(first + bins.segment_points_, sampling.points), bins.segments_[task]);
+    sorters[worker].sort(sampling, tiling, machine, task / bins.segments_per_item_, first,
+                         std::min(first + bins.segment_points_, sampling.points),
+                         bins.segments_[task]);
   });
   return bins;
 }

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "cpu/kernels.h"
+#include "cpu/sampling/excerpt.h"
 
 namespace gridwarp::cpu {
 
@@ -23,18 +24,25 @@ class BlockGeometry {
                                       coordinates_.rows());
     }
     kernels.geometry.positions(sampling, coordinates, item, points, positions_);
+    if (sampling.excerpt != nullptr) move_into_excerpt(sampling, kernels, positions_);
     return positions_;
   }
 
   // Finds the taps, without their weights.
   const Taps<Real>& locate(const Sampling& sampling, const KernelsFor<Real>& kernels,
-                           const Window& window, std::int64_t item, const PointSet& points, Edges edges = Edges::located) { find_positions(sampling, kernels, item, points);
+                           const Window& window, std::int64_t item, const PointSet& points,
+                           Edges edges = Edges::located) {
+    find_positions(sampling, kernels, item, points);
     find_item_offsets(sampling.points, window.item_stride, points.runs[0]);
     expect_points(sampling, item, {points.runs[0].first + points.count, points.count});
-    kernels.geometry.locate(sampling, window, positions_, edges, taps_); return taps_; }
+    kernels.geometry.locate(sampling, window, positions_, edges, taps_);
+    return taps_;
+  }
 
-  Cells<Real> find_cells(const Sampling& sampling, const KernelsFor<Real>& kernels, const Window& window, std::int64_t item, const PointSet& points) {
-    return {sampling, window, positions_, locate(sampling, kernels, window, item, points, Edges::only_marked)};
+  Cells<Real> find_cells(const Sampling& sampling, const KernelsFor<Real>& kernels,
+                         const Window& window, std::int64_t item, const PointSet& points) {
+    return {sampling, window, positions_,
+            locate(sampling, kernels, window, item, points, Edges::only_marked)};
   }
 
   const Taps<Real>& locate_and_weigh(const Sampling& sampling, const KernelsFor<Real>& kernels,
@@ -56,20 +64,19 @@ class BlockGeometry {
     return {directions_.data(), count};
   }
 
- // Says which coordinates the movers are to prefetch. They need not exist.
+  // Says which coordinates the movers are to prefetch. They need not exist.
   void expect_points(const Sampling& sampling, std::int64_t item, const Run& run) {
     const PointArray& array = sampling.coordinates;
     const std::int64_t step = array.points.inner_stride();
     // Interleaved coordinates are one stretch of memory, which is cut into as many rows.
     const std::int64_t row_stride = step == 1 ? array.channel_stride : run.count;
     for (int axis = 0; axis < sampling.rank; ++axis) {
-      taps_.next_coordinates[axis] =
-          reinterpret_cast<std::uintptr_t>(array.at(item, 0)) +
-          (run.first * step + axis * row_stride) * array.element_size;
+      taps_.next_coordinates[axis] = reinterpret_cast<std::uintptr_t>(array.at(item, 0)) +
+                                     (run.first * step + axis * row_stride) * array.element_size;
     }
   }
 
-  private:
+ private:
   void find_item_offsets(std::int64_t item_points, std::int64_t item_stride, const Run& run) {
     positions_.has_later_items = run.first + run.count > item_points;
     if (!positions_.has_later_items) return;

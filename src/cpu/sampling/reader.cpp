@@ -6,13 +6,14 @@ namespace {
 constexpr std::int64_t kLeastCopiedChannels = 8;
 constexpr std::int64_t kLeastReadsPerPixel = 2;
 constexpr std::int64_t kMaxCopyBytes = 32 << 20;
+constexpr std::int64_t kMaxPlanarCopyBytes = 2 << 20;  // it pays only within the cache
 constexpr std::int64_t kWaveBytesPerThread = 512 << 10;
 
 }  // namespace
 
 template <class Real>
 Reader<Real>::Reader(const Sampling& sampling, const Image& input, const Machine& machine,
-                     bool whole_batch)
+                     bool whole_batch, bool may_copy)
     : sampling_(sampling),
       input_(input),
       machine_(machine),
@@ -20,7 +21,7 @@ Reader<Real>::Reader(const Sampling& sampling, const Image& input, const Machine
       image_(input.array),
       window_(whole_image(sampling, input)),
       wave_items_(sampling.batch) {
-  plan_copy();
+  if (may_copy) plan_copy();
   const std::int64_t fills = sampling.channel_fill.empty() ? kGroupChannels : sampling.channels;
   fill_ = Scratch<Real>(fills);
   for (std::int64_t channel = 0; channel < fills; ++channel) {
@@ -55,7 +56,11 @@ void Reader<Real>::plan_copy() {
   const std::int64_t reads =
       sampling_.points * (sampling_.batch / array.batch) * sampling_.corners();
   const bool is_ready = array.dtype == kDTypeOf<Real> && array.channel_stride == 1;
-  if (is_ready || channels < kLeastCopiedChannels || reads < kLeastReadsPerPixel * pixels) return;
+  if (is_ready || reads < kLeastReadsPerPixel * pixels) return;
+  const bool is_planar = channels < kLeastCopiedChannels;
+  if (is_planar &&
+      (array.dtype == kDTypeOf<Real> || !has_boxes(sampling_) || item_bytes > kMaxPlanarCopyBytes))
+    return;
 
   const std::int64_t wave_bytes =
       std::min(kWaveBytesPerThread * machine_.threads.count(), kMaxCopyBytes);
@@ -67,9 +72,14 @@ void Reader<Real>::plan_copy() {
   if (array.batch > 1) wave_items_ = items;
   copy_ = Scratch<Real>(items * pixels * channels);
   image_ = interleaved_array(copy_.data(), kDTypeOf<Real>, items, pixels, channels);
+  if (is_planar) {
+    image_.channel_stride = pixels;
+    image_.points = FlatAxes().within(pixels, 1);
+  }
+  const std::int64_t step = is_planar ? 1 : channels;
   window_.item_stride = image_.batch_stride;
-  window_.stride = {channels, channels * sampling_.extent[0],
-                    channels * sampling_.extent[0] * sampling_.extent[1]};
+  window_.stride = {step, step * sampling_.extent[0],
+                    step * sampling_.extent[0] * sampling_.extent[1]};
 }
 
 template <class Real>

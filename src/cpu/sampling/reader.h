@@ -16,11 +16,13 @@ inline constexpr int kBoxChannels = 4;
 // Whether the taps of every point lie within a box of pixels that fits into the image.
 inline bool has_boxes(const Sampling& sampling) {
   return sampling.rank > 1 && sampling.directions.empty() && sampling.padding != Padding::wrap &&
-         *std::min_element(sampling.extent.begin(), sampling.extent.begin() + sampling.rank) >= sampling.taps_per_axis();
+         *std::min_element(sampling.extent.begin(), sampling.extent.begin() + sampling.rank) >=
+             sampling.taps_per_axis();
 }
 
-// Where many channels are each read several times over, a channels-last copy pays for itself. It is
-// made for a few items of the batch at a time, a wave, so that it stays small and in cache.
+// Where many channels are each read several times over, a channels-last copy pays for itself. So
+// does a planar one of a few that need converting. It is made for a few items of the batch at a
+// time, a wave, so that it stays small and in cache.
 template <class Real>
 class Reader {
  public:
@@ -32,7 +34,8 @@ class Reader {
   };
 
   // With `whole_batch`, one block covers its points in every item, and has item 0.
-  Reader(const Sampling& sampling, const Image& input, const Machine& machine, bool whole_batch);
+  Reader(const Sampling& sampling, const Image& input, const Machine& machine, bool whole_batch,
+         bool may_copy = true);
 
   // Calls body(item, points, worker) for each block of points, in parallel.
   template <class Body>
@@ -48,9 +51,14 @@ class Reader {
 
   [[nodiscard]] const Window& window() const { return window_; }
 
-  // The rows must go upward in memory, since their loads reach toward each other.
   [[nodiscard]] bool reads_boxes() const {
-    return has_boxes(sampling_) && image_.dtype == kDTypeOf<Real> && window_.stride[0] == 1 && std::min(window_.stride[1], window_.stride[sampling_.rank - 1]) >= 2;
+    if (!has_boxes(sampling_) || image_.dtype != kDTypeOf<Real>) return false;
+    // Adjacent channels are better off in the lanes, if they fill them.
+    const bool fills_lanes =
+        image_.channel_stride == 1 &&
+        (sampling_.channels >= 8 || sampling_.channels * sizeof(Real) % kLoadBytes == 0);
+    return has_adjacent_rows(window_, sampling_.rank) ||
+           (sampling_.mode == Mode::linear && !fills_lanes);
   }
 
   // For an item of the current wave.

@@ -5,8 +5,35 @@
 #include <utility>
 
 #include "cpu/sampling/blocks.h"
+#include "cpu/sampling/tile_finder.h"
 
 namespace gridwarp::cpu {
+namespace {
+
+template <class Real>
+Tiling choose_tiling(const Sampling& sampling, std::int64_t items, const Machine& machine) {
+  const Tiling tiling(sampling, items);
+  return tiling.tiles > 1 && share_of_jumps<Real>(sampling, tiling, machine) > 0.125
+             ? Tiling(sampling, items, /*is_scattered=*/true)
+             : tiling;
+}
+
+// For a target that has its channels side by side too.
+template <class Real>
+void round_pixels(const double* sums, int group, std::int64_t count, int channels, Real* to,
+                  std::int64_t step) {
+  for (std::int64_t pixel = 0; pixel < count; ++pixel, sums += group, to += step) {
+    if (channels == kMaxGroupChannels) {
+      for (int channel = 0; channel < kMaxGroupChannels; ++channel)
+        to[channel] = static_cast<Real>(sums[channel]);
+    } else {
+      for (int channel = 0; channel < std::min(channels, kMaxGroupChannels - 1); ++channel)
+        to[channel] = static_cast<Real>(sums[channel]);
+    }
+  }
+}
+
+}  // namespace
 
 template <class Real>
 Scatter<Real>::Scatter(const Sampling& sampling, const PointArray& values, const Image& target,
@@ -15,7 +42,7 @@ Scatter<Real>::Scatter(const Sampling& sampling, const PointArray& values, const
       values_(values),
       target_(target.array),
       machine_(machine),
-      tiling_(sampling, target_.batch),
+      tiling_(choose_tiling<Real>(sampling, target_.batch, machine)),
       sources_(sampling.batch / target_.batch),
       parts_(divide_up(target_.batch, tiling_.stacked_items) * tiling_.groups * tiling_.tiles) {
   constexpr std::int64_t kTaskCost = 32 << 10;  // in elements moved; some microseconds
@@ -132,14 +159,21 @@ template <class Real>
 void Scatter<Real>::add_block(const Part& part, std::int64_t item, const PointSet& points,
                               Worker& worker, double* sums) const {
   const KernelsFor<Real>& kernels = machine_.kernels.template in<Real>();
-  const Taps<Real>& taps = worker.geometry.locate_and_weigh(sampling_, kernels, part.window, item, points);
-  const Rows<Real> values = kernels.rows.read({values_, item, part.first_channel, part.channels}, points, worker.values.rows());
+  const Taps<Real>& taps =
+      worker.geometry.locate_and_weigh(sampling_, kernels, part.window, item, points);
+  const Rows<Real> values = kernels.rows.read({values_, item, part.first_channel, part.channels},
+                                              points, worker.values.rows());
   const std::int64_t start = (item - part.item) * part.window.item_stride;
   // A tile that is cut along x goes on in the next line of the points, if the map is smooth.
-  const std::int64_t later = points.runs[0].first + (tiling_.count[0] > 1 ? sampling_.point_extent[0] : points.count);
+  const std::int64_t later =
+      points.runs[0].first + (tiling_.count[0] > 1 ? sampling_.point_extent[0] : points.count);
   worker.geometry.expect_points(sampling_, item, {later, points.count});
-  const std::uintptr_t upcoming = reinterpret_cast<std::uintptr_t>(values_.at(item, part.first_channel)) + later * values_.points.inner_stride() * values_.element_size;
-  kernels.movers.scatter(taps, {values, part.channels, upcoming, values_.channel_stride * values_.element_size}, tiling_.group_channels, sums + start, tiling_.spare - start);
+  const std::uintptr_t upcoming =
+      reinterpret_cast<std::uintptr_t>(values_.at(item, part.first_channel)) +
+      later * values_.points.inner_stride() * values_.element_size;
+  kernels.movers.scatter(
+      taps, {values, part.channels, upcoming, values_.channel_stride * values_.element_size},
+      tiling_.group_channels, sums + start, tiling_.spare - start);
 }
 
 // Rounds the sums into the target.
@@ -161,7 +195,8 @@ void Scatter<Real>::write(const Part& part, Worker& worker, double* sums) const 
   }
 
   const KernelsFor<Real>& kernels = machine_.kernels.template in<Real>();
-  const bool is_planar = target_.dtype == kDTypeOf<Real> && target_.points.is_uniform() && target_.points.inner_stride() == 1;
+  const bool is_direct = target_.dtype == kDTypeOf<Real> && target_.points.is_uniform();
+  const std::int64_t step = target_.points.inner_stride();
   PointArray line = interleaved_array(sums, DType::float64, 1, size[0], group);
   for (std::int64_t item = 0; item < part.items; ++item) {
     const Slice target{target_, part.item + item, part.first_channel, part.channels};
@@ -171,11 +206,18 @@ void Scatter<Real>::write(const Part& part, Worker& worker, double* sums) const 
                                                  y * stride[1]);
         const std::int64_t start =
             ((origin[2] + z) * extent[1] + origin[1] + y) * extent[0] + origin[0];
-        if (is_planar && size[0] >= kernels.rows.lanes) {
-          kernels.movers.round_sums(reinterpret_cast<double*>(line.data), static_cast<int>(size[0]), part.channels, group, {reinterpret_cast<Real*>(target.data()) + start, target_.channel_stride});
+        if (is_direct && step > 1 && target_.channel_stride == 1) {
+          round_pixels(reinterpret_cast<double*>(line.data), group, size[0], part.channels,
+                       reinterpret_cast<Real*>(target.data()) + start * step, step);
           continue;
         }
-        if (group == 1) { // Already a row, so it needs no buffer and can go in one piece.
+        if (is_direct && step == 1 && size[0] >= kernels.rows.lanes) {
+          kernels.movers.round_sums(
+              reinterpret_cast<double*>(line.data), static_cast<int>(size[0]), part.channels, group,
+              {reinterpret_cast<Real*>(target.data()) + start, target_.channel_stride});
+          continue;
+        }
+        if (group == 1) {  // Already a row, so it needs no buffer and can go in one piece.
           rows.write(target, only({start, static_cast<int>(size[0])}),
                      {reinterpret_cast<double*>(line.data), 0});
           continue;

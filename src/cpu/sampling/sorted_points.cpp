@@ -4,8 +4,8 @@
 #include <bit>
 #include <utility>
 
-#include "cpu/sampling/block_geometry.h"
 #include "cpu/sampling/blocks.h"
+#include "cpu/sampling/tile_finder.h"
 
 namespace gridwarp::cpu {
 namespace {
@@ -15,20 +15,6 @@ constexpr std::int64_t kLeastItemBytes = 6 << 20;  // a smaller one stays in the
 constexpr std::int64_t kMostScratchBytes = 256 << 20;
 constexpr int kBinBits = 12;  // the ends of all bins must stay in the L2 cache
 constexpr std::int64_t kSegmentPoints = 32 << 10;
-
-template <class Real>
-struct TileFinder {
-  const Offset<Real>* keys_of(const Sampling& sampling, const Tiling& tiling,
-                              const Machine& machine, std::int64_t item, const Run& run) {
-    const KernelsFor<Real>& kernels = machine.kernels.in<Real>();
-    kernels.geometry.find_tiles(sampling, tiling,
-                                geometry.find_positions(sampling, kernels, item, only(run)), spans);
-    return spans.key;
-  }
-
-  BlockGeometry<Real> geometry;
-  TileSpans<Real> spans;
-};
 
 // The tile, above one bit for each axis on which the point reaches the next. Scatter then gets
 // runs.
@@ -65,18 +51,7 @@ bool SortedPoints<Real>::pays(const Sampling& sampling, const Image& input,
   const std::int64_t rows_read = sampling.points * sampling.corners() / sampling.taps_per_axis();
   if (rows_read < 2 * sampling.pixels() * kBytes / std::int64_t{kCacheLine}) return false;
 
-  constexpr int kProbes = 4;
-  const Tiling tiling(sampling, input.array.batch);
-  const Scratch<TileFinder<Real>> finder(1);
-  int jumps = 0;
-  for (int probe = 0; probe < kProbes; ++probe) {
-    const auto* const keys =
-        finder[0].keys_of(sampling, tiling, machine, 0,
-                          {sampling.points / (kProbes + 1) * (probe + 1), kBlockPoints});
-    for (int point = 1; point < kBlockPoints; ++point)
-      jumps += keys[point] >> kTileKeyShift != keys[point - 1] >> kTileKeyShift ? 1 : 0;
-  }
-  return 3 * jumps > 2 * kProbes * kBlockPoints;
+  return share_of_jumps<Real>(sampling, Tiling(sampling, input.array.batch), machine) > 0.6;
 }
 
 template <class Real>

@@ -35,6 +35,12 @@ struct Window {
   std::int64_t item_stride = 0;  // for points that run on into later items
 };
 
+// Whether a row of taps can be one load. That is longer than the row, and reaches toward the other
+// rows to stay within the array, so they must go upward in memory.
+inline bool has_adjacent_rows(const Window& window, int rank) {
+  return window.stride[0] == 1 && std::min(window.stride[1], window.stride[rank - 1]) >= 2;
+}
+
 // How one vector of points lies in the window.
 enum class Reach : std::uint8_t {
   interior,  // all taps are inside, and no boundary rule applies
@@ -82,7 +88,8 @@ std::uintptr_t rows_ahead(const Taps<Real>& taps, const void* plane, int element
 // that the fraction stays exact.
 template <class Real>
 struct Positions {
-  static constexpr int kRoom = kBlockPoints + kCacheLine / sizeof(Real);  // for a vector that runs over
+  static constexpr int kRoom =
+      kBlockPoints + kCacheLine / sizeof(Real);  // for a vector that runs over
   alignas(kCacheLine) Real along[kMaxSpatialRank][kRoom];
   Real base[kMaxSpatialRank][kRoom];
   Offset<Real> item_offset[kBlockPoints];  // from the block's first item; only if has_later_items

@@ -9,8 +9,10 @@ namespace gridwarp::cpu {
 namespace {
 
 constexpr std::int64_t kTileBytes = 384 << 10;
+constexpr std::int64_t kScatteredTileBytes = 2 << 20;
 constexpr std::int64_t kStackBytes = 24 << 10;  // within the L1 cache
 constexpr std::int64_t kWantedTasks = 64;
+constexpr std::int64_t kScatteredTasks = 16;          // each has a large buffer
 constexpr std::int64_t kLeastTaskCorners = 64 << 10;  // less work is not worth another task
 constexpr std::int64_t kLeastTileSide = 4;            // so that cubic reaches at most three
 constexpr std::int64_t kRowPreference = 16;           // long rows make long runs of points
@@ -44,7 +46,7 @@ std::int64_t padded(std::int64_t stride) {
 
 }  // namespace
 
-Tiling::Tiling(const Sampling& sampling, std::int64_t items)
+Tiling::Tiling(const Sampling& sampling, std::int64_t items, bool is_scattered)
     : group_channels(static_cast<int>(std::bit_ceil(
           static_cast<unsigned>(std::min<std::int64_t>(sampling.channels, kMaxGroupChannels))))),
       groups(divide_up(sampling.channels, group_channels)) {
@@ -58,6 +60,10 @@ Tiling::Tiling(const Sampling& sampling, std::int64_t items)
   if (pixels <= tile_pixels && 4 * affordable_chunks >= parts) {
     size = sampling.extent;
     chunks = std::clamp<std::int64_t>(affordable_chunks, 1, parts);
+  } else if (is_scattered && pixels <= tile_pixels * kScatteredTileBytes / kTileBytes) {
+    size = sampling.extent;
+    chunks = std::clamp<std::int64_t>(2 * affordable_chunks, 1,
+                                      std::min(parts, divide_up(kScatteredTasks, items * groups)));
   } else {
     size = tile_size(sampling.extent, std::min(tile_pixels, divide_up(pixels, parts)));
   }

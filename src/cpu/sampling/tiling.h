@@ -1,5 +1,5 @@
-// How scatter divides its work. This depends on shapes alone, never on the number of threads, so
-// every element is always summed in the same order.
+// How scatter divides its work. This depends on the arguments alone, never on the number of
+// threads, so every element is always summed in the same order.
 //
 // A task owns one tile of one item and one group of channels, and sums it in a float64 buffer that
 // fits the L2 cache. A small image is one tile; if that leaves too few tasks, its points are cut
@@ -19,7 +19,8 @@ inline constexpr int kMaxGroupChannels = 8;
 inline constexpr int kSparePixels = 16;
 
 struct Tiling {
-  Tiling(const Sampling& sampling, std::int64_t items);
+  // Scattered points are slow to bin, so their image stays whole up to a greater size.
+  Tiling(const Sampling& sampling, std::int64_t items, bool is_scattered = false);
 
   // Tiles are numbered with x fastest.
   [[nodiscard]] Window window_of(const Sampling& sampling, std::int64_t tile) const;

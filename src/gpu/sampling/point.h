@@ -4,26 +4,10 @@
 #include <cmath>
 
 #include "core/geometry.h"
+#include "core/lane.h"
 #include "gpu/sampling/spread.h"
 
 namespace gridwarp::GRIDWARP_GPU {
-
-template <class Number>
-struct Lane {
-  using Real = Number;
-  using Value = Number;
-
-  GRIDWARP_PORTABLE static Value splat(Real value) { return value; }
-  GRIDWARP_PORTABLE static Value floor(Value value) { return std::floor(value); }
-  GRIDWARP_PORTABLE static Value abs(Value value) { return std::fabs(value); }
-  GRIDWARP_PORTABLE static Value min(Value first, Value second) {
-    return second < first ? second : first;
-  }
-  GRIDWARP_PORTABLE static Value select(bool which, Value yes, Value no) {
-    return which ? yes : no;
-  }
-  GRIDWARP_PORTABLE static bool both(bool first, bool second) { return first && second; }
-};
 
 // The part of a Sampling that geometry needs.
 template <class Real>

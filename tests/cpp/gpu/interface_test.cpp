@@ -6,6 +6,18 @@
 namespace gridwarp::testing {
 namespace {
 
+// As in docs/gpu.md.
+void run_on_stream(const ConstView& upstream, const ConstView& input, const ConstView& grid,
+                   const GridSampleGradients& gradients, const GridSampleOptions& options,
+                   void* stream,
+                   const std::function<std::span<std::byte>(std::size_t)>& device_memory_of) {
+  Context context{.deterministic = true, .stream = stream};
+  const std::size_t bytes =
+      grid_sample_backward_scratch_bytes(upstream, input, grid, gradients, options, context);
+  context.scratch = device_memory_of(bytes);
+  grid_sample_backward(upstream, input, grid, gradients, options, context);
+}
+
 class GpuInterface : public OnHarness {
  protected:
   Random random{12};
@@ -32,8 +44,8 @@ TEST_F(GpuInterface, DeviceArraysNeedNoAllocationWaitOrCopy) {
   EXPECT_EQ(schedule.launches, 0);
 
   const std::int64_t allocations = harness::allocations_made();
-  context.scratch = scratch;
-  call();
+  run_on_stream(on_gpu(upstream), on_gpu(input), on_gpu(grid), gradients, options, &schedule,
+                [&](std::size_t bytes) { return std::span(scratch).first(bytes); });
   EXPECT_EQ(harness::allocations_made(), allocations);
   EXPECT_EQ(schedule.waits_and_copies, 0);
   const Array from_host = blank(input.view().shape, DType::float16);

@@ -33,6 +33,7 @@ class Device:
 def _pose_as(kind, monkeypatch):
     monkeypatch.setattr(_places, "type_of", lambda _: kind)
     monkeypatch.setattr(_core, "try_grid_sample", lambda *_: None)
+    monkeypatch.setattr(_core, "try_embedding_bag", lambda *_: None)
     monkeypatch.setattr(_patch, "_unusable", set())
 
 

@@ -1,0 +1,44 @@
+// Warps one part of an output that is too large for memory, from the pixels that this part needs.
+// find_reach() says which those are, the caller fetches them, and warp_part() gives what warp()
+// would have. Both take host arrays alone. Spatial axes are in array order throughout.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "gridwarp/export.h"
+#include "gridwarp/pixels.h"
+
+namespace gridwarp {
+
+struct Interval {
+  std::int64_t start = 0;
+  std::int64_t stop = 0;  // one beyond the last
+
+  bool operator==(const Interval&) const = default;
+};
+
+using Intervals = std::vector<Interval>;
+
+struct WarpPart {
+  Dims input_size;               // S, of the whole input
+  Dims origin;                   // of the part, in the whole output
+  Dims size;                     // of the part, and so of the map's displacement
+  DType dtype = DType::float32;  // of the input
+};
+
+// The pixels that are read by any item of the batch, as one box for each cell that has some. A box
+// has an interval for each axis. Cells are cut by `cuts`, which has rising positions for each axis.
+GRIDWARP_API std::vector<Intervals> find_reach(const WarpPart& part, const Map& map,
+                                               std::span<const std::vector<std::int64_t>> cuts,
+                                               const PixelOptions& options = {},
+                                               const Context& context = {});
+
+// `kept` has rising intervals for each axis, which must cover the boxes. `excerpt` is the input
+// with all else cut out of each axis. Its pixels outside the boxes may hold anything.
+GRIDWARP_API void warp_part(const WarpPart& part, const ConstView& excerpt,
+                            std::span<const Intervals> kept, const Map& map, const View& output,
+                            const PixelOptions& options = {}, const Context& context = {});
+
+}  // namespace gridwarp

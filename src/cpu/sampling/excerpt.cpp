@@ -1,0 +1,75 @@
+#include "cpu/sampling/excerpt.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/geometry.h"
+#include "core/lane.h"
+
+namespace gridwarp::cpu {
+namespace {
+
+using Exact = Lane<double>;
+
+std::size_t interval_at(std::span<const Interval> kept, double pixel) {
+  const auto is_before = [&](const Interval& interval) {
+    return static_cast<double>(interval.stop) <= pixel;
+  };
+  return std::partition_point(kept.begin(), kept.end() - 1, is_before) - kept.begin();
+}
+
+// The pixel of the excerpt's own endless axis that has the same taps as a finite one of the
+// image's.
+double moved(const Sampling& sampling, int axis, double pixel) {
+  const Excerpt& excerpt = *sampling.excerpt;
+  const geometry::Axis<Exact> whole{static_cast<double>(excerpt.whole_extent[axis]),
+                                    sampling.padding};
+  const geometry::Axis<Exact> own{static_cast<double>(sampling.extent[axis]), sampling.padding};
+  const auto inside = [&](double at) {
+    return at - static_cast<double>(excerpt.dropped[axis][interval_at(excerpt.kept[axis], at)]);
+  };
+  if (whole.padding == Padding::zeros || whole.padding == Padding::border) {
+    if (pixel < 0) return pixel;
+    return pixel < whole.extent ? inside(pixel) : pixel - whole.extent + own.extent;
+  }
+  const double phase = geometry::modulo<Exact>(pixel, geometry::period_of(whole));
+  return phase < whole.extent ? inside(phase)
+                              : geometry::turn_of(own) - inside(geometry::turn_of(whole) - phase);
+}
+
+}  // namespace
+
+template <class Real>
+void move_into_excerpt(const Sampling& sampling, const KernelsFor<Real>& kernels,
+                       Positions<Real>& positions) {
+  alignas(kCacheLine) Real pixels[kBlockPoints];
+  for (int axis = 0; axis < sampling.rank; ++axis) {
+    kernels.geometry.whole_pixels(positions, axis, pixels);
+    const std::span<const Interval> kept = sampling.excerpt->kept[axis];
+    const std::size_t likely = interval_at(kept, pixels[0]);
+    const auto start = static_cast<Real>(kept[likely].start);
+    const auto stop = static_cast<Real>(kept[likely].stop);
+    const auto dropped = static_cast<Real>(sampling.excerpt->dropped[axis][likely]);
+    Real* const base = positions.base[axis];
+    Real* const along = positions.along[axis];
+    const int points = positions.points;
+    int others = 0;
+    for (int point = 0; point < points; ++point) {
+      others += pixels[point] >= start && pixels[point] < stop ? 0 : 1;
+      base[point] -= dropped;
+    }
+    for (int point = 0; point < points && others > 0; ++point) {
+      if (!std::isfinite(pixels[point]) || (pixels[point] >= start && pixels[point] < stop))
+        continue;
+      // The fraction of a tiny negative number would round up to 1.
+      const Real own_whole = along[point] < 0 && along[point] > -1 ? -1 : 0;
+      if (own_whole == 0) along[point] -= std::floor(along[point]);
+      base[point] = static_cast<Real>(moved(sampling, axis, pixels[point])) - own_whole;
+    }
+  }
+}
+
+template void move_into_excerpt(const Sampling&, const KernelsFor<float>&, Positions<float>&);
+template void move_into_excerpt(const Sampling&, const KernelsFor<double>&, Positions<double>&);
+
+}  // namespace gridwarp::cpu

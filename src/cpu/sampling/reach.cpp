@@ -1,0 +1,153 @@
+// Which pixels a call reads.
+#include <algorithm>
+#include <limits>
+#include <map>
+
+#include "core/geometry.h"
+#include "core/lane.h"
+#include "cpu/sampling/block_geometry.h"
+#include "cpu/sampling/blocks.h"
+#include "cpu/sampling/excerpt.h"
+
+namespace gridwarp::cpu {
+namespace {
+
+using Box = PerAxis<Interval>;
+
+template <class Real, int kTaps>
+class Survey {
+ public:
+  Survey(const Sampling& sampling, const PerAxis<std::span<const std::int64_t>>& cuts)
+      : sampling_(sampling), cuts_(cuts) {}
+
+  void add(const Positions<Real>& positions, const KernelsFor<Real>& kernels) {
+    for (int axis = 0; axis < sampling_.rank; ++axis)
+      kernels.geometry.whole_pixels(positions, axis, pixels_[axis]);
+    add_range(positions, 0, positions.points);
+  }
+
+  [[nodiscard]] std::vector<Box> boxes() const {
+    std::vector<Box> found;
+    found.reserve(boxes_.size());
+    for (const auto& [cell, box] : boxes_) found.push_back(box);
+    return found;
+  }
+
+ private:
+  static constexpr int kLead = kTaps == 4 ? 1 : 0;  // taps before the whole pixel
+
+  // Halves a range of points until it is clear of the boundary and lies in one cell, or in a line
+  // of them that every point reads.
+  void add_range(const Positions<Real>& positions, int first, int end) {
+    Box box{{{0, 1}, {0, 1}, {0, 1}}};
+    bool is_plain = true;
+    for (int axis = 0; axis < sampling_.rank; ++axis) {
+      Real lowest = std::numeric_limits<Real>::infinity();
+      Real highest = -lowest;
+      for (const Real pixel : std::span(pixels_[axis] + first, end - first)) {
+        lowest = std::min(lowest, pixel);
+        highest = std::max(highest, pixel);
+      }
+      const double start = static_cast<double>(lowest) - kLead;
+      const double stop = static_cast<double>(highest) - kLead + kTaps;
+      const auto extent = static_cast<double>(sampling_.extent[axis]);
+      if (sampling_.padding == Padding::zeros && (stop <= 0 || start >= extent)) return;
+      is_plain = is_plain && start >= 0 && stop <= extent;
+      if (!is_plain) continue;
+      box[axis] = {static_cast<std::int64_t>(start), static_cast<std::int64_t>(stop)};
+      is_plain =
+          lowest == highest || cell_at(axis, box[axis].start) == cell_at(axis, box[axis].stop - 1);
+    }
+    if (is_plain) return add_box(box);
+    if (end - first == 1) return add_point(positions, first);
+    add_range(positions, first, (first + end) / 2);
+    add_range(positions, (first + end) / 2, end);
+  }
+
+  void add_point(const Positions<Real>& positions, int point) {
+    using Exact = Lane<double>;
+    PerAxis<std::array<Interval, kTaps>> runs{{{{{0, 1}}}, {{{0, 1}}}, {{{0, 1}}}}};
+    PerAxis<int> counts{1, 1, 1};
+    for (int axis = 0; axis < sampling_.rank; ++axis) {
+      const Real along = positions.along[axis][point];
+      const auto extent = static_cast<double>(sampling_.extent[axis]);
+      const auto taps = geometry::axis_taps<Exact, kTaps>(
+          {pixels_[axis][point], static_cast<double>(along) - std::floor(along)},
+          {extent, sampling_.padding});
+      int& count = counts[axis] = 0;
+      for (const double tap : taps.pixel) {
+        if (tap < 0 || tap >= extent) continue;
+        const auto pixel = static_cast<std::int64_t>(tap);
+        if (count == 0 || pixel < runs[axis][count - 1].start - 1 ||
+            pixel > runs[axis][count - 1].stop)
+          runs[axis][count++] = {pixel, pixel + 1};
+        widen(runs[axis][count - 1], {pixel, pixel + 1});
+      }
+    }
+    for (const Interval& z : std::span(runs[2]).first(counts[2])) {
+      for (const Interval& y : std::span(runs[1]).first(counts[1])) {
+        for (const Interval& x : std::span(runs[0]).first(counts[0])) add_box({x, y, z});
+      }
+    }
+  }
+
+  template <int kAxis = 0>
+  void add_box(Box box, PerAxis<std::int64_t> cell = {}) {
+    if constexpr (kAxis == kMaxSpatialRank) {
+      Box& known = boxes_.try_emplace(cell, box).first->second;
+      for (int axis = 0; axis < kMaxSpatialRank; ++axis) widen(known[axis], box[axis]);
+    } else {
+      for (const std::int64_t stop = box[kAxis].stop; box[kAxis].start < stop;
+           box[kAxis].start = box[kAxis].stop) {
+        cell[kAxis] = cell_at(kAxis, box[kAxis].start);
+        box[kAxis].stop = cell[kAxis] < std::ssize(cuts_[kAxis])
+                              ? std::min(stop, cuts_[kAxis][cell[kAxis]])
+                              : stop;
+        add_box<kAxis + 1>(box, cell);
+      }
+    }
+  }
+
+  static void widen(Interval& interval, const Interval& other) {
+    interval = {std::min(interval.start, other.start), std::max(interval.stop, other.stop)};
+  }
+
+  [[nodiscard]] std::int64_t cell_at(int axis, std::int64_t pixel) const {
+    return std::ranges::upper_bound(cuts_[axis], pixel) - cuts_[axis].begin();
+  }
+
+  const Sampling& sampling_;
+  const PerAxis<std::span<const std::int64_t>>& cuts_;
+  alignas(kCacheLine) Real pixels_[kMaxSpatialRank][kBlockPoints];
+  std::map<PerAxis<std::int64_t>, Box> boxes_;
+};
+
+template <class Real, int kTaps>
+std::vector<Box> survey(const Sampling& sampling,
+                        const PerAxis<std::span<const std::int64_t>>& cuts,
+                        const Machine& machine) {
+  const KernelsFor<Real>& kernels = machine.kernels.in<Real>();
+  const Scratch<BlockGeometry<Real>> geometry(1);
+  Survey<Real, kTaps> found(sampling, cuts);
+  for (std::int64_t item = 0; item < sampling.coordinates.batch; ++item) {
+    for_each_block(0, sampling.points, kBlockPoints, [&](const Run& run) {
+      found.add(geometry[0].find_positions(sampling, kernels, item, only(run)), kernels);
+    });
+  }
+  return found.boxes();
+}
+
+template <class Real>
+constexpr std::array kSurveys{survey<Real, 1>, survey<Real, 2>, survey<Real, 4>};
+
+}  // namespace
+
+std::vector<Box> find_reach(const Sampling& sampling,
+                            const PerAxis<std::span<const std::int64_t>>& cuts,
+                            const Machine& machine) {
+  return (sampling.suits_float32()
+              ? kSurveys<float>
+              : kSurveys<double>)[sampling.taps_per_axis() / 2](sampling, cuts, machine);
+}
+
+}  // namespace gridwarp::cpu

@@ -1,0 +1,170 @@
+"""warp on Dask and Zarr arrays."""
+
+import itertools
+
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+import zarr
+from distributed import Client
+from tolerance import assert_same_to_rounding
+
+import gridwarp
+from gridwarp import _chunked
+
+PADDINGS = ["zeros", "border", "reflection", "mirror", "wrap"]
+CHUNKS = {1: ((9, 1, 17, 30),), 2: ((7, 1, 12, 9), (5, 20, 8)), 3: ((3, 8), (6, 1, 6), (4, 4, 7))}
+
+
+@pytest.fixture(autouse=True)
+def _on_one_thread():
+    with dask.config.set(scheduler="synchronous"):
+        yield
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+def turn(degrees, size):
+    matrix, angle = np.eye(len(size)), np.radians(degrees)
+    if len(size) > 1:
+        matrix[-2:, -2:] = [[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]
+    centre = (np.array(size) - 1) / 2
+    return np.column_stack([matrix, centre - matrix @ centre])
+
+
+def assert_as_in_memory(image, displacement=None, matrix=None, **options):
+    lazy = gridwarp.warp(image, displacement, matrix, **options)
+    assert isinstance(lazy, da.Array)
+    expected = gridwarp.warp(*dask.compute(image, displacement), matrix, **options)
+    assert (lazy.shape, lazy.dtype) == (expected.shape, expected.dtype)
+    assert_same_to_rounding(lazy.compute(), expected)
+
+
+def watched(array, chunks):
+    """Return a Dask array, and the list of the chunks that have been read from it."""
+    reads = []
+
+    def read(block, block_id):
+        reads.append(block_id)
+        return block
+
+    lazy = da.from_array(array, chunks)
+    return lazy.map_blocks(read, meta=lazy._meta, name=f"watched-{id(reads)}"), reads
+
+
+@pytest.mark.parametrize("padding", PADDINGS)
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic", "label"])
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_it_equals_the_warp_in_memory(random, rank, mode, padding):
+    chunks = CHUNKS[rank]
+    size = tuple(map(sum, chunks))
+    values = (
+        random.integers(0, 4, size) if mode == "label" else random.normal(size=size).astype("f4")
+    )
+    image = da.from_array(values, chunks)
+    options = {
+        "indexing": "ij",
+        "mode": mode,
+        "padding_mode": padding,
+        "fill": 2,
+        "layout": "DHW"[-rank:],
+    }
+    ripples = random.integers(-4, 4, (*size, rank)).astype("f4") / 4
+    holes = np.where(
+        random.random(ripples.shape) < 0.02,
+        random.choice([np.nan, np.inf, -np.inf, -1e-30], ripples.shape),
+        ripples,
+    ).astype("f4")
+    for field in ripples + 13, ripples - 37, ripples * 50, holes, holes - 1000:
+        assert_as_in_memory(image, da.from_array(field, (*chunks, 1)), **options)
+    assert_as_in_memory(image, None, turn(30, size), shape=[n + 9 for n in size], **options)
+    tilted = np.vstack([turn(70, size), [*[-1 / 16] * rank, 1]])
+    assert_as_in_memory(image, ripples, tilted, **options | {"indexing": "xy"})
+
+
+@pytest.mark.parametrize("batches", list(itertools.product([1, 3], repeat=3)), ids=str)
+@pytest.mark.parametrize("reach", ["1MiB", "600B"])
+def test_batches_channels_and_splitting(random, batches, reach, monkeypatch):
+    sizes, warp_part = [], _chunked._core.warp_part
+    monkeypatch.setattr(
+        _chunked._core, "warp_part", lambda *args: (sizes.append(args[1].nbytes), warp_part(*args))
+    )
+    image = da.from_array(random.normal(size=(batches[0], 14, 17, 3)), (2, 8, 9, 2))
+    field = da.from_array(random.normal(size=(batches[1], 10, 12, 2)), (2, 10, 7, 2))
+    matrices = np.stack([turn(20 * item + 5, (17, 14)) for item in range(batches[2])])
+    with dask.config.set({"gridwarp.max-reach": reach}):
+        assert_as_in_memory(image, field, matrices, indexing="xy", fill=[1, 2, 3], layout="NHWC")
+    assert (max(sizes) <= 600) == (reach == "600B")
+
+
+def test_a_chunk_reads_only_what_it_reaches(random):
+    values = random.normal(size=(64, 64))
+    image, reads = watched(values, 8)
+    moves = np.zeros((64, 64, 2)) + 0.5
+    moves[0, 0] = 42.5, 50.5
+    field, field_reads = watched(moves, (4, 4, 2))
+    options = {"indexing": "ij", "layout": "HW"}
+    lazy = gridwarp.warp(image, field, **options)
+    assert reads == field_reads == []
+    lazy.blocks[0, 0].compute()
+    assert (sorted(reads), field_reads) == ([(0, 0), (5, 6)], [(0, 0, 0)])
+
+    for matrix, padding, expected in [
+        ([[1, 0, -2], [0, 1, -2]], "wrap", [(0, 0), (0, 7), (7, 0), (7, 7)]),
+        ([[1, 0, -20], [0, 1, 0]], "zeros", []),
+        ([[8, 0, 2], [8, 0, 2]], "zeros", [(n, n) for n in range(8)]),
+    ]:
+        reads.clear()
+        gridwarp.warp(image, matrix=matrix, padding_mode=padding, **options).blocks[0, 0].compute()
+        assert sorted(reads) == expected
+
+
+@pytest.mark.parametrize("far", [2**19, 2**26])
+def test_positions_are_exact_far_from_the_origin(far):
+    chunks = (far, 8, 8)
+    comb = da.concatenate(
+        [da.zeros(far, "f4"), da.from_array(np.arange(16, dtype="f4") % 2, 8)]
+    ).rechunk((chunks,))
+    options = {"indexing": "ij", "layout": "W"}
+    shifts = da.full((far + 16, 1), 2**-12, dtype="f4", chunks=(chunks, 1))
+    for lazy in (
+        gridwarp.warp(comb, shifts, **options),
+        gridwarp.warp(comb, matrix=[[1, 2**-12]], **options),
+    ):
+        assert lazy[far::2].compute().tolist() == [2**-12] * 8
+
+
+def test_zarr_and_persisted_arrays_on_a_cluster(random, tmp_path):
+    values = random.integers(0, 60000, (12, 20, 20), np.uint16)
+    stored = zarr.create_array(tmp_path / "in.zarr", data=values, chunks=(6, 10, 10))
+    options = {
+        "matrix": turn(25, values.shape),
+        "indexing": "ij",
+        "mode": "linear",
+        "layout": "DHW",
+    }
+    expected = gridwarp.warp(values, **options)
+    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
+        gridwarp.warp(stored, **options).to_zarr(tmp_path / "out.zarr")
+        assert np.array_equal(zarr.open_array(tmp_path / "out.zarr"), expected)
+        assert np.array_equal(gridwarp.warp(da.from_zarr(stored).persist(), **options), expected)
+
+
+def test_errors_come_before_any_work():
+    image, field = da.zeros((4, 5), dtype="u1"), np.zeros((4, 5, 2))
+    options = {"indexing": "ij", "layout": "HW", "mode": "linear"}
+    for changes, message in [
+        ({"mode": None}, "mode must be given"),
+        ({"padding_mode": "edge"}, "padding_mode"),
+        ({"shape": (4, 4)}, "displacement has the size"),
+        ({"out": np.zeros((4, 5), "u1")}, "out"),
+        ({"device": "vulkan"}, "device"),
+    ]:
+        with pytest.raises((ValueError, TypeError), match=message):
+            gridwarp.warp(image, field, **options | changes)
+    with pytest.raises(TypeError, match="only warp"):
+        gridwarp.sample(image, field, **options)
