@@ -16,6 +16,7 @@ Call = Callable[[], Any]
 THREADS = 2
 FLOOR = "streaming"
 SECONDS = 1.0  # each contender gets about this long, in at least three turns
+SPIN_SECONDS = 0.03
 LARGEST_DIFFERENCE = 0.01  # in norm; only there to catch a contender that does other work
 
 
@@ -53,9 +54,16 @@ def median_seconds(calls: dict[str, Call], seconds: float = SECONDS) -> dict[str
 
     while due := [name for name in calls if is_due(name)]:
         for name in due:
+            has_own_pool = name not in ("gridwarp", "PyTorch", "SciPy", FLOOR)
+            if has_own_pool:
+                # OpenMP's threads must stop spinning, and this one's must be awake, as those were.
+                time.sleep(SPIN_SECONDS)
+                calls[name]()
             start = time.perf_counter()
             calls[name]()
             times[name].append(time.perf_counter() - start)
+            if has_own_pool:
+                time.sleep(SPIN_SECONDS)
             if name not in ("gridwarp", "PyTorch", FLOOR):
                 torch.ones(1 << 17).sum()  # wakes the OpenMP threads that slept through its turn
     return {name: statistics.median(turns) for name, turns in times.items()}

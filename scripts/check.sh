@@ -52,8 +52,11 @@ case $1 in
       sed '/warnings\? generated/d'
     ;;
   asan)
+    # The sets with vectors share their source, so this processor's best stands for the others.
+    best=$(python -c 'import gridwarp; print(gridwarp.info()["isa"])')
+    [[ ${FULL:-} == 1 ]] && best="avx512;avx2;sse4;neon"
     sanitize asan "-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all \
-      -D_GLIBCXX_ASSERTIONS"
+      -D_GLIBCXX_ASSERTIONS" -DGRIDWARP_ISAS="$best;portable"
     ;;
   tsan)
     # The threading is the same for every instruction set. ThreadSanitizer cannot follow OpenMP.
@@ -80,7 +83,7 @@ case $1 in
     ;;
   package)
     # A shared library from Clang, installed and then used by a project of its own.
-    configure package -DCMAKE_CXX_COMPILER=clang++-19 -DBUILD_SHARED_LIBS=ON -DGRIDWARP_ISAS="avx2;portable" \
+    configure package -DCMAKE_CXX_COMPILER=clang++-19 -DBUILD_SHARED_LIBS=ON -DGRIDWARP_ISAS="avx2;neon" \
       -DGRIDWARP_BUILD_TESTS=OFF -DCMAKE_INSTALL_PREFIX="$PWD/build/package/prefix"
     cmake --build build/package --target install
     cmake -S examples/cpp -B build/package/user -G Ninja --log-level=WARNING \
@@ -117,7 +120,7 @@ case $1 in
     mkdir build/vgf-tools/package
     cp -r python/gridwarp build/vgf-tools/package
     cp build/release/python/bindings/_core*.so build/vgf-tools/package/gridwarp
-    PYTHONPATH=$PWD/build/vgf-tools/package build/vgf-tools/bin/python -m pytest tests/vgf
+    PYTHONPATH=$PWD/build/vgf-tools/package build/vgf-tools/bin/python -m pytest --numprocesses "$jobs" tests/vgf
     ;;
   *)
     echo "unknown check: $1" >&2

@@ -114,7 +114,7 @@ install_vgf_tools() {
   "$python" -m venv $folder
   $folder/bin/python -c 'import tomllib
 extras = tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"]
-print(*extras["vgf"], *extras["executorch"], "pytest", sep="\n")' >$folder/requirements.txt
+print(*extras["vgf"], *extras["executorch"], "pytest", "pytest-xdist", sep="\n")' >$folder/requirements.txt
   $folder/bin/python -m pip install --quiet --no-compile -r $folder/requirements.txt
   touch $folder/installed
 }

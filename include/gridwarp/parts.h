@@ -28,8 +28,9 @@ struct WarpPart {
   DType dtype = DType::float32;  // of the input
 };
 
-// The pixels that are read by any item of the batch, as one box for each cell that has some. A box
-// has an interval for each axis. Cells are cut by `cuts`, which has rising positions for each axis.
+// A box for each cell that any item of the batch reads, which covers the pixels that it reads
+// there. A box has an interval for each axis. Cells are cut by `cuts`, which has rising positions
+// for each axis.
 GRIDWARP_API std::vector<Intervals> find_reach(const WarpPart& part, const Map& map,
                                                std::span<const std::vector<std::int64_t>> cuts,
                                                const PixelOptions& options = {},

@@ -111,7 +111,7 @@ def splat(
     """
     options = pixel_options(mode, padding_mode, indexing, 0)
     axes = Layout(layout)
-    size = _sizes(shape)
+    size: tuple[Any, ...] = _sizes(shape)
     read = _reader_for(values)
     points = _batched(axes, read("points", points))
     if axes.rank not in (None, len(size)):

@@ -1,6 +1,6 @@
 // Which pixels a call reads.
 #include <algorithm>
-#include <limits>
+
 #include <map>
 
 #include "core/geometry.h"
@@ -13,6 +13,7 @@ namespace gridwarp::cpu {
 namespace {
 
 using Box = PerAxis<Interval>;
+using Cell = PerAxis<std::int64_t>;
 
 template <class Real, int kTaps>
 class Survey {
@@ -36,32 +37,47 @@ class Survey {
  private:
   static constexpr int kLead = kTaps == 4 ? 1 : 0;  // taps before the whole pixel
 
-  // Halves a range of points until it is clear of the boundary and lies in one cell, or in a line
-  // of them that every point reads.
+  // Halves a range of points until it is clear of the boundary, and every cell of its box is sure
+  // to be read. So the cells are exact, and the boxes within them may be larger than need be.
   void add_range(const Positions<Real>& positions, int first, int end) {
     Box box{{{0, 1}, {0, 1}, {0, 1}}};
-    bool is_plain = true;
+    bool is_inside = true;
+    bool reads_each_cell = true;
     for (int axis = 0; axis < sampling_.rank; ++axis) {
-      Real lowest = std::numeric_limits<Real>::infinity();
-      Real highest = -lowest;
-      for (const Real pixel : std::span(pixels_[axis] + first, end - first)) {
-        lowest = std::min(lowest, pixel);
-        highest = std::max(highest, pixel);
-      }
+      const auto [lowest, highest] = extremes(pixels_[axis] + first, end - first);
       const double start = static_cast<double>(lowest) - kLead;
       const double stop = static_cast<double>(highest) - kLead + kTaps;
       const auto extent = static_cast<double>(sampling_.extent[axis]);
       if (sampling_.padding == Padding::zeros && (stop <= 0 || start >= extent)) return;
-      is_plain = is_plain && start >= 0 && stop <= extent;
-      if (!is_plain) continue;
+      is_inside = is_inside && start >= 0 && stop <= extent;
+      if (!is_inside) continue;
       box[axis] = {static_cast<std::int64_t>(start), static_cast<std::int64_t>(stop)};
-      is_plain =
-          lowest == highest || cell_at(axis, box[axis].start) == cell_at(axis, box[axis].stop - 1);
+      reads_each_cell =
+          reads_each_cell && (lowest == highest ||
+                              cell_at(axis, box[axis].start) == cell_at(axis, box[axis].stop - 1));
     }
-    if (is_plain) return add_box(box);
+    if (is_inside && (reads_each_cell || has_known_cells(box))) return add_box(box);
     if (end - first == 1) return add_point(positions, first);
     add_range(positions, first, (first + end) / 2);
     add_range(positions, (first + end) / 2, end);
+  }
+
+  // Several at a time, so that no comparison waits for the one before.
+  static std::pair<Real, Real> extremes(const Real* values, int count) {
+    constexpr int kAtOnce = 8;
+    if (count < 2 * kAtOnce)
+      return {*std::min_element(values, values + count), *std::max_element(values, values + count)};
+    std::array<Real, kAtOnce> lowest;
+    std::copy_n(values + count - kAtOnce, kAtOnce, lowest.begin());
+    std::array<Real, kAtOnce> highest = lowest;
+    for (int first = 0; first + kAtOnce < count; first += kAtOnce) {
+      for (int lane = 0; lane < kAtOnce; ++lane) {
+        const Real value = values[first + lane];
+        lowest[lane] = value < lowest[lane] ? value : lowest[lane];
+        highest[lane] = value > highest[lane] ? value : highest[lane];
+      }
+    }
+    return {std::ranges::min(lowest), std::ranges::max(highest)};
   }
 
   void add_point(const Positions<Real>& positions, int point) {
@@ -91,11 +107,24 @@ class Survey {
     }
   }
 
-  template <int kAxis = 0>
-  void add_box(Box box, PerAxis<std::int64_t> cell = {}) {
+  void add_box(const Box& box) {
+    all_pieces(box, [&](const Cell& cell, const Box& piece) {
+      Box& known = boxes_.try_emplace(cell, piece).first->second;
+      for (int axis = 0; axis < kMaxSpatialRank; ++axis) widen(known[axis], piece[axis]);
+      return true;
+    });
+  }
+
+  [[nodiscard]] bool has_known_cells(const Box& box) const {
+    return all_pieces(
+        box, [&](const Cell& cell, const Box& /*piece*/) { return boxes_.contains(cell); });
+  }
+
+  // Calls visit(cell, the box's piece of it) for as long as that returns true.
+  template <int kAxis = 0, class Visit>
+  bool all_pieces(Box box, const Visit& visit, Cell cell = {}) const {
     if constexpr (kAxis == kMaxSpatialRank) {
-      Box& known = boxes_.try_emplace(cell, box).first->second;
-      for (int axis = 0; axis < kMaxSpatialRank; ++axis) widen(known[axis], box[axis]);
+      return visit(cell, box);
     } else {
       for (const std::int64_t stop = box[kAxis].stop; box[kAxis].start < stop;
            box[kAxis].start = box[kAxis].stop) {
@@ -103,8 +132,9 @@ class Survey {
         box[kAxis].stop = cell[kAxis] < std::ssize(cuts_[kAxis])
                               ? std::min(stop, cuts_[kAxis][cell[kAxis]])
                               : stop;
-        add_box<kAxis + 1>(box, cell);
+        if (!all_pieces<kAxis + 1>(box, visit, cell)) return false;
       }
+      return true;
     }
   }
 
@@ -119,7 +149,7 @@ class Survey {
   const Sampling& sampling_;
   const PerAxis<std::span<const std::int64_t>>& cuts_;
   alignas(kCacheLine) Real pixels_[kMaxSpatialRank][kBlockPoints];
-  std::map<PerAxis<std::int64_t>, Box> boxes_;
+  std::map<Cell, Box> boxes_;
 };
 
 template <class Real, int kTaps>
