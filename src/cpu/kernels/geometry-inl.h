@@ -69,7 +69,8 @@ HWY_NOINLINE HWY_FLATTEN void locate_edge(const Sampling& sampling, const Window
 
 // Sets the offsets and fractions of the vectors that are interior, and marks the others as edges.
 template <class Real, int kRank, int kTaps, bool kHasBase>
-HWY_INLINE void locate_interior(const Sampling& sampling, const Window& window, const Positions<Real>& positions, Taps<Real>& taps) {
+HWY_INLINE void locate_interior(const Sampling& sampling, const Window& window,
+                                const Positions<Real>& positions, Taps<Real>& taps) {
   using L = Simd<Real>;
   const Full<Offset<Real>> integers;
   // A number is in a range of whole ones just when its bits are, once kRoundingBias is added.
@@ -80,7 +81,10 @@ HWY_INLINE void locate_interior(const Sampling& sampling, const Window& window, 
   std::int64_t first_offset = 0;
   for (int axis = 0; axis < kRank; ++axis) {
     // A rule that folds gives position 0 no slope, so that pixel counts as an edge.
-    const int skipped = kTaps == 2 && geometry::folds(axis_of<Real>(sampling, axis)) && window.origin[axis] == 0 ? 1 : 0;
+    const int skipped =
+        kTaps == 2 && geometry::folds(axis_of<Real>(sampling, axis)) && window.origin[axis] == 0
+            ? 1
+            : 0;
     first_bits[axis] = hn::BitCast(integers, bias) + L::splat_offset(window.origin[axis] + skipped);
     last_start[axis] = L::splat_offset(window.size[axis] - kTaps - skipped);
     stride[axis] = L::splat_offset(window.stride[axis]);
@@ -95,7 +99,8 @@ HWY_INLINE void locate_interior(const Sampling& sampling, const Window& window, 
     for (int axis = 0; axis < kRank; ++axis) {
       const auto cell = cell_of(positions, kHasBase, axis, point);
       // For nearest, the bias does the rounding.
-      const auto first = kTaps == 1 && !kHasBase ? load(positions.along[axis] + point) : geometry::first_tap<L, kTaps>(cell);
+      const auto first = kTaps == 1 && !kHasBase ? load(positions.along[axis] + point)
+                                                 : geometry::first_tap<L, kTaps>(cell);
       const auto start = hn::BitCast(integers, first + bias) - first_bits[axis];
       signs = hn::Or(signs, hn::Or(start, last_start[axis] - start));
       offset = offset + start * stride[axis];
@@ -112,9 +117,11 @@ HWY_INLINE void locate_interior(const Sampling& sampling, const Window& window, 
   taps.all_interior = all_interior;
 }
 
-template <class Real, int kRank, int kTaps> void locate_block(const Sampling& sampling, const Window& window, const Positions<Real>& positions, Edges edges, Taps<Real>& taps) {
+template <class Real, int kRank, int kTaps>
+void locate_block(const Sampling& sampling, const Window& window, const Positions<Real>& positions,
+                  Edges edges, Taps<Real>& taps) {
   constexpr int kCorners = power(kTaps, kRank);
- const int points = positions.points;
+  const int points = positions.points;
   taps.points = points;
   taps.rank = kRank;
   taps.corners = kCorners;
@@ -132,19 +139,21 @@ template <class Real, int kRank, int kTaps> void locate_block(const Sampling& sa
   constexpr int kRowsAhead = 2;
   taps.ahead = taps.step[kCorners - 1] + kRowsAhead * strides[1];
 
- if (positions.has_base) { locate_interior<Real, kRank, kTaps, true>(sampling, window, positions, taps);
+  if (positions.has_base) {
+    locate_interior<Real, kRank, kTaps, true>(sampling, window, positions, taps);
   } else {
     locate_interior<Real, kRank, kTaps, false>(sampling, window, positions, taps);
   }
   if (taps.all_interior || edges == Edges::only_marked) return;
   for (int point = 0; point < points; point += kLanes<Real>) {
-    if (taps.reach[point] == Reach::edge) locate_edge<Real, kRank, kTaps>(sampling, window, positions, point, taps);
+    if (taps.reach[point] == Reach::edge)
+      locate_edge<Real, kRank, kTaps>(sampling, window, positions, point, taps);
   }
 }
 
 template <class Real>
-void locate(const Sampling& sampling, const Window& window, const Positions<Real>& positions, Edges edges,
-            Taps<Real>& taps) {
+void locate(const Sampling& sampling, const Window& window, const Positions<Real>& positions,
+            Edges edges, Taps<Real>& taps) {
   visit_stencil(sampling.rank, sampling.taps_per_axis(), [&](auto rank, auto width) {
     locate_block<Real, rank, width>(sampling, window, positions, edges, taps);
   });

@@ -42,7 +42,8 @@ HWY_INLINE void for_each_pixel(const Taps<Real>& taps, const Real* image, const 
 
 // Each cache line of channels, and of points, is asked for once.
 template <int kWidth, class Real>
-HWY_INLINE void prefetch_square(const Taps<Real>& taps, const Real* image, Rows<Real> values, int point) {
+HWY_INLINE void prefetch_square(const Taps<Real>& taps, const Real* image, Rows<Real> values,
+                                int point) {
   if (reinterpret_cast<std::uintptr_t>(image) % kCacheLine < kWidth * sizeof(Real)) {
     const Offset<Real>* const offsets = taps.offset + first_slot(taps, point);
     GRIDWARP_UNROLL
@@ -50,17 +51,20 @@ HWY_INLINE void prefetch_square(const Taps<Real>& taps, const Real* image, Rows<
   }
   if (point * sizeof(Real) % kCacheLine == 0) {
     GRIDWARP_UNROLL
-    for (int channel = 0; channel < kWidth; ++channel) prefetch_next_block(values[channel] + point, taps.points);
+    for (int channel = 0; channel < kWidth; ++channel)
+      prefetch_next_block(values[channel] + point, taps.points);
   }
 }
 
-template <int kWidth, class Real> void gather_channels(const Taps<Real>& taps, const Real* image, const Real* fill,
+template <int kWidth, class Real>
+void gather_channels(const Taps<Real>& taps, const Real* image, const Real* fill,
                      Rows<Real> values) {
   const hn::CappedTag<Real, kWidth> tag;
   using Channels = hn::Vec<decltype(tag)>;
   for (int point = 0; point < taps.points; point += kWidth) {
     prefetch_square<kWidth>(taps, image, values, point);
-const Reach reach = reach_of(taps, point); Channels sums[kWidth];
+    const Reach reach = reach_of(taps, point);
+    Channels sums[kWidth];
     GRIDWARP_UNROLL
     for (Channels& sum : sums) sum = hn::Zero(tag);
     const int corners = reach == Reach::outside ? 0 : taps.corners;
@@ -94,7 +98,7 @@ void dot_channels(const Taps<Real>& taps, const Real* image, const Real* fill, R
   using Channels = hn::Vec<decltype(tag)>;
   for (int point = 0; point < taps.points; point += kWidth) {
     if (reach_of(taps, point) == Reach::outside) continue;
-prefetch_square<kWidth>(taps, image, values, point);
+    prefetch_square<kWidth>(taps, image, values, point);
     Channels by_point[kWidth];
     GRIDWARP_UNROLL
     for (int channel = 0; channel < kWidth; ++channel) {

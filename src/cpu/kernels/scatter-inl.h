@@ -44,17 +44,20 @@ struct Interleaved {
 
 // Adds `count` points of one vector. address(lane, corner) gives the sums of that corner's pixel.
 template <int kCorners, int kChannels, class Real, class Address>
-HWY_INLINE void add_points(const double* weights, const Interleaved<kChannels, Real>& values, int count, const Address& address) {
+HWY_INLINE void add_points(const double* weights, const Interleaved<kChannels, Real>& values,
+                           int count, const Address& address) {
   constexpr int kWidth = std::min(kChannels, kLanes<double>);
   const hn::CappedTag<double, kWidth> tag;
   for (int lane = 0; lane < count; ++lane) {
     hn::Vec<decltype(tag)> value[kChannels / kWidth];
     if constexpr (kWidth > Interleaved<kChannels, Real>::kPart) {
       const hn::Half<decltype(tag)> half;
-      value[0] = Combine(tag, load_as_double(half, values.at(lane, kWidth / 2)), load_as_double(half, values.at(lane, 0)));
+      value[0] = Combine(tag, load_as_double(half, values.at(lane, kWidth / 2)),
+                         load_as_double(half, values.at(lane, 0)));
     } else {
       GRIDWARP_UNROLL
-      for (int part = 0; part < kChannels / kWidth; ++part) value[part] = load_as_double(tag, values.at(lane, part * kWidth));
+      for (int part = 0; part < kChannels / kWidth; ++part)
+        value[part] = load_as_double(tag, values.at(lane, part * kWidth));
     }
     GRIDWARP_UNROLL
     for (int corner = 0; corner < kCorners; ++corner) {
@@ -70,7 +73,8 @@ HWY_INLINE void add_points(const double* weights, const Interleaved<kChannels, R
 }
 
 template <int kChannels, int kCorners, class Real>
-void scatter_block(const Taps<Real>& taps, const Addends<Real> addends, double* sums, std::int64_t spare) {
+void scatter_block(const Taps<Real>& taps, const Addends<Real> addends, double* sums,
+                   std::int64_t spare) {
   using L = Simd<Real>;
   constexpr int kSlots = kCorners * kLanes<Real>;
   static_assert(kLanes<Real> <= kSparePixels);
@@ -85,7 +89,8 @@ void scatter_block(const Taps<Real>& taps, const Addends<Real> addends, double* 
     const int first = point * kCorners;
     const int count = std::min(kLanes<Real>, taps.points - point);
     const Interleaved<kChannels, Real> vector_values(addends, point);
- for (int axis = 0; axis < taps.rank; ++axis) prefetch(taps.next_coordinates[axis] + point * sizeof(Real));
+    for (int axis = 0; axis < taps.rank; ++axis)
+      prefetch(taps.next_coordinates[axis] + point * sizeof(Real));
     alignas(kCacheLine) double weights[kSlots];
     for (int slot = 0; slot < kSlots; ++slot) weights[slot] = taps.weight[first + slot];
 
@@ -93,9 +98,9 @@ void scatter_block(const Taps<Real>& taps, const Addends<Real> addends, double* 
       // A local copy, which the stores cannot alias.
       alignas(kCacheLine) Offset<Real> offsets[kLanes<Real>];
       store(load(taps.offset + first), offsets);
-      add_points<kCorners>(
-          weights, vector_values, count,
-          [&](int lane, int corner) GRIDWARP_INLINE { return stepped[corner] + offsets[lane]; });
+      add_points<kCorners>(weights, vector_values, count,
+                           [&](int lane, int corner)
+                               GRIDWARP_INLINE { return stepped[corner] + offsets[lane]; });
     } else {
       alignas(kCacheLine) Offset<Real> offsets[kSlots];
       for (int slot = 0; slot < kSlots; slot += kLanes<Real>) {
@@ -103,16 +108,17 @@ void scatter_block(const Taps<Real>& taps, const Addends<Real> addends, double* 
         store(L::select_offset(inside, load(taps.offset + first + slot), spare_offsets),
               offsets + slot);
       }
-      add_points<kCorners>(
-          weights, vector_values, count, [&](int lane, int corner) GRIDWARP_INLINE {
-            return sums + offsets[corner * kLanes<Real> + lane];
-          });
+      add_points<kCorners>(weights, vector_values, count,
+                           [&](int lane, int corner) GRIDWARP_INLINE {
+                             return sums + offsets[corner * kLanes<Real> + lane];
+                           });
     }
   }
 }
 
 template <int kChannels, int kCorners = 1, class Real>
-void scatter_corners(const Taps<Real>& taps, const Addends<Real> addends, double* sums, std::int64_t spare) {
+void scatter_corners(const Taps<Real>& taps, const Addends<Real> addends, double* sums,
+                     std::int64_t spare) {
   if (taps.corners == kCorners) {
     scatter_block<kChannels, kCorners>(taps, addends, sums, spare);
   } else if constexpr (kCorners < kMaxCorners) {
@@ -129,7 +135,8 @@ HWY_INLINE void visit_group(int group, const Visit& visit) {
 }
 
 template <class Real>
-void scatter(const Taps<Real>& taps, const Addends<Real>& addends, int group, double* sums, std::int64_t spare) {
+void scatter(const Taps<Real>& taps, const Addends<Real>& addends, int group, double* sums,
+             std::int64_t spare) {
   visit_group(group, [&](auto size) { scatter_corners<size>(taps, addends, sums, spare); });
 }
 
@@ -144,11 +151,14 @@ void round_pixels(const double* sums, int count, int channels, Rows<Real> rows) 
       alignas(kCacheLine) Real rounded[kPart * kLanes<Real>];
       GRIDWARP_UNROLL
       for (int lane = 0; lane < kLanes<Real>; ++lane) {
-        for (int index = 0; index < kPart; ++index) rounded[lane * kPart + index] = static_cast<Real>(sums[(point + lane) * kChannels + first + index]);
+        for (int index = 0; index < kPart; ++index)
+          rounded[lane * kPart + index] =
+              static_cast<Real>(sums[(point + lane) * kChannels + first + index]);
       }
       Vec<Real> vectors[kPart];
       if constexpr (kPart == 4) {
-        load_adjacent<Real>([&](int lane) GRIDWARP_INLINE { return rounded + lane * kPart; }, false, vectors);
+        load_adjacent<Real>([&](int lane) GRIDWARP_INLINE { return rounded + lane * kPart; }, false,
+                            vectors);
       } else {
         load_interleaved(rounded, vectors);
       }

@@ -108,10 +108,12 @@ HWY_INLINE void transpose([[maybe_unused]] Tag tag, hn::Vec<Tag> (&vectors)[kCou
     GRIDWARP_UNROLL
     for (int index = 0; index < kCount / 2; ++index) {
       const auto lower = ConcatLowerLower(tag, vectors[index + kCount / 2], vectors[index]);
-      vectors[index + kCount / 2] = ConcatUpperUpper(tag, vectors[index + kCount / 2], vectors[index]);
+      vectors[index + kCount / 2] =
+          ConcatUpperUpper(tag, vectors[index + kCount / 2], vectors[index]);
       vectors[index] = lower;
     }
-  } else if constexpr (kCount > 1) { GRIDWARP_UNROLL for (int span = 1; span < kCount; span *= 2) {
+  } else if constexpr (kCount > 1) {
+    GRIDWARP_UNROLL for (int span = 1; span < kCount; span *= 2) {
       hn::Vec<Tag> parted[kCount];
       GRIDWARP_UNROLL
       for (int pair = 0; pair < kCount / 2; ++pair) {
@@ -134,17 +136,20 @@ HWY_INLINE hn::Vec<Tag> sum_each(Tag tag, hn::Vec<Tag> (&vectors)[kCount]) {
       for (int count = kCount / 4; count > 0; count /= 2) {
         GRIDWARP_UNROLL
         for (int at = first; at < first + count; ++at) {
-          vectors[at] = InterleaveLower(tag, vectors[at], vectors[at + count]) + InterleaveUpper(tag, vectors[at], vectors[at + count]);
+          vectors[at] = InterleaveLower(tag, vectors[at], vectors[at + count]) +
+                        InterleaveUpper(tag, vectors[at], vectors[at + count]);
         }
       }
     }
-    return ConcatLowerLower(tag, vectors[kCount / 2], vectors[0]) + ConcatUpperUpper(tag, vectors[kCount / 2], vectors[0]);
+    return ConcatLowerLower(tag, vectors[kCount / 2], vectors[0]) +
+           ConcatUpperUpper(tag, vectors[kCount / 2], vectors[0]);
   } else {
     GRIDWARP_UNROLL
     for (int count = kCount / 2; count > 0; count /= 2) {
       GRIDWARP_UNROLL
       for (int pair = 0; pair < count; ++pair) {
-        vectors[pair] = ConcatEven(tag, vectors[2 * pair + 1], vectors[2 * pair]) + ConcatOdd(tag, vectors[2 * pair + 1], vectors[2 * pair]);
+        vectors[pair] = ConcatEven(tag, vectors[2 * pair + 1], vectors[2 * pair]) +
+                        ConcatOdd(tag, vectors[2 * pair + 1], vectors[2 * pair]);
       }
     }
     return vectors[0];

@@ -19,7 +19,8 @@ void for_each_block(std::int64_t first, std::int64_t end, int block_points, cons
 
 // Calls visit(first channel, count) for each group of channels.
 template <class Visit>
-void for_each_group(std::int64_t channels, const Visit& visit, int group = kGroupChannels) { for_each_block(0, channels, group, [&](Run run) { visit(run.first, run.count); });
+void for_each_group(std::int64_t channels, const Visit& visit, int group = kGroupChannels) {
+  for_each_block(0, channels, group, [&](Run run) { visit(run.first, run.count); });
 }
 
 // The points of several items, laid end to end.
