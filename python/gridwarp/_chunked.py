@@ -7,10 +7,12 @@ the task, which fetches the chunks that it reaches by itself, one at a time.
 from __future__ import annotations
 
 import bisect
+import functools
 import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError
 from typing import Any
 
 import dask
@@ -19,6 +21,7 @@ import numpy as np
 from dask.delayed import delayed
 from dask.layers import ArraySliceDep
 from dask.local import get_sync
+from dask.optimization import cull
 from dask.utils import parse_bytes
 from numpy.typing import NDArray
 
@@ -50,20 +53,13 @@ def warp(image: Any, displacement: Any, matrix: Any, size: Any, options: PixelOp
     job = _Job(image, matrix, options)
     job.check(None if displacement is None else displacement.dtype)
 
-    def chunks_on(axis: int) -> Any:
-        is_own = image.shape[axis] == shape[axis] and 0 not in image.chunks[axis]
-        return (
-            image.chunks[axis]
-            if is_own
-            else max(image.chunksize[axis], 1)
-            if axis < 2
-            else _regular(image, axis)
-        )
-
-    chunks = [chunks_on(axis) for axis in range(len(shape))]
+    chunks = [_chunks_like(image, axis, size) for axis, size in enumerate(shape)]
     axes = "nc" + "zyx"[: len(shape) - 2]
     of_displacement = None
     if displacement is not None:
+        if not isinstance(displacement, da.Array):
+            of_batch = 1 if len(displacement) == 1 else chunks[0]
+            displacement = da.from_array(displacement, (of_batch, *chunks[2:], -1))
         if len(displacement) == 1:
             displacement, of_displacement = displacement[0], axes[2:] + "d"
         else:
@@ -85,9 +81,12 @@ def warp(image: Any, displacement: Any, matrix: Any, size: Any, options: PixelOp
     )
 
 
-def _regular(image: Any, axis: int) -> int:
-    """An axis that the input has in one chunk may be far longer in the output."""
-    return int(max(image.chunksize[axis], _LONGEST_CELL if image.numblocks[axis] == 1 else 1))
+def _chunks_like(image: Any, axis: int, size: int) -> Any:
+    if image.shape[axis] == size and 0 not in image.chunks[axis]:
+        return image.chunks[axis]
+    # A spatial axis that the input has in one chunk may be far longer in the output.
+    is_whole = axis >= 2 and image.numblocks[axis] == 1
+    return max(image.chunksize[axis], _LONGEST_CELL if is_whole else 1)
 
 
 class _Job:
@@ -131,7 +130,8 @@ class _Job:
 
     def _fill(self, result: NDArray[Any], origin: list[int], displacement: Any) -> None:
         items, channels = (slice(origin[at], origin[at] + result.shape[at]) for at in (0, 1))
-        matrix = self.matrix
+        # The journey to a worker may have left it unaligned.
+        matrix = None if self.matrix is None else as_plain("matrix", self.matrix)
         if matrix is not None and matrix.ndim == 3 and len(matrix) > 1:
             matrix = matrix[items]
         part = (self.shape[2:], origin[2:], result.shape[2:], self.dtype.name)
@@ -180,14 +180,25 @@ class _Job:
             for source, target in copies:
                 excerpt[target] = chunk[source]
 
+    @functools.cached_property
+    def _tasks(self) -> dict[Any, Any]:
+        """Made once on each worker. Culling the layered graph would walk all of it each time."""
+        return dict(self.graph)
+
     def _fetch(self, key: tuple[Any, ...]) -> Any:
-        graph = self.graph.cull({key})
+        tasks, _ = cull(self._tasks, [key])
         if not self.is_on_workers:
-            return get_sync(dict(graph), key)
+            return get_sync(tasks, key)
         from distributed import worker_client
 
-        with worker_client() as client:
-            return client.get(graph, key)
+        try:
+            with worker_client() as client:
+                return client.get(tasks, key)
+        except CancelledError as error:
+            raise RuntimeError(
+                "the input of warp has left the cluster; keep the persisted array in a variable "
+                "until the warp has finished"
+            ) from error
 
 
 def _futures_of(image: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import logging
 import math
 import warnings
 from dataclasses import dataclass
@@ -33,7 +34,9 @@ _BY_START = {
 }
 _ORIENTATION = 274  # the tag, in EXIF and TIFF alike
 # The most bytes of pixels that one byte of a file can stand for.
-_DEFLATE_RATIO, _JPEG_RATIO, _ANY_RATIO = 1032, 2048, 1 << 16
+_DEFLATE_RATIO, _JPEG_RATIO, _ANY_RATIO = 1032, 512, 1 << 16
+_TIFF_RATIOS = {"NONE": 1, "ADOBE_DEFLATE": _DEFLATE_RATIO, "DEFLATE": _DEFLATE_RATIO}
+_LONGEST_SIDE = {"PNG": 1_000_000, "JPEG": 65_500}  # that libpng and libjpeg take
 
 
 @dataclass
@@ -132,32 +135,53 @@ def _read_jpeg(path: Path) -> Picture:
 def _read_tiff(path: Path) -> Picture:
     import tifffile
 
+    logging.getLogger("tifffile").disabled = True  # what matters is raised
     with tifffile.TiffFile(path) as file:
-        if len(file.pages) != 1:
+        if not file.pages:
+            raise ValueError("it has no image")
+        if len(file.pages) > 1:
             raise ValueError(f"it has {len(file.pages)} pages, expected 1; give a volume as .npy")
         page: Any = file.pages[0]
-        _require_room(path, max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))))
-        _require_room(
-            path, page.size * page.bitspersample // 8, 1 if page.compression == 1 else _ANY_RATIO
-        )
-        if page.photometric.name not in (
-            "MINISBLACK",
-            "RGB",
-            "YCBCR",
-            "PALETTE",
-        ) or page.axes not in ("YX", "YXS", "SYX"):
-            raise ValueError(f"its colours are {page.photometric.name} on the axes {page.axes}")
+        _check_tiff_sizes(path, page)
+        colours = _tiff_colours(page)
         pixels = page.asarray()
         pixels = np.moveaxis(pixels, 0, -1) if page.axes == "SYX" else pixels
-        if page.photometric.name == "PALETTE":
+        if colours == "PALETTE":
             pixels = (page.colormap.T[pixels] >> 8).astype(np.uint8)
-        if pixels.dtype == bool:
-            pixels = pixels.astype(np.uint8) * 255
-        if page.extrasamples[-1:] == (1,):
-            raise ValueError("its colours are multiplied by alpha already")
+        elif page.bitspersample < 8:
+            pixels = (pixels.astype(np.uint16) * 255 // (2**page.bitspersample - 1)).astype(
+                np.uint8
+            )
         return Picture(
             _upright(pixels, page.tags.valueof(_ORIENTATION)), page.extrasamples[-1:] == (2,)
         )
+
+
+def _check_tiff_sizes(path: Path, page: Any) -> None:
+    if not all(isinstance(size, int) for size in (*page.shape, *page.chunks, page.bitspersample)):
+        raise ValueError("its size or bit depth is not one number")
+    # tifffile would make up the pieces that are missing.
+    if (claimed := math.prod(page.chunked)) > len(page.dataoffsets):
+        raise ValueError(
+            f"its header claims {claimed} strips or tiles, but it has {len(page.dataoffsets)}"
+        )
+    _require_room(path, max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))))
+    ratio = _TIFF_RATIOS.get(page.compression.name, _ANY_RATIO)
+    samples = max(page.size, math.prod(page.chunks))  # a tile may be larger than the image
+    _require_room(path, samples * page.bitspersample // 8, ratio)
+
+
+def _tiff_colours(page: Any) -> str:
+    colours: str = page.photometric.name
+    if colours == "YCBCR" and page.compression.name == "JPEG":
+        colours = "RGB"  # once decoded
+    any_axes = ("YX", "YXS", "SYX")
+    axes = {"MINISBLACK": any_axes, "RGB": any_axes, "PALETTE": ("YX",)}
+    if page.axes not in axes.get(colours, ()):
+        raise ValueError(f"its colours are {colours} on the axes {page.axes}")
+    if page.extrasamples[-1:] == (1,):
+        raise ValueError("its colours are multiplied by alpha already")
+    return colours
 
 
 def _read_npy(path: Path) -> Picture:
@@ -190,6 +214,10 @@ def encode(picture: Picture, path: Path) -> bytes:
             + ", one of them alpha" * picture.has_alpha
         )
         raise ValueError(f"{path} cannot hold {what}; write .tif or .npy")
+    if max(pixels.shape[:2]) > _LONGEST_SIDE.get(kind, math.inf):
+        raise ValueError(
+            f"{path} cannot hold a side of over {_LONGEST_SIDE[kind]} pixels; write .tif or .npy"
+        )
     pixels = np.ascontiguousarray(pixels.reshape(pixels.shape[:2]) if channels == 1 else pixels)
     try:
         import imagecodecs

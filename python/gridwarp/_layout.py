@@ -50,12 +50,23 @@ class Layout:
             return array
         count = (self.rank or 0) if spatial_axes is None else spatial_axes
         others = len(self._before + self._after)
-        if array.ndim != others + count:
+        self._require_axes(name, array, others + count)
+        return permuted(array[(None,) * (2 - others) + (...,)], inverse(self._order(count)))
+
+    def batched(self, coordinates: Any) -> Any:
+        return coordinates if self.has_batch else coordinates[None]
+
+    def batched_field(self, displacement: Any) -> Any:
+        if self.rank is not None:
+            self._require_axes("displacement", displacement, self.has_batch + self.rank + 1)
+        return self.batched(displacement)
+
+    def _require_axes(self, name: str, array: Any, count: int) -> None:
+        if array.ndim != count:
             raise ValueError(
                 f"{name} has shape {tuple(array.shape)}, but layout {self._text!r} gives it "
-                f"{others + count} axes"
+                f"{count} axes"
             )
-        return permuted(array[(None,) * (2 - others) + (...,)], inverse(self._order(count)))
 
     def check_matrix(self, matrix: Any) -> None:
         if matrix is not None and matrix.ndim > 2 and not self.has_batch:

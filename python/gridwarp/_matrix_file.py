@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import contextlib
 import re
 from pathlib import Path
 from typing import Any
@@ -25,8 +26,8 @@ def read_matrix(path: Path) -> NDArray[np.float64]:
     if matrix.shape not in _SHAPES.values():
         found = " x ".join(map(str, matrix.shape))
         raise ValueError(
-            f"{path} holds a {found} matrix, expected 2 x 3 or 3 x 3, or for a volume 3 x 4 or 4 "
-            "x 4"
+            f"{path} holds a {found} matrix, expected 2 x 3 or 3 x 3, "
+            "or for a volume 3 x 4 or 4 x 4"
         )
     if not np.isfinite(matrix).all():
         raise ValueError(f"{path} holds a number that is not finite")
@@ -50,12 +51,10 @@ def _parse(path: Path) -> NDArray[Any]:
         "\n".join(lines),
     )
     rows = _rows_of(path, text, decimal_commas=False)
-    if (
-        not _is_matrix(rows)
-        and "." not in text
-        and _is_matrix(other := _rows_of(path, text, decimal_commas=True))
-    ):
-        rows = other
+    if not _is_matrix(rows) and "." not in text:
+        with contextlib.suppress(ValueError):
+            other = _rows_of(path, text, decimal_commas=True)
+            rows = other if _is_matrix(other) else rows
     if not rows:
         raise ValueError(f"{path} holds no numbers")
     if len({len(row) for row in rows}) > 1:

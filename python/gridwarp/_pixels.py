@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import operator
 from collections.abc import Sequence
 from typing import Any, cast
@@ -9,7 +10,15 @@ from typing import Any, cast
 import numpy as np
 
 from gridwarp import _core
-from gridwarp._arrays import Array, as_plain, is_chunked, is_plain, is_tensor, require_numpy
+from gridwarp._arrays import (
+    Array,
+    as_plain,
+    fx_proxy_among,
+    is_chunked,
+    is_plain,
+    is_tensor,
+    require_numpy,
+)
 from gridwarp._layout import Layout, inverse, memory_order, order_for_points
 from gridwarp._options import PixelOptions, device_option, pixel_options
 from gridwarp._places import for_host_arrays
@@ -45,6 +54,8 @@ def sample(
     Returns:
         (N, C, *P), of the kind and type of `input`, with its channels as they are in memory.
     """
+    if (proxy := fx_proxy_among(input, points)) is not None:
+        return cast("Array", _as_fx_node(proxy, sample, locals()))
     options = pixel_options(mode, padding_mode, indexing, fill)
     if points is None:
         raise TypeError("points is None, expected an array or a tensor")
@@ -76,6 +87,8 @@ def warp(
     The other arguments are those of `sample`. `indexing` holds for the matrix too. If `input` or
     `displacement` is a Dask or Zarr array, the result is a lazy Dask array.
     """
+    if (proxy := fx_proxy_among(input, displacement, matrix)) is not None:
+        return cast("Array", _as_fx_node(proxy, warp, locals()))
     options = pixel_options(mode, padding_mode, indexing, fill)
     if matrix is not None and not is_tensor(matrix) and not is_tensor(input):
         matrix = np.asarray(matrix)
@@ -109,11 +122,13 @@ def splat(
 
     The other arguments are those of `sample`.
     """
+    if (proxy := fx_proxy_among(values, points)) is not None:
+        return cast("Array", _as_fx_node(proxy, splat, locals()))
     options = pixel_options(mode, padding_mode, indexing, 0)
     axes = Layout(layout)
     size: tuple[Any, ...] = _sizes(shape)
     read = _reader_for(values)
-    points = _batched(axes, read("points", points))
+    points = axes.batched(read("points", points))
     if axes.rank not in (None, len(size)):
         raise ValueError(f"shape is {size}, but layout {layout!r} has {axes.rank} spatial axes")
     source = axes.to_kernel("values", read("values", values), points.ndim - 2)
@@ -123,6 +138,8 @@ def splat(
             f"{tuple(points.shape)}"
         )
     batch = points.shape[0] if source.shape[0] == 1 else source.shape[0]
+    if points.shape[0] != batch and points.shape[0] != 1:
+        raise ValueError(f"values has a batch of {batch}, but points has {points.shape[0]}")
     result_shape = (batch, source.shape[1], *size)
     order = order_for_points(_order_of(source), len(size))
     if is_tensor(values):
@@ -138,6 +155,11 @@ def splat(
     return cast("Array", axes.from_kernel(result))
 
 
+def _as_fx_node(proxy: Any, function: Any, variables: dict[str, Any]) -> Any:
+    keywords = {name: variables[name] for name in inspect.signature(function).parameters}
+    return proxy.__torch_function__(function, (), (), keywords)
+
+
 def _resample(
     input: Any,
     arrays: tuple[Any, Any, Any],
@@ -151,9 +173,9 @@ def _resample(
     image = axes.to_kernel("input", read("input", input))
     points, displacement, matrix = arrays
     if points is not None:
-        points = _batched(axes, read("points", points))
+        points = axes.batched(read("points", points))
     if displacement is not None:
-        displacement = _batched(axes, read("displacement", displacement))
+        displacement = axes.batched_field(read("displacement", displacement))
     if is_tensor(input):
         import gridwarp.torch._pixels as on_tensors
 
@@ -188,7 +210,8 @@ def _lazily(
 
     image = axes.to_kernel("input", _chunked.as_dask("input", input))
     if displacement is not None:
-        displacement = _batched(axes, _chunked.as_dask("displacement", displacement))
+        read = _chunked.as_dask if is_chunked(displacement) else as_plain
+        displacement = axes.batched_field(read("displacement", displacement))
     if matrix is not None:
         matrix = as_plain("matrix", matrix).copy()
     axes.check_matrix(matrix)
@@ -228,10 +251,6 @@ def _reader_for(array: Any) -> Any:
     return as_plain
 
 
-def _batched(axes: Layout, coordinates: Any) -> Any:
-    return coordinates if axes.has_batch else coordinates[None]
-
-
 def _order_of(array: Any) -> list[int]:
     return memory_order(array.shape, array.stride() if is_tensor(array) else array.strides)
 
@@ -250,4 +269,6 @@ def _sizes(shape: Any) -> tuple[Any, ...]:
         sizes = (None,)
     if not all(isinstance(size, int) or type(size).__name__ == "SymInt" for size in sizes):
         raise TypeError(f"shape is {shape!r}, expected the spatial sizes as integers")
+    if any(isinstance(size, int) and not 0 <= size < 2**63 for size in sizes):
+        raise ValueError(f"shape is {shape!r}, which is out of range")
     return sizes

@@ -37,6 +37,10 @@ def run(arguments: Namespace, fill: Sequence[float], size: Sequence[int] | None)
         )
     if rank != 2 and output.suffix.lower() != ".npy":
         raise ValueError(f"{output} cannot hold a volume; write .npy")
+    if size is not None and not (
+        len(size) == rank and all(isinstance(side, int) and 0 < side < 2**31 for side in size)
+    ):
+        raise ValueError(f"--size is {arguments.size!r}, expected {rank} positive integers")
     size = tuple(size or pixels.shape[:rank])
     if flow is not None and flow.shape[:-1] != size:
         raise ValueError(
@@ -44,7 +48,7 @@ def run(arguments: Namespace, fill: Sequence[float], size: Sequence[int] | None)
             "sets that"
         )
     if arguments.rotate is not None:
-        if rank != 2 or len(size) != 2:
+        if rank != 2:
             raise ValueError("--rotate is for 2D")
         matrix = _rotation(arguments.rotate, pixels.shape[:2], size)
 

@@ -61,6 +61,7 @@ void transpose(const ConstView& values_view, const Map& map, const View& output_
   PixelCall call("splat", values_view.device, map, false, context, measured);
   Checker& check = call.check;
   const Argument values = check.input("values", values_view);
+  require_interpolable(check, values, "a splat");
   // The output stands where sample's input does, and is checked as an output once the rest is
   // known.
   Dims shape =

@@ -10,6 +10,13 @@ TEST(Fuzz, Operators) {
       2000, [&](std::uint64_t seed) { fuzz_operators(seed, {.isa = isas[seed % isas.size()]}); });
 }
 
+TEST(Fuzz, Parts) {
+  const std::vector<Isa> isas = available_isas();
+  for_each_seed(2000, [&](std::uint64_t seed) {
+    FuzzedCalls(seed, {.isa = isas[seed % isas.size()]}).call_parts();
+  });
+}
+
 TEST(Fuzz, DeviceNames) {
   for_each_seed(2000, [](std::uint64_t seed) {
     Random random(seed);

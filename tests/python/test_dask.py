@@ -7,7 +7,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import zarr
-from distributed import Client
+from distributed import Client, futures_of
 from tolerance import assert_same_to_rounding
 
 import gridwarp
@@ -151,7 +151,25 @@ def test_zarr_and_persisted_arrays_on_a_cluster(random, tmp_path):
     with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
         gridwarp.warp(stored, **options).to_zarr(tmp_path / "out.zarr")
         assert np.array_equal(zarr.open_array(tmp_path / "out.zarr"), expected)
-        assert np.array_equal(gridwarp.warp(da.from_zarr(stored).persist(), **options), expected)
+        persisted = da.from_zarr(stored).persist()
+        assert np.array_equal(gridwarp.warp(persisted, **options).compute(), expected)
+
+
+def test_a_persisted_input_that_was_dropped_is_named():
+    with Client(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
+        image = da.ones((4, 4), chunks=2).persist()
+        lazy = gridwarp.warp(image, matrix=np.eye(3), indexing="ij", layout="HW")
+        for future in futures_of(image):
+            future.release()
+        with pytest.raises(RuntimeError, match="keep the persisted array"):
+            lazy.compute()
+
+
+def test_a_displacement_in_memory_takes_the_chunks_of_the_input():
+    image = da.zeros((2, 1, 20, 30), chunks=(1, 1, 10, 12))
+    for batch in 1, 2:
+        lazy = gridwarp.warp(image, np.zeros((batch, 20, 30, 2)), indexing="ij")
+        assert lazy.chunks == image.chunks
 
 
 def test_errors_come_before_any_work():

@@ -244,3 +244,15 @@ def test_a_bad_argument_is_named_in_one_line(changes, error, message):
 def test_indexing_has_no_default():
     with pytest.raises(TypeError, match="indexing"):
         gridwarp.warp(IMAGE, FLOW)
+
+
+def test_errors_speak_of_the_arguments_as_they_were_given():
+    image, points = np.zeros((3, 4), "f4"), np.zeros((3, 5, 2), "f4")
+    with pytest.raises(ValueError, match=r"\(1, 3, 4, 2\), but layout 'HW' gives it 3 axes"):
+        gridwarp.warp(image, np.zeros((1, 3, 4, 2)), indexing="xy", layout="HW")
+    with pytest.raises(ValueError, match=r"shape is .* out of range"):
+        gridwarp.warp(image, matrix=np.eye(3), indexing="xy", layout="HW", shape=(2**70, 3))
+    with pytest.raises(ValueError, match="values has a batch of 2, but points has 3"):
+        gridwarp.splat(np.zeros((2, 1, 5), "f4"), points, (3, 4), indexing="xy")
+    with pytest.raises(TypeError, match="values has type int32"):
+        gridwarp.splat(np.zeros((3, 1, 5), "i4"), points, (3, 4), indexing="xy")

@@ -174,3 +174,18 @@ def test_out():
     assert torch.equal(out, gridwarp.warp(image, flow, indexing="xy"))
     with pytest.raises((ValueError, RuntimeError), match="out"):
         gridwarp.warp(image.requires_grad_(), flow, indexing="xy", out=out)
+
+
+def test_a_result_can_be_changed_in_place():
+    image = normal(1, 4, 3, 2).movedim(-1, 1).requires_grad_()
+    warp(image, torch.zeros(1, 4, 3, 2)).mul_(2).sum().backward()
+    assert (image.grad == 2).all()
+
+
+def test_symbolic_tracing():
+    def chain(image, flow):
+        moved = gridwarp.sample(warp(image, flow), flow, **OPTIONS)
+        return gridwarp.splat(moved, flow, (3, 5), **OPTIONS)
+
+    tensors = normal(1, 2, 4, 3), normal(1, 4, 3, 2)
+    assert torch.equal(torch.fx.symbolic_trace(chain)(*tensors), chain(*tensors))

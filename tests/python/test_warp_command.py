@@ -118,6 +118,7 @@ def test_ways_to_type_a_matrix(tmp_path, contents):
     [
         ("", "no numbers"),
         ("1 0 0\n0 1", "rows of 3, 2"),
+        ("1,0,0\n0,1", "rows of 3, 2"),
         ("1 0\n0 1", "2 x 2"),
         ("1 0 x\n0 1 0", "'x'"),
         ("1 0 1e999\n0 1 0", "not finite"),
@@ -150,6 +151,50 @@ def test_a_header_that_claims_too_much(tmp_path, refusal):
             file, {"descr": "<f4", "fortran_order": False, "shape": (10**6, 10**6)}
         )
     assert "truncated" in refusal("huge.npy -o out.npy --rotate 1")
+
+
+def test_a_compressed_file_that_claims_more_rows_is_not_padded(tmp_path, refusal):
+    tifffile.imwrite("in.tif", PHOTO, compression="zlib", rowsperstrip=2)
+    with tifffile.TiffFile("in.tif", mode="r+") as file:
+        file.pages[0].tags["ImageLength"].overwrite(600)
+    assert "header claims" in refusal("in.tif -o out.png --rotate 1")
+    tifffile.imwrite("in.tif", PHOTO, compression="zlib", tile=(16, 16))
+    with tifffile.TiffFile("in.tif", mode="r+") as file:
+        file.pages[0].tags["TileLength"].overwrite(2**30)
+    assert "header claims" in refusal("in.tif -o out.png --rotate 1")
+    Image.fromarray(PHOTO).save("in.jpg")
+    jpeg = bytearray((tmp_path / "in.jpg").read_bytes())
+    at = jpeg.index(b"\xff\xc0") + 5
+    jpeg[at : at + 4] = struct.pack(">HH", 1000, 1000)
+    (tmp_path / "in.jpg").write_bytes(jpeg)
+    assert "header claims" in refusal("in.jpg -o out.png --rotate 1")
+
+
+def test_unusual_tiff_colours_are_converted_or_refused(refusal):
+    tifffile.imwrite("in.tif", np.array([[0, 1, 15]], np.uint8), bitspersample=4)
+    warp("in.tif -o out.npy --rotate 0")
+    assert np.load("out.npy").tolist() == [[0, 17, 255]]
+    Image.fromarray(PHOTO).convert("YCbCr").save("in.tif")
+    assert "YCBCR" in refusal("in.tif -o out.png --rotate 0")
+    Image.fromarray(PHOTO).convert("P").convert("PA").save("in.tif")
+    assert "PALETTE" in refusal("in.tif -o out.png --rotate 0")
+
+
+def test_the_tiff_library_adds_no_lines_of_its_own(tmp_path, refusal, caplog):
+    Image.fromarray(PHOTO).save("in.tif", compression="tiff_lzw")
+    (tmp_path / "in.tif").write_bytes((tmp_path / "in.tif").read_bytes()[:50])
+    assert "has no image" in refusal("in.tif -o out.png --rotate 0")
+    assert not caplog.records
+
+
+@pytest.mark.parametrize("size", ["a,b", "0,5", "5", "-1,4", f"{2**70},3"])
+def test_a_bad_size(refusal, size):
+    assert "--size is" in refusal(f"photo.png -o out.png --rotate 3 --size={size}")
+
+
+@pytest.mark.parametrize("name", ["out.png", "out.jpg"])
+def test_a_size_that_the_format_cannot_hold(refusal, name):
+    assert f"{name} cannot" in refusal(f"photo.png -o {name} --rotate 3 --size 1,1000001")
 
 
 def test_other_refusals(tmp_path, refusal):

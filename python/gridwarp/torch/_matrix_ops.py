@@ -90,8 +90,7 @@ class _Positions(Operator):
         (upstream,) = cotangents
         runs_shaders = matrix.is_mps or str(self.device).startswith(("vulkan", "metal", "mps"))
         if runs_shaders or not (torch.is_grad_enabled() or _state.has_tangents()):
-            with torch.no_grad():
-                gradients = pull_back.on(self.device)((upstream, *saved), (options[1], *needs))
+            gradients = pull_back.on(self.device)((upstream, *saved), (options[1], *needs))
         else:
             gradients = _Points(displacement, matrix, *options[:2]).pull_back(upstream)
         return [
@@ -140,7 +139,7 @@ def _pull_back(
 
 
 class _PullBack(Operator):
-    """The last derivative that is taken, and so it has no rules."""
+    """The last derivative that is taken: only the shaders come here when more may follow."""
 
     name = "warp_positions_backward"
     schema = (
@@ -150,6 +149,11 @@ class _PullBack(Operator):
     tensor_count = 3
     kernel = staticmethod(_pull_back)
     fake = staticmethod(_fake_pull_back)
+
+    def vjp(self, *_: Any) -> Values:  # type: ignore[override]
+        raise ValueError("warp: Vulkan and Metal have only first-order gradients")
+
+    jvp = vjp  # type: ignore[assignment]
 
 
 positions = _Positions()

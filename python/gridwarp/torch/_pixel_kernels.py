@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from gridwarp import _core
-from gridwarp._layout import inverse, order_for_points
+from gridwarp._layout import order_for_points
 from gridwarp.torch._places import place_of
 
 
@@ -57,7 +57,8 @@ def _map(
 def _empty(like: Tensor, shape: Sequence[Any], order: Sequence[int]) -> Tensor:
     if len(order) != len(shape):  # a derivative of splat, which has the order of an image
         order = order_for_points(order, len(shape) - 2)
-    return like.new_empty([shape[axis] for axis in order]).permute(inverse(order))
+    # Not a permuted view, which autograd would not let anyone change in place.
+    return torch.empty_permuted(shape, order, dtype=like.dtype, device=like.device)
 
 
 def fake_forward(input: Tensor, positions: Tensor, *rest: Any) -> Tensor:

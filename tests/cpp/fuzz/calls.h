@@ -7,6 +7,7 @@
 
 #include "conformance/tolerance.h"
 #include "fuzz/arrays.h"
+#include "gridwarp/parts.h"
 #include "reference/embedding_bag.h"
 #include "reference/pixels.h"
 
@@ -68,6 +69,52 @@ class FuzzedCalls {
     }
     if (!is_floating(dtype_))
       attempt([&] { resample(input_, map, output, {Mode::label, padding_}, context_); });
+  }
+
+  // The whole output as one part, from an excerpt that is cut down to what the boxes span.
+  void call_parts() {
+    choose_sampling();
+    const PixelOptions options{mode_, padding_, fill_};
+    Map map{random_.pick({Indexing::xy, Indexing::ij})};
+    map.displacement = coordinates(map_batch_, random_.pick({0, 7}), random_.pick({1, 9}));
+    if (random_.below(2) == 0) {
+      map.matrix =
+          arrays_.input(DType::float64, {map_batch_, rank_, rank_ + 1}, numbers(0.5, 0.75, 8));
+    }
+    WarpPart part{.dtype = dtype_};
+    std::vector<std::vector<std::int64_t>> cuts(arrays_.spoils() ? random_.below(5) : rank_);
+    for (int axis = 2; axis < rank_ + 2; ++axis) {
+      part.input_size.push_back(arrays_.spoils() ? index_below(9) : input_shape_[axis]);
+      part.origin.push_back(index_below(1));
+      part.size.push_back(arrays_.spoils() ? random_.below(9) : output_shape_[axis]);
+    }
+    for (std::vector<std::int64_t>& positions : cuts) {
+      for (std::int64_t at = random_.below(9); at < 40; at += 1 + random_.below(20))
+        positions.push_back(arrays_.spoils() ? index_below(40) : at);
+    }
+    const View upstream = values_like(output_shape_);
+    const View output = arrays_.output(dtype_, output_shape_);
+    std::vector<Intervals> boxes;
+    attempt([&] { boxes = find_reach(part, map, cuts, options, context_); });
+
+    std::vector<Intervals> kept;
+    View excerpt = input_;
+    for (int axis = 0; axis < rank_; ++axis) {
+      Interval span = boxes.empty() ? Interval{0, 1} : boxes[0][axis];
+      for (const Intervals& box : boxes)
+        span = {std::min(span.start, box[axis].start), std::max(span.stop, box[axis].stop)};
+      if (arrays_.is_spoiled()) {
+        span = {index_below(1), arrays_.spoils() ? index_below(9) : input_shape_[axis + 2]};
+      } else {
+        excerpt.shape[axis + 2] = span.stop - span.start;
+        excerpt.data = static_cast<std::byte*>(excerpt.data) +
+                       span.start * excerpt.strides[axis + 2] * size_of(dtype_);
+      }
+      kept.push_back({span});
+    }
+    attempt([&] { warp_part(part, excerpt, kept, map, output, options, context_); });
+    if (has_reference())
+      expect_sums(reference::resample(input_, map, upstream, options).output, output);
   }
 
   void call_embedding_bag() {

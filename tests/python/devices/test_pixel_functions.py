@@ -47,7 +47,15 @@ def test_shaders_say_what_they_lack(device):
     image, flow = (device.put(tensor) for tensor in arrays())
     matrix = device.put(MATRIX, True)
     options = {"indexing": "xy", "device": device.argument}
+
+    def second_derivative():
+        leaf = device.put(arrays()[1], True)
+        loss = gridwarp.warp(image, leaf, matrix.detach(), **options).square().sum()
+        (gradient,) = torch.autograd.grad(loss, leaf, create_graph=True)
+        return torch.autograd.grad(loss + gradient.square().sum(), leaf)[0]
+
     for message, work in {
+        "first-order": second_derivative,
         "label": lambda: gridwarp.warp(image.abs().byte(), flow, mode="label", **options),
         "matrix": lambda: torch.autograd.grad(
             gridwarp.warp(image, flow, matrix, **options).sum(), matrix
