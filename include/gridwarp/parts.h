@@ -22,9 +22,9 @@ struct Interval {
 using Intervals = std::vector<Interval>;
 
 struct WarpPart {
-  Dims input_size;               // S, of the whole input
-  Dims origin;                   // of the part, in the whole output
-  Dims size;                     // of the part, and so of the map's displacement
+  Dims input_size{};             // S, of the whole input
+  Dims origin{};                 // of the part, in the whole output
+  Dims size{};                   // of the part, and so of the map's displacement
   DType dtype = DType::float32;  // of the input
 };
 

@@ -150,7 +150,7 @@ class _PullBack(Operator):
     kernel = staticmethod(_pull_back)
     fake = staticmethod(_fake_pull_back)
 
-    def vjp(self, *_: Any) -> Values:  # type: ignore[override]
+    def vjp(self, *_: Any) -> Values:
         raise ValueError("warp: Vulkan and Metal have only first-order gradients")
 
     jvp = vjp  # type: ignore[assignment]

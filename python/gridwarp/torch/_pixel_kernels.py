@@ -58,7 +58,7 @@ def _empty(like: Tensor, shape: Sequence[Any], order: Sequence[int]) -> Tensor:
     if len(order) != len(shape):  # a derivative of splat, which has the order of an image
         order = order_for_points(order, len(shape) - 2)
     # Not a permuted view, which autograd would not let anyone change in place.
-    return torch.empty_permuted(shape, order, dtype=like.dtype, device=like.device)
+    return torch.empty_permuted(shape, list(order), dtype=like.dtype, device=like.device)
 
 
 def fake_forward(input: Tensor, positions: Tensor, *rest: Any) -> Tensor:

@@ -57,8 +57,8 @@ HWY_INLINE void for_each_stretch(const Sampling& sampling, const PointSet& point
     PerAxis<std::int64_t> at{run.first - line * width, line - z * height, z};
     for (const int end = index + run.count; index < end;) {
       const PerAxis<std::int64_t> whole{at[0] + origin[0], at[1] + origin[1], at[2] + origin[2]};
-      const auto count = static_cast<int>(std::min<std::int64_t>(
-          {end - index, width - at[0], kBlockPoints - whole[0] % kBlockPoints}));
+      const auto count = static_cast<int>(std::min(
+          {std::int64_t{end} - index, width - at[0], kBlockPoints - whole[0] % kBlockPoints}));
       visit(index, count, whole);
       index += count;
       at[0] += count;

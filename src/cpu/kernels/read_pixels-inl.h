@@ -3,7 +3,7 @@
 // It loads a little more than a pixel, but only where that stays inside the image.
 #pragma once
 
-#include "cpu/kernels/simd-inl.h"
+#include "cpu/kernels/adjacent-inl.h"
 
 namespace gridwarp::cpu::HWY_NAMESPACE {
 
@@ -63,27 +63,51 @@ static HWY_NOINLINE void gather_with_care(const Taps<float>& taps, const Picture
   }
 }
 
-// The channels of a pixel are the lanes of one small vector.
-template <int kChannels, int kCorners>
-HWY_INLINE void gather_floats(const Taps<float>& taps, const Picture& picture, int point,
-                              float* to) {
-  const hn::CappedTag<float, kPixelLanes> tag;
-  const float* corners[kCorners];
-  GRIDWARP_UNROLL
-  for (int corner = 0; corner < kCorners; ++corner)
-    corners[corner] = reinterpret_cast<const float*>(picture.pixels) + taps.step[corner];
-  const float* const weights = taps.weight + point * kCorners;
-#pragma GCC unroll 4
-  for (int lane = 0; lane < kLanes<float>; ++lane) {
-    const std::int64_t offset = taps.offset[point * kCorners + lane];
-    auto sum = hn::Zero(tag);
+// Block b of pixels[k] is pixel 4 * b + k. They go in order, as each may run over into the next.
+template <int kChannels, class Tag>
+HWY_INLINE void store_pixels(Tag tag, const hn::Vec<Tag> (&pixels)[kPixelLanes], float* to) {
+  if constexpr (hn::MaxLanes(Tag()) == kPixelLanes) {
     GRIDWARP_UNROLL
-    for (int corner = 0; corner < kCorners; ++corner) {
-      sum = hn::MulAdd(hn::Set(tag, weights[corner * kLanes<float> + lane]),
-                       hn::LoadU(tag, corners[corner] + offset), sum);
+    for (int index = 0; index < kPixelLanes; ++index)
+      hn::StoreU(pixels[index], tag, to + index * kChannels);
+  } else {
+    const hn::Half<Tag> half;
+    hn::Vec<hn::Half<Tag>> halves[2][kPixelLanes];
+    GRIDWARP_UNROLL
+    for (int index = 0; index < kPixelLanes; ++index) {
+      halves[0][index] = LowerHalf(half, pixels[index]);
+      halves[1][index] = UpperHalf(half, pixels[index]);
     }
-    hn::StoreU(sum, tag, to + lane * kChannels);
+    store_pixels<kChannels>(half, halves[0], to);
+    store_pixels<kChannels>(half, halves[1], to + hn::MaxLanes(half) * kChannels);
   }
+}
+
+// The channels of a pixel are the lanes of one block, so a weight spreads over them with no load.
+template <int kChannels, int kCorners>
+HWY_INLINE void gather_floats(const Taps<float>& taps, const float* const (&corners)[kCorners],
+                              int point, float* to) {
+  std::int64_t offsets[kLanes<float>];
+  GRIDWARP_UNROLL
+  for (int lane = 0; lane < kLanes<float>; ++lane)
+    offsets[lane] = taps.offset[point * kCorners + lane];
+  Vec<float> sums[kPixelLanes];
+  GRIDWARP_UNROLL
+  for (int corner = 0; corner < kCorners; ++corner) {
+    const auto weights = load(taps.weight + point * kCorners + corner * kLanes<float>);
+    const Vec<float> spread[] = {hn::Broadcast<0>(weights), hn::Broadcast<1>(weights),
+                                 hn::Broadcast<2>(weights), hn::Broadcast<3>(weights)};
+    const float* const start = opaque(corners[corner]);
+    GRIDWARP_UNROLL
+    for (int index = 0; index < kPixelLanes; ++index) {
+      const auto pixels = load_blocks(Full<float>(), [&](int block) GRIDWARP_INLINE {
+        return start + offsets[block * kPixelLanes + index];
+      });
+      sums[index] =
+          hn::MulAdd(spread[index], pixels, corner == 0 ? hn::Zero(Full<float>()) : sums[index]);
+    }
+  }
+  store_pixels<kChannels>(Full<float>(), sums, to);
 }
 
 template <int kChannels, int kCorners>
@@ -91,6 +115,9 @@ void gather_picture(const Taps<float>& taps, const Picture& picture) {
   constexpr int kPixelBytes = kChannels * sizeof(float);
   auto* const output = reinterpret_cast<float*>(picture.output);
   const SafeReads safe(taps, picture);
+  const float* corners[kCorners];
+  for (int corner = 0; corner < kCorners; ++corner)
+    corners[corner] = reinterpret_cast<const float*>(picture.pixels) + taps.step[corner];
   const std::uintptr_t ahead = rows_ahead(taps, picture.pixels, sizeof(float));
   for (int point = 0, points = taps.points; point < points; point += kLanes<float>) {
     for (int axis = 0; axis < 2; ++axis)
@@ -106,7 +133,7 @@ void gather_picture(const Taps<float>& taps, const Picture& picture) {
       // The last store of a block would reach into another thread's part.
       const bool is_last = point + kLanes<float> >= points;
       float spare[kPixelLanes * kLanes<float>];
-      gather_floats<kChannels, kCorners>(taps, picture, point, is_last ? spare : to);
+      gather_floats<kChannels, kCorners>(taps, corners, point, is_last ? spare : to);
       if (is_last) std::copy_n(spare, count * kChannels, to);
     } else if (taps.reach[point] == Reach::outside) {
       for (int lane = 0; lane < count; ++lane)

@@ -62,7 +62,7 @@ void move_into_excerpt(const Sampling& sampling, const KernelsFor<Real>& kernels
       if (!std::isfinite(pixels[point]) || (pixels[point] >= start && pixels[point] < stop))
         continue;
       // The fraction of a tiny negative number would round up to 1.
-      const Real own_whole = along[point] < 0 && along[point] > -1 ? -1 : 0;
+      const Real own_whole = along[point] < 0 && std::abs(along[point]) < 1 ? -1 : 0;
       if (own_whole == 0) along[point] -= std::floor(along[point]);
       base[point] = static_cast<Real>(moved(sampling, axis, pixels[point])) - own_whole;
     }

@@ -50,8 +50,8 @@ class Puller {
       const Rows<double> moves = is_displaced ? rows_.read({sampling_.coordinates, item, 0, kRank},
                                                            only(run), buffers[1].rows())
                                               : Rows<double>{};
-      const Projection<kRank> matrix(*sampling_.matrix,
-                                     item);  // NOLINT(bugprone-unchecked-optional-access)
+      // NOLINTNEXTLINE(bugprone-unchecked-optional-access): a pull-back always has one
+      const Projection<kRank> matrix(*sampling_.matrix, item);
       const PerAxis<std::int64_t>& extent = sampling_.point_extent;
       std::array at{run.first % extent[0], run.first / extent[0] % extent[1],
                     run.first / extent[0] / extent[1]};

@@ -1,7 +1,7 @@
 // Which pixels a call reads.
 #include <algorithm>
-
 #include <map>
+#include <tuple>
 
 #include "core/geometry.h"
 #include "core/lane.h"
@@ -108,7 +108,7 @@ class Survey {
   }
 
   void add_box(const Box& box) {
-    all_pieces(box, [&](const Cell& cell, const Box& piece) {
+    std::ignore = all_pieces(box, [&](const Cell& cell, const Box& piece) {
       Box& known = boxes_.try_emplace(cell, piece).first->second;
       for (int axis = 0; axis < kMaxSpatialRank; ++axis) widen(known[axis], piece[axis]);
       return true;
@@ -122,7 +122,7 @@ class Survey {
 
   // Calls visit(cell, the box's piece of it) for as long as that returns true.
   template <int kAxis = 0, class Visit>
-  bool all_pieces(Box box, const Visit& visit, Cell cell = {}) const {
+  [[nodiscard]] bool all_pieces(Box box, const Visit& visit, Cell cell = {}) const {
     if constexpr (kAxis == kMaxSpatialRank) {
       return visit(cell, box);
     } else {

@@ -71,7 +71,8 @@ void SortedPoints<Real>::find_places() {
   const std::int64_t points = sampling_.points;
   const Tiling tiling(sampling_, sampling_.batch);
   const int class_bits =
-      std::bit_width(static_cast<std::uint64_t>(tiling.tiles - 1)) + kMaxSpatialRank;
+      static_cast<int>(std::bit_width(static_cast<std::uint64_t>(tiling.tiles - 1))) +
+      kMaxSpatialRank;
   const int shift = std::max(class_bits - kBinBits, 0);
   const std::int64_t bins = std::int64_t{1} << (class_bits - shift);
   const std::int64_t segments = divide_up(points, kSegmentPoints);

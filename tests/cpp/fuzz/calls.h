@@ -157,7 +157,7 @@ class FuzzedCalls {
       const auto exact = reference::embedding_bag(weight, bags, upstream, options);
       expect_sums(exact.output, *outputs.output);
       expect_sums(exact.grad_weight, *gradients.weight);
-      if (bags.per_sample_weights)
+      if (gradients.per_sample_weights)
         expect_sums(exact.grad_per_sample_weights, *gradients.per_sample_weights);
     }
     const View rows = arrays_.output(dtype_, table);

@@ -13,9 +13,9 @@ inline std::string mutated(std::string text, conformance::Random& random) {
     const auto size = std::ssize(text);
     const std::int64_t near = random.below(std::min<std::int64_t>(size, 700));
     const std::int64_t at = random.pick({near, size - 1 - near, random.below(size)});
-    const std::string word = random.pick<std::string>(
-        {"", "-1", "0", "99999999999999999999", "1e999", "null", "[]", "{}", "\"", "=", ":",
-         std::string(1, static_cast<char>(random.bits()))});
+    const auto word = random.pick<std::string>({"", "-1", "0", "99999999999999999999", "1e999",
+                                                "null", "[]", "{}", "\"", "=", ":",
+                                                std::string(1, static_cast<char>(random.bits()))});
     text.replace(at, random.pick<std::size_t>({0, 1, 1, 1, 4, 40, std::string::npos}), word);
   }
   return text;
