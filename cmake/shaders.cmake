@@ -50,5 +50,6 @@ function(gridwarp_add_shaders)
     COMMAND ${CMAKE_COMMAND} -Dglslc=${GRIDWARP_GLSLC} -Dtranslator=${translator} -Dfolder=${folder}
       -Dnames=${names} -Doutput=${embedded} -P ${PROJECT_SOURCE_DIR}/cmake/embed_shaders.cmake)
   target_sources(gridwarp PRIVATE ${embedded})
+  set_source_files_properties(${embedded} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   target_compile_definitions(gridwarp PRIVATE GRIDWARP_HAS_SHADERS)
 endfunction()

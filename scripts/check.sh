@@ -9,8 +9,10 @@ export GRIDWARP_PAIRWISE=1
 sources() { git ls-files --cached --others --exclude-standard "$@"; }
 
 # configure NAME [CMAKE ARGUMENT]...
+# Most of a file's time goes to the standard headers, so these builds take several files as one.
 configure() {
-  cmake -S . -B "build/$1" -G Ninja --log-level=WARNING -DGRIDWARP_WERROR=ON -DGRIDWARP_CUDA=OFF "${@:2}"
+  cmake -S . -B "build/$1" -G Ninja --log-level=WARNING -DGRIDWARP_WERROR=ON -DGRIDWARP_CUDA=OFF \
+    -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=12 "${@:2}"
 }
 
 cpu_only=(-DGRIDWARP_{HARNESS,VULKAN,METAL,TOSA,ROCM}=OFF)
@@ -48,7 +50,9 @@ case $1 in
     # One build of the CPU kernels stands for all, and the harness for CUDA and HIP.
     configure tidy -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
       -DGRIDWARP_BUILD_PYTHON=ON -DPython_EXECUTABLE="$PWD/.venv/bin/python" -DGRIDWARP_ISAS=avx2
-    sources '*.cpp' '*.cu' | xargs -n 1 -P "$jobs" clang-tidy-19 -p build/tidy --quiet 2>&1 |
+    groups=$(sed -n 's/.*"file": "\(.*unity_.*\)".*/\1/p' build/tidy/compile_commands.json | grep -v nanobind)
+    others=$(sources '*.cpp' '*.cu' | grep -vxFf <(sed -n "s|^#include \"$PWD/\(.*\)\"|\1|p" $groups))
+    echo $groups $others | xargs -n 1 -P "$jobs" clang-tidy-19 -p build/tidy --quiet 2>&1 |
       sed '/warnings\? generated/d'
     ;;
   asan)

@@ -18,16 +18,16 @@ EmbeddingBagOptions read_bag_options(const nb::tuple& fields) {
 
 namespace {
 
-nb::tuple output_shape(nb::handle weight, nb::handle indices, nb::handle offsets,
-                       bool include_last_offset) {
+nb::tuple bag_output_shape(nb::handle weight, nb::handle indices, nb::handle offsets,
+                           bool include_last_offset) {
   Bags bags{{.shape = to_dims(indices)}};
   if (!offsets.is_none()) bags.offsets = ConstView{.shape = to_dims(offsets)};
   return to_tuple(embedding_bag_output_shape({.shape = to_dims(weight)}, bags,
                                              {.include_last_offset = include_last_offset}));
 }
 
-void forward(nb::handle weight, const nb::tuple& arrays, const nb::tuple& results,
-             const nb::tuple& fields, nb::handle where) {
+void bag_forward(nb::handle weight, const nb::tuple& arrays, const nb::tuple& results,
+                 const nb::tuple& fields, nb::handle where) {
   Place place(where);
   const ConstView table = place.input("weight", weight);
   const Bags bags = read_bags(arrays, place);
@@ -45,9 +45,9 @@ void forward(nb::handle weight, const nb::tuple& arrays, const nb::tuple& result
 
 // `results` holds the dense gradient, a function that makes the sparse one, and the gradient of the
 // weights. Returns what that function made, if anything.
-nb::object backward(nb::handle grad_output, nb::handle weight, const nb::tuple& arrays,
-                    nb::handle max_indices, const nb::tuple& results, const nb::tuple& fields,
-                    nb::handle where) {
+nb::object bag_backward(nb::handle grad_output, nb::handle weight, const nb::tuple& arrays,
+                        nb::handle max_indices, const nb::tuple& results, const nb::tuple& fields,
+                        nb::handle where) {
   Place place(where);
   const ConstView upstream = place.input("grad_output", grad_output);
   const ConstView table = place.input("weight", weight);
@@ -97,12 +97,12 @@ void renorm(nb::handle weight, const nb::tuple& arrays, double max_norm, double 
 }  // namespace
 
 void bind_embedding_bag(nb::module_& module) {
-  module.def("embedding_bag_shape", output_shape, nb::arg(), nb::arg(), nb::arg().none(),
+  module.def("embedding_bag_shape", bag_output_shape, nb::arg(), nb::arg(), nb::arg().none(),
              nb::arg());
-  module.def("embedding_bag", forward, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+  module.def("embedding_bag", bag_forward, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
              nb::arg().none());
-  module.def("embedding_bag_backward", backward, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
-             nb::arg(), nb::arg(), nb::arg().none());
+  module.def("embedding_bag_backward", bag_backward, nb::arg(), nb::arg(), nb::arg(),
+             nb::arg().none(), nb::arg(), nb::arg(), nb::arg().none());
   module.def("embedding_bag_renorm", renorm, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
              nb::arg().none());
 }

@@ -20,13 +20,13 @@ SampleOptions::SampleOptions(const nb::tuple& fields) {
 
 namespace {
 
-nb::tuple output_shape(nb::handle input, nb::handle grid) {
+nb::tuple grid_output_shape(nb::handle input, nb::handle grid) {
   return to_tuple(grid_sample_output_shape({.shape = to_dims(input)}, {.shape = to_dims(grid)}));
 }
 
 // Makes the output if `out` is None.
-nb::object forward(nb::handle input, nb::handle grid, const nb::tuple& directions, nb::handle out,
-                   const nb::tuple& fields, nb::handle where) {
+nb::object grid_forward(nb::handle input, nb::handle grid, const nb::tuple& directions,
+                        nb::handle out, const nb::tuple& fields, nb::handle where) {
   Place place(where);
   const SampleOptions options(fields);
   const ConstView image = place.input("input", input);
@@ -47,9 +47,9 @@ nb::object forward(nb::handle input, nb::handle grid, const nb::tuple& direction
   return output;
 }
 
-void backward(nb::handle grad_output, nb::handle input, nb::handle grid,
-              const nb::tuple& directions, nb::handle grad_input, nb::handle grad_grid,
-              const nb::tuple& fields, nb::handle where) {
+void grid_backward(nb::handle grad_output, nb::handle input, nb::handle grid,
+                   const nb::tuple& directions, nb::handle grad_input, nb::handle grad_grid,
+                   const nb::tuple& fields, nb::handle where) {
   Place place(where);
   const SampleOptions options(fields);
   const ConstView upstream = place.input("grad_output", grad_output);
@@ -74,10 +74,10 @@ void backward(nb::handle grad_output, nb::handle input, nb::handle grid,
 }  // namespace
 
 void bind_grid_sample(nb::module_& module) {
-  module.def("grid_sample_shape", output_shape);
-  module.def("grid_sample", forward, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
-             nb::arg().none());
-  module.def("grid_sample_backward", backward, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+  module.def("grid_sample_shape", grid_output_shape);
+  module.def("grid_sample", grid_forward, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+             nb::arg(), nb::arg().none());
+  module.def("grid_sample_backward", grid_backward, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
              nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg().none());
 }
 

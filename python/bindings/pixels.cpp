@@ -42,7 +42,7 @@ struct Options : PixelOptions {
   SampleOptions fields_;
 };
 
-nb::tuple output_shape(nb::handle input, const nb::tuple& shapes, nb::handle size) {
+nb::tuple pixel_output_shape(nb::handle input, const nb::tuple& shapes, nb::handle size) {
   const auto view = [](nb::handle shape) {
     return shape.is_none() ? std::nullopt : std::optional(ConstView{.shape = to_dims(shape)});
   };
@@ -51,8 +51,8 @@ nb::tuple output_shape(nb::handle input, const nb::tuple& shapes, nb::handle siz
       size.is_none() ? std::nullopt : std::optional(to_dims(size))));
 }
 
-void forward(nb::handle input, const nb::tuple& arrays, nb::handle out, bool fresh,
-             const nb::tuple& fields, nb::handle where) {
+void pixel_forward(nb::handle input, const nb::tuple& arrays, nb::handle out, bool fresh,
+                   const nb::tuple& fields, nb::handle where) {
   Place place(where);
   const Options options(fields);
   const ConstView image = place.input("input", input);
@@ -65,8 +65,8 @@ void forward(nb::handle input, const nb::tuple& arrays, nb::handle out, bool fre
       [&](const Context& context) { resample(image, map, result, options, context); });
 }
 
-void backward(nb::handle grad_output, nb::handle input, const nb::tuple& arrays,
-              const nb::tuple& results, const nb::tuple& fields, nb::handle where) {
+void pixel_backward(nb::handle grad_output, nb::handle input, const nb::tuple& arrays,
+                    const nb::tuple& results, const nb::tuple& fields, nb::handle where) {
   Place place(where);
   const Options options(fields);
   const ConstView upstream = place.input("grad_output", grad_output);
@@ -163,9 +163,9 @@ void forward_part(const nb::tuple& part_fields, nb::handle excerpt, const Pairs&
 void bind_pixels(nb::module_& module) {
   const nb::arg any;
   const auto or_none = nb::arg().none();
-  module.def("resample_shape", output_shape, any, any, or_none);
-  module.def("resample", forward, any, any, any, any, any, or_none);
-  module.def("resample_backward", backward, any, any, any, any, any, or_none);
+  module.def("resample_shape", pixel_output_shape, any, any, or_none);
+  module.def("resample", pixel_forward, any, any, any, any, any, or_none);
+  module.def("resample_backward", pixel_backward, any, any, any, any, any, or_none);
   module.def("matrix_backward", pull_back, any, any, any, or_none);
   module.def("find_reach", reach_of_part);
   module.def("warp_part", forward_part);

@@ -101,11 +101,11 @@ std::int64_t count_used_rows(const Pooling& pooling) {
 }
 
 // The arguments that all three operators share.
-class Call {
+class BagCall {
  public:
-  Call(std::string_view name, const ConstView& weight_view, const Bags& bags,
-       const EmbeddingBagOptions& options, const Context& context, std::size_t* measured,
-       Access table_access = Access::read)
+  BagCall(std::string_view name, const ConstView& weight_view, const Bags& bags,
+          const EmbeddingBagOptions& options, const Context& context, std::size_t* measured,
+          Access table_access = Access::read)
       : route(context, weight_view.device, measured),
         check(name, &route),
         weight(check.input("weight", weight_view, table_access)),
@@ -237,7 +237,7 @@ class Call {
 
 void forward(const ConstView& weight, const Bags& bags, const EmbeddingBagOutputs& outputs,
              const EmbeddingBagOptions& options, const Context& context, std::size_t* measured) {
-  Call call("embedding_bag", weight, bags, options, context, measured);
+  BagCall call("embedding_bag", weight, bags, options, context, measured);
   const Pooling& pooling = call.pooling;
   const std::int64_t indices = pooling.indices.size;
   PoolingOutputs checked;
@@ -263,7 +263,7 @@ void forward(const ConstView& weight, const Bags& bags, const EmbeddingBagOutput
 void backward(const ConstView& grad_output, const ConstView& weight, const Bags& bags,
               const std::optional<ConstView>& max_indices, const EmbeddingBagGradients& gradients,
               const EmbeddingBagOptions& options, const Context& context, std::size_t* measured) {
-  Call call("embedding_bag_backward", weight, bags, options, context, measured);
+  BagCall call("embedding_bag_backward", weight, bags, options, context, measured);
   Checker& check = call.check;
   const Pooling& pooling = call.pooling;
   const Argument upstream = check.input("grad_output", grad_output);
@@ -294,7 +294,7 @@ void backward(const ConstView& grad_output, const ConstView& weight, const Bags&
 
 void renorm(const View& weight, const Bags& bags, double max_norm, double norm_type,
             const EmbeddingBagOptions& options, const Context& context, std::size_t* measured) {
-  Call call("embedding_bag_renorm", weight, bags, options, context, measured, Access::update);
+  BagCall call("embedding_bag_renorm", weight, bags, options, context, measured, Access::update);
   call.check.require_writable(call.weight);
   if (!(max_norm >= 0)) call.check.fail("max_norm is ", max_norm, ", expected 0 or more");
   if (std::isnan(norm_type)) call.check.fail("norm_type is ", norm_type);

@@ -9,7 +9,7 @@
 namespace gridwarp {
 namespace {
 
-Dims output_shape(const Checker& check, const Dims& input, const Dims& grid) {
+Dims sampled_shape(const Checker& check, const Dims& input, const Dims& grid) {
   const int rank = check_image_shape(check, "input", input);
   if (grid.size() != input.size()) {
     check.fail("grid has shape ", grid, ", expected ", input.size(), " axes like input ", input);
@@ -27,16 +27,16 @@ Dims output_shape(const Checker& check, const Dims& input, const Dims& grid) {
 }
 
 // The arguments that forward and backward share.
-class Call {
+class GridCall {
  public:
-  Call(std::string_view name, const ConstView& input_view, const ConstView& grid_view,
-       std::span<const ConstView> directions, const GridSampleOptions& options,
-       const Context& context, std::size_t* measured = nullptr)
+  GridCall(std::string_view name, const ConstView& input_view, const ConstView& grid_view,
+           std::span<const ConstView> directions, const GridSampleOptions& options,
+           const Context& context, std::size_t* measured = nullptr)
       : route(context, input_view.device, measured),
         check(name, &route),
         input(check.input("input", input_view)),
         grid(check.input("grid", grid_view)),
-        shape(output_shape(check, input.shape, grid.shape)) {
+        shape(sampled_shape(check, input.shape, grid.shape)) {
     check.require_floating(grid);
     set_options(check, input, options, sampling);
     for (const Argument& direction : check_directions(check, input, directions, grid.shape))
@@ -67,7 +67,7 @@ class Call {
   std::vector<PointArray> directions_;
 };
 
-void forward(Call&& call, const View& output) {
+void forward(GridCall&& call, const View& output) {
   const Argument checked = call.check.output("output", output, call.shape, call.input.dtype);
   const auto work = [&](Backend& backend) {
     backend.sample(call.sampling, as_image(call.input), as_values(checked));
@@ -75,7 +75,7 @@ void forward(Call&& call, const View& output) {
   call.route.run(std::cref(work));
 }
 
-void backward(Call&& call, const ConstView& grad_output, const GridSampleGradients& gradients) {
+void backward(GridCall&& call, const ConstView& grad_output, const GridSampleGradients& gradients) {
   Checker& check = call.check;
   const Argument upstream = check.input("grad_output", grad_output);
   check.require_shape(upstream, call.shape);
@@ -104,31 +104,32 @@ void backward(Call&& call, const ConstView& grad_output, const GridSampleGradien
 Dims grid_sample_output_shape(const ConstView& input, const ConstView& grid) {
   const Checker check("grid_sample");
   check.element_count("grid", grid.shape);
-  return output_shape(check, input.shape, grid.shape);
+  return sampled_shape(check, input.shape, grid.shape);
 }
 
 void grid_sample(const ConstView& input, const ConstView& grid, const View& output,
                  const GridSampleOptions& options, const Context& context) {
-  forward(Call("grid_sample", input, grid, {}, options, context), output);
+  forward(GridCall("grid_sample", input, grid, {}, options, context), output);
 }
 
 void grid_sample_backward(const ConstView& grad_output, const ConstView& input,
                           const ConstView& grid, const GridSampleGradients& gradients,
                           const GridSampleOptions& options, const Context& context) {
-  backward(Call("grid_sample_backward", input, grid, {}, options, context), grad_output, gradients);
+  backward(GridCall("grid_sample_backward", input, grid, {}, options, context), grad_output,
+           gradients);
 }
 
 void grid_sample_derivative(const ConstView& input, const ConstView& grid,
                             std::span<const ConstView> directions, const View& output,
                             const GridSampleOptions& options, const Context& context) {
-  forward(Call("grid_sample_derivative", input, grid, directions, options, context), output);
+  forward(GridCall("grid_sample_derivative", input, grid, directions, options, context), output);
 }
 
 void grid_sample_derivative_backward(const ConstView& grad_output, const ConstView& input,
                                      const ConstView& grid, std::span<const ConstView> directions,
                                      const GridSampleGradients& gradients,
                                      const GridSampleOptions& options, const Context& context) {
-  backward(Call("grid_sample_derivative_backward", input, grid, directions, options, context),
+  backward(GridCall("grid_sample_derivative_backward", input, grid, directions, options, context),
            grad_output, gradients);
 }
 
@@ -153,7 +154,7 @@ std::size_t grid_sample_derivative_scratch_bytes(const ConstView& input, const C
                                                  const GridSampleOptions& options,
                                                  const Context& context) {
   std::size_t bytes = 0;
-  forward(Call("grid_sample", input, grid, directions, options, context, &bytes), output);
+  forward(GridCall("grid_sample", input, grid, directions, options, context, &bytes), output);
   return bytes;
 }
 
@@ -162,7 +163,7 @@ std::size_t grid_sample_derivative_backward_scratch_bytes(
     std::span<const ConstView> directions, const GridSampleGradients& gradients,
     const GridSampleOptions& options, const Context& context) {
   std::size_t bytes = 0;
-  backward(Call("grid_sample_backward", input, grid, directions, options, context, &bytes),
+  backward(GridCall("grid_sample_backward", input, grid, directions, options, context, &bytes),
            grad_output, gradients);
   return bytes;
 }

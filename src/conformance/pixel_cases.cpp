@@ -13,7 +13,7 @@
 namespace gridwarp::conformance {
 namespace {
 
-enum class Kind : std::uint8_t {
+enum class MapKind : std::uint8_t {
   points,
   displacement,
   affine,
@@ -22,16 +22,16 @@ enum class Kind : std::uint8_t {
   projective_displaced
 };
 
-constexpr std::array kKindNames{"points",     "displacement",     "affine",
-                                "projective", "affine_displaced", "projective_displaced"};
+constexpr std::array kMapKindNames{"points",     "displacement",     "affine",
+                                   "projective", "affine_displaced", "projective_displaced"};
 
 struct PixelCase {
   [[nodiscard]] Failures run(std::span<const Target> targets) const;
 
   [[nodiscard]] int rank() const { return input_shape.size() - 2; }
-  [[nodiscard]] bool has_matrix() const { return kind >= Kind::affine; }
+  [[nodiscard]] bool has_matrix() const { return kind >= MapKind::affine; }
   [[nodiscard]] bool has_coordinates() const {
-    return kind != Kind::affine && kind != Kind::projective;
+    return kind != MapKind::affine && kind != MapKind::projective;
   }
 
   [[nodiscard]] Dims coordinates_shape(std::int64_t batch) const {
@@ -42,7 +42,7 @@ struct PixelCase {
   }
 
   std::uint64_t seed = 0;
-  Kind kind = Kind::points;
+  MapKind kind = MapKind::points;
   Mode mode = Mode::linear;
   Padding padding = Padding::zeros;
   Indexing indexing = Indexing::xy;
@@ -71,19 +71,20 @@ struct MapArrays {
       return ConstView(arrays.emplace_back(dtype, shape, spec.coordinate_layout, value_at).view());
     };
     if (spec.has_coordinates()) {
-      (spec.kind == Kind::points ? map.points : map.displacement) = add(
+      (spec.kind == MapKind::points ? map.points : map.displacement) = add(
           spec.coordinate_type, spec.coordinates_shape(spec.coordinate_batch), [&](std::int64_t) {
             constexpr double kInfinity = std::numeric_limits<double>::infinity();
             if (spec.non_finite && random.below(20) == 0)
               return random.pick({kInfinity, -kInfinity, std::nan("")});
             return on_lattice(
-                random.between(-spec.reach, spec.reach) + (spec.kind == Kind::points ? 4 : 0), 8);
+                random.between(-spec.reach, spec.reach) + (spec.kind == MapKind::points ? 4 : 0),
+                8);
           });
     }
     if (spec.has_matrix()) {
       // A vote is too close to call for the inexact weights that a division gives.
       const bool is_projective =
-          spec.kind == Kind::projective || spec.kind == Kind::projective_displaced;
+          spec.kind == MapKind::projective || spec.kind == MapKind::projective_displaced;
       const double tilt = spec.mode == Mode::label ? 0 : 0.01;
       const double sign = is_projective ? random.pick({1, -1}) : 1;
       const std::int64_t rows = rank + (is_projective ? 1 : 0);
@@ -206,7 +207,7 @@ Case draw_case(int rank, PixelCase spec, Random& random) {
       is_large ? (spec.mode == Mode::cubic && rank == 3 ? 5'000 : 40'000) : 900, 1.0 / rank);
   for (int axis = 0; axis < rank; ++axis)
     spec.input_shape.push_back(std::llround(side * random.between(0.8, 1.2)));
-  const int point_rank = spec.kind == Kind::points ? random.pick({0, 1, 2, 4}) : rank;
+  const int point_rank = spec.kind == MapKind::points ? random.pick({0, 1, 2, 4}) : rank;
   for (int axis = 0; axis < point_rank; ++axis) {
     spec.size.push_back(
         std::llround(std::pow(std::pow(side, rank) * (is_large ? 0.5 : 0.4), 1.0 / point_rank) *
@@ -226,7 +227,7 @@ Case draw_case(int rank, PixelCase spec, Random& random) {
                         ? random.pick({0, 0, 0, 1, 2})
                         : 0;
   return {{"pixels", std::to_string(rank) + "d", factor("", name_of(spec.mode)),
-           factor("", name_of(spec.padding)), kKindNames.at(static_cast<int>(spec.kind)),
+           factor("", name_of(spec.padding)), kMapKindNames.at(static_cast<int>(spec.kind)),
            spec.indexing == Indexing::xy ? "xy" : "ij", factor("", name_of(spec.data_type)),
            factor("data=", name_of(spec.layout)),
            spec.non_finite ? "non_finite" : "directions=" + std::to_string(spec.directions)},
@@ -245,9 +246,10 @@ std::vector<Case> pixel_cases() {
     for (const Mode mode : {Mode::nearest, Mode::linear, Mode::linear, Mode::cubic, Mode::label}) {
       for (const Padding padding :
            {Padding::zeros, Padding::border, Padding::reflection, Padding::mirror, Padding::wrap}) {
-        for (std::size_t kind = 0; kind < kKindNames.size(); ++kind) {
+        for (std::size_t kind = 0; kind < kMapKindNames.size(); ++kind) {
           cases.push_back(draw_case(
-              rank, {.kind = static_cast<Kind>(kind), .mode = mode, .padding = padding}, random));
+              rank, {.kind = static_cast<MapKind>(kind), .mode = mode, .padding = padding},
+              random));
         }
       }
     }

@@ -9,7 +9,7 @@
 namespace gridwarp::cpu {
 namespace {
 
-using Exact = Lane<double>;
+using OneDouble = Lane<double>;
 
 std::size_t interval_at(std::span<const Interval> kept, double pixel) {
   const auto is_before = [&](const Interval& interval) {
@@ -22,9 +22,9 @@ std::size_t interval_at(std::span<const Interval> kept, double pixel) {
 // image's.
 double moved(const Sampling& sampling, int axis, double pixel) {
   const Excerpt& excerpt = *sampling.excerpt;
-  const geometry::Axis<Exact> whole{static_cast<double>(excerpt.whole_extent[axis]),
-                                    sampling.padding};
-  const geometry::Axis<Exact> own{static_cast<double>(sampling.extent[axis]), sampling.padding};
+  const geometry::Axis<OneDouble> whole{static_cast<double>(excerpt.whole_extent[axis]),
+                                        sampling.padding};
+  const geometry::Axis<OneDouble> own{static_cast<double>(sampling.extent[axis]), sampling.padding};
   const auto inside = [&](double at) {
     return at - static_cast<double>(excerpt.dropped[axis][interval_at(excerpt.kept[axis], at)]);
   };
@@ -32,7 +32,7 @@ double moved(const Sampling& sampling, int axis, double pixel) {
     if (pixel < 0) return pixel;
     return pixel < whole.extent ? inside(pixel) : pixel - whole.extent + own.extent;
   }
-  const double phase = geometry::modulo<Exact>(pixel, geometry::period_of(whole));
+  const double phase = geometry::modulo<OneDouble>(pixel, geometry::period_of(whole));
   return phase < whole.extent ? inside(phase)
                               : geometry::turn_of(own) - inside(geometry::turn_of(whole) - phase);
 }

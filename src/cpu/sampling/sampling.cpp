@@ -117,8 +117,8 @@ void backward_in_order(const Sampling& sampling, const PointArray& grad_output, 
 }
 
 template <class Real>
-void forward(const Sampling& sampling, const Image& input, const PointArray& output,
-             const Machine& machine) {
+void forward_in_best_order(const Sampling& sampling, const Image& input, const PointArray& output,
+                           const Machine& machine) {
   if (!SortedPoints<Real>::pays(sampling, input, machine))
     return forward_in_order<Real>(sampling, input, output, machine);
   const SortedPoints<Real> points(sampling, machine);
@@ -128,9 +128,10 @@ void forward(const Sampling& sampling, const Image& input, const PointArray& out
 }
 
 template <class Real>
-void backward(const Sampling& sampling, const PointArray& grad_output, const Image& input,
-              const std::optional<Image>& grad_input,
-              const std::optional<PointArray>& grad_coordinates, const Machine& machine) {
+void backward_in_best_order(const Sampling& sampling, const PointArray& grad_output,
+                            const Image& input, const std::optional<Image>& grad_input,
+                            const std::optional<PointArray>& grad_coordinates,
+                            const Machine& machine) {
   if (!SortedPoints<Real>::pays(sampling, input, machine))
     return backward_in_order<Real>(sampling, grad_output, input, grad_input, grad_coordinates,
                                    machine);
@@ -149,8 +150,9 @@ void sample(const Sampling& sampling, const Image& input, const PointArray& outp
             const Machine& machine) {
   if (sampling.is_empty()) return;
   const RunOn call(sampling, input);
-  (fits_float32(sampling, input) ? forward<float> : forward<double>)(call.sampling, input,
-                                                                     call.adapt(output), machine);
+  (fits_float32(sampling, input)
+       ? forward_in_best_order<float>
+       : forward_in_best_order<double>)(call.sampling, input, call.adapt(output), machine);
 }
 
 void sample_backward(const Sampling& sampling, const PointArray& grad_output, const Image& input,
@@ -158,11 +160,12 @@ void sample_backward(const Sampling& sampling, const PointArray& grad_output, co
                      const std::optional<PointArray>& grad_coordinates, const Machine& machine) {
   const RunOn call(sampling, input);
   (fits_float32(sampling, input)
-       ? backward<float>
-       : backward<double>)(call.sampling, call.adapt(grad_output), input, grad_input,
-                           grad_coordinates ? std::optional(call.adapt(*grad_coordinates))
-                                            : std::nullopt,
-                           machine);
+       ? backward_in_best_order<float>
+       : backward_in_best_order<double>)(call.sampling, call.adapt(grad_output), input, grad_input,
+                                         grad_coordinates
+                                             ? std::optional(call.adapt(*grad_coordinates))
+                                             : std::nullopt,
+                                         machine);
 }
 
 }  // namespace gridwarp::cpu

@@ -18,7 +18,7 @@ constexpr std::size_t kMemoryLimit = std::size_t{1} << 33;
 
 Schedule default_stream;
 Schedule* launching = nullptr;
-std::vector<std::byte> shared;
+std::vector<std::byte> block_memory;
 std::int64_t allocations = 0;
 
 Schedule& schedule_of(Schedule* stream) { return stream == nullptr ? default_stream : *stream; }
@@ -29,14 +29,14 @@ bool fails(Schedule* stream) { return schedule_of(stream).calls_until_failure-- 
 std::int64_t allocations_made() { return allocations; }
 
 void* shared_memory(std::size_t bytes) {
-  if (shared.empty()) shared = std::vector<std::byte>(bytes, std::byte{kRubbish});
-  return shared.data();
+  if (block_memory.empty()) block_memory = std::vector<std::byte>(bytes, std::byte{kRubbish});
+  return block_memory.data();
 }
 
 void count_atomic(const void* address) {
-  const auto offset =
-      reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(shared.data());
-  if (offset >= shared.size()) ++launching->global_atomics;
+  const auto offset = reinterpret_cast<std::uintptr_t>(address) -
+                      reinterpret_cast<std::uintptr_t>(block_memory.data());
+  if (offset >= block_memory.size()) ++launching->global_atomics;
 }
 
 namespace runtime {
@@ -91,13 +91,13 @@ Error_t Launch(const std::function<void()>& kernel, unsigned blocks, unsigned th
   std::iota(order.begin(), order.end(), 0);
   if (launching->block_seed != 0)
     std::shuffle(order.begin(), order.end(), std::mt19937_64(launching->block_seed));
-  shared.clear();
+  block_memory.clear();
   for (const unsigned block : order) {
     blockIdx.x = block;
-    if (!shared.empty()) std::memset(shared.data(), kRubbish, shared.size());
+    if (!block_memory.empty()) std::memset(block_memory.data(), kRubbish, block_memory.size());
     if (!run_block(kernel, threads, launching->reverse_threads)) return DivergentBarrier;
   }
-  return shared.size() > kSharedLimit ? BadLaunch : Success;
+  return block_memory.size() > kSharedLimit ? BadLaunch : Success;
 }
 
 }  // namespace runtime
