@@ -4,6 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 jobs=$(getconf _NPROCESSORS_ONLN)
+: "${CMAKE_PREFIX_PATH:=}"
 export GRIDWARP_PAIRWISE=1
 
 sources() { git ls-files --cached --others --exclude-standard "$@"; }

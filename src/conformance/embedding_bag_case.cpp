@@ -72,7 +72,6 @@ Failures EmbeddingBagCase::run(std::span<const Target> targets) const {
   Random random(seed);
   // Coarse values in max mode, so that there are ties.
   const auto data = [&](std::int64_t) {
-    constexpr double kInfinity = std::numeric_limits<double>::infinity();
     if (non_finite_data && random.below(40) == 0)
       return random.pick({std::nan(""), kInfinity, -kInfinity});
     const double value = random.between(-2, 2);

@@ -13,7 +13,6 @@
 namespace gridwarp::conformance {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 double coordinate(const GridSampleCase& spec, std::int64_t element, Random& random) {

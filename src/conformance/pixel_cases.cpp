@@ -73,7 +73,6 @@ struct MapArrays {
     if (spec.has_coordinates()) {
       (spec.kind == MapKind::points ? map.points : map.displacement) = add(
           spec.coordinate_type, spec.coordinates_shape(spec.coordinate_batch), [&](std::int64_t) {
-            constexpr double kInfinity = std::numeric_limits<double>::infinity();
             if (spec.non_finite && random.below(20) == 0)
               return random.pick({kInfinity, -kInfinity, std::nan("")});
             return on_lattice(

@@ -2,9 +2,12 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <limits>
 #include <random>
 
 namespace gridwarp::conformance {
+
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // The same numbers with every standard library, which its distributions do not give.
 class Random {

@@ -1,4 +1,9 @@
-"""sample, warp and splat on each device, against the CPU."""
+"""sample, warp and splat on each device, against PyTorch's indexing on the CPU.
+
+Our own CPU kernels cannot serve, as `make test-gpu` builds without them.
+"""
+
+import itertools
 
 import pytest
 import torch
@@ -13,18 +18,46 @@ def arrays():
     return torch.randn(2, 3, 7, 9), torch.randint(-40, 40, (2, 7, 9, 2)) / 16 + 1 / 64
 
 
-def assert_like_the_cpu(device, function, *tensors, order=1):
-    def results(leaves, **where):
-        found = [function(*leaves, indexing="xy", **where)]
+def plain_sample(image, points):
+    batch, _, height, width = image.shape
+    items, total = torch.arange(batch).view(-1, 1, 1), 0
+    fraction = points - points.floor()
+    for corner in torch.tensor([*itertools.product((0, 1), repeat=2)]):
+        x, y = (points.floor().long() + corner).unbind(-1)
+        weight = torch.where(corner == 1, fraction, 1 - fraction).prod(-1)
+        weight = weight * ((x >= 0) & (x < width) & (y >= 0) & (y < height))
+        total = total + weight[..., None] * image[items, :, y % height, x % width]
+    return total.movedim(-1, 1)
+
+
+def plain_warp(image, flow, matrix=None):
+    points = flow + torch.cartesian_prod(torch.arange(7), torch.arange(9)).view(7, 9, 2).flip(-1)
+    if matrix is not None:
+        rows = torch.nn.functional.pad(points, (0, 1), value=1) @ matrix.to(flow.dtype).T
+        points = rows[..., :2] / rows[..., 2:]
+    return plain_sample(image, points)
+
+
+def plain_splat(values, points):
+    zeros = values.new_zeros(2, 3, 4, 5, requires_grad=True)
+    return torch.autograd.grad(plain_sample(zeros, points), zeros, values, create_graph=True)[0]
+
+
+def assert_like(plain, device, function, *tensors, order=1):
+    def results(call, leaves):
+        found = [call(*leaves)]
         for left in reversed(range(order)):
             loss = sum(each.sin().mean() for each in found)
             found += torch.autograd.grad(loss, leaves, create_graph=left > 0)
-        return [each.cpu() for each in found]
+        return [each.cpu().to(tensors[0].dtype) for each in found]
 
-    ours = results([device.put(tensor, True) for tensor in tensors], device=device.argument)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("gridwarp.torch._places.type_of", lambda tensor: tensor.device.type)
-        assert_same_to_rounding(ours, results([tensor.requires_grad_() for tensor in tensors]))
+    assert_same_to_rounding(
+        results(
+            lambda *leaves: function(*leaves, indexing="xy", device=device.argument),
+            [device.put(tensor, True) for tensor in tensors],
+        ),
+        results(plain, [tensor.double().requires_grad_() for tensor in tensors]),
+    )
 
 
 def test_first_derivatives(device):
@@ -34,13 +67,16 @@ def test_first_derivatives(device):
     def project(image, flow, **options):
         return gridwarp.warp(image, flow, MATRIX.to(image.device), **options)
 
-    for function in gridwarp.sample, gridwarp.warp, splat, project:
-        assert_like_the_cpu(device, function, *arrays())
+    assert_like(plain_sample, device, gridwarp.sample, *arrays())
+    assert_like(plain_warp, device, gridwarp.warp, *arrays())
+    assert_like(plain_splat, device, splat, *arrays())
+    assert_like(lambda *tensors: plain_warp(*tensors, MATRIX), device, project, *arrays())
 
 
 @pytest.mark.parametrize("order", [1, 2])
 def test_the_matrix_gradient(gpu, order):
-    assert_like_the_cpu(gpu, gridwarp.warp, *(t.double() for t in (*arrays(), MATRIX)), order=order)
+    tensors = [tensor.double() for tensor in (*arrays(), MATRIX)]
+    assert_like(plain_warp, gpu, gridwarp.warp, *tensors, order=order)
 
 
 def test_shaders_say_what_they_lack(device):
