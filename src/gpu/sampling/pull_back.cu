@@ -14,6 +14,7 @@ struct PullPoints {
 
   struct Shared {
     double sums[kBlockThreads];
+    double entries[kSide * kSide];
   };
 
   // A block takes a stretch of points, in one item or for a broadcast displacement in all.
@@ -23,7 +24,7 @@ struct PullPoints {
     const std::int64_t first = stretch * kBlockThreads * kPointsPerThread + thread.index;
     double to_points[kPointsPerThread][kRank] = {};
     for (std::int64_t item = first_item; item < first_item + items_each; ++item) {
-      const Projection<kRank> projection(matrix, item);
+      const Projection<kRank> projection = matrix_of(item, thread, shared);
       double sums[kSide][kSide] = {};
       for_each_point(first, [&](int turn, const std::int64_t* at) {
         double point[kRank];
@@ -49,6 +50,23 @@ struct PullPoints {
                      to_points[turn][axis]);
       }
     });
+  }
+
+  // One thread reads each entry. If all read all, the offsets would outnumber AMD's scalar
+  // registers.
+  GRIDWARP_DEVICE Projection<kRank> matrix_of(std::int64_t item, const Thread& thread,
+                                              Shared& shared) const {
+    __syncthreads();
+    if (thread.index < kSide * (matrix.is_projective ? kSide : kRank)) {
+      shared.entries[thread.index] =
+          matrix.get(matrix.offset_of(item, thread.index / kSide, thread.index % kSide, kRank));
+    }
+    __syncthreads();
+    return {{.data = reinterpret_cast<std::byte*>(shared.entries),
+             .row_stride = kSide,
+             .column_stride = 1,
+             .is_projective = matrix.is_projective},
+            0};
   }
 
   template <class Visit>
