@@ -76,10 +76,13 @@ class FuzzedCalls {
     choose_sampling();
     const PixelOptions options{mode_, padding_, fill_};
     Map map{random_.pick({Indexing::xy, Indexing::ij})};
-    map.displacement = coordinates(map_batch_, random_.pick({0, 7}), random_.pick({1, 9}));
+    // A huge batch would be valid for find_reach(), which has no output to limit its work.
+    map.displacement =
+        arrays_.input(coordinate_type_, coordinates_shape(map_batch_),
+                      numbers(random_.pick({0, 7}), random_.pick({1, 9}), 64), false);
     if (random_.below(2) == 0) {
-      map.matrix =
-          arrays_.input(DType::float64, {map_batch_, rank_, rank_ + 1}, numbers(0.5, 0.75, 8));
+      map.matrix = arrays_.input(DType::float64, {map_batch_, rank_, rank_ + 1},
+                                 numbers(0.5, 0.75, 8), false);
     }
     WarpPart part{.dtype = dtype_};
     std::vector<std::vector<std::int64_t>> cuts(arrays_.spoils() ? random_.below(5) : rank_);
