@@ -13,7 +13,8 @@ install = $(PYTHON) -m pip install --quiet --no-build-isolation --no-deps --edit
 ARCHITECTURES := $(shell nvidia-smi >/dev/null 2>&1 && echo native || echo '80;90')
 FOR_TESTS := GRIDWARP_BUILD_TESTS=ON GRIDWARP_CUDA=AUTO 'GRIDWARP_CUDA_ARCHITECTURES=$(ARCHITECTURES)'
 
-CHECKS := format lint types ecosystem tidy asan tsan arm old-x86 package vulkan cuda hip vgf
+# After the first three, the longest come first.
+CHECKS := format lint types vgf asan vulkan hip tidy tsan arm package ecosystem cuda old-x86
 
 .PHONY: demo test test-gpu check bench release format clean setup-check $(addprefix check-,$(CHECKS))
 .NOTPARALLEL:
@@ -39,7 +40,8 @@ bench:
 	$(call install,GRIDWARP_CUDA=AUTO 'GRIDWARP_CUDA_ARCHITECTURES=$(ARCHITECTURES)')
 	$(PYTHON) benchmarks/run.py $(ONLY) $(if $(DEVICE),--device $(DEVICE),$(if $(ONLY),,--write docs/performance.md))
 
-check: $(addprefix check-,$(CHECKS))
+check: setup-check
+	scripts/check.sh $(CHECKS)
 
 $(addprefix check-,$(CHECKS)): check-%: setup-check
 	scripts/check.sh $*

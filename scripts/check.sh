@@ -1,11 +1,21 @@
 #!/usr/bin/env bash
-# Runs one step of `make check`, which sets up the tools first. FULL=1 runs every case.
+# Runs steps of `make check`, which sets up the tools first. FULL=1 runs every case.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 jobs=$(getconf _NPROCESSORS_ONLN)
 : "${CMAKE_PREFIX_PATH:=}"
+skip=
 export GRIDWARP_PAIRWISE=1
+
+if (($# > 1)); then
+  # Two at a time, since each has stretches that keep only one core busy.
+  printf '%s\n' "$@" | xargs -n 1 -P 2 bash -c '
+    output=$(scripts/check.sh "$0" 2>&1) && result=passed || result=FAILED
+    printf "%s\n== %s %s in %d s\n" "$output" "$0" $result $SECONDS
+    [[ $result == passed ]]'
+  exit
+fi
 
 sources() { git ls-files --cached --others --exclude-standard "$@"; }
 
@@ -28,7 +38,7 @@ link_rocm() {
 build_and_test() {
   configure "$@"
   cmake --build "build/$1"
-  ctest --test-dir "build/$1" --output-on-failure --no-tests=error --parallel "$jobs"
+  ctest --test-dir "build/$1" --output-on-failure --no-tests=error --parallel "$jobs" ${skip:+-E "$skip"}
 }
 
 sanitize() {
@@ -57,14 +67,16 @@ case $1 in
       sed '/warnings\? generated/d'
     ;;
   asan)
-    # The sets with vectors share their source, so this processor's best stands for the others.
+    # The instruction sets share their source, so this processor's best stands for the others.
     best=$(python -c 'import gridwarp; print(gridwarp.info()["isa"])')
-    [[ ${FULL:-} == 1 ]] && best="avx512;avx2;sse4;neon"
+    [[ ${FULL:-} == 1 ]] && best="avx512;avx2;sse4;neon;portable"
     sanitize asan "-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all \
-      -D_GLIBCXX_ASSERTIONS" -DGRIDWARP_ISAS="$best;portable"
+      -D_GLIBCXX_ASSERTIONS" -DGRIDWARP_ISAS="$best"
     ;;
   tsan)
     # The threading is the same for every instruction set. ThreadSanitizer cannot follow OpenMP.
+    # Each shard of the cases has every operator, so two of them reach all of the threaded code.
+    [[ ${FULL:-} == 1 ]] || skip='Conformance.*/[2-7]'
     sanitize tsan -fsanitize=thread -DGRIDWARP_OPENMP=OFF -DGRIDWARP_ISAS=portable "${cpu_only[@]}"
     ;;
   arm)
