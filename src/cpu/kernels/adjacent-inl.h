@@ -13,7 +13,7 @@ HWY_INLINE hn::Vec<Tag> load_blocks(Tag tag, const Address& address, int first =
   constexpr int kBlocks = hn::MaxLanes(Tag()) / kLeastLanes<hn::TFromD<Tag>>;
   if constexpr (kBlocks == 1) {
     hn::Vec<Tag> block = hn::Zero(tag);
-    std::memcpy(&block, address(first), sizeof(block));
+    std::memcpy(&block.raw, address(first), sizeof(block.raw));
     return block;
   } else {
     const hn::Half<Tag> half;
