@@ -25,6 +25,9 @@ demo:
 	@$(call install,GRIDWARP_CUDA=OFF)
 	$(PYTHON) examples/demo.py demo.png
 
+# The tests run side by side, so a thread that spins takes a core from another.
+test check: export OMP_WAIT_POLICY := passive
+
 test:
 	@scripts/setup.sh test
 	$(call install,$(FOR_TESTS))
