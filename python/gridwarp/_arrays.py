@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -34,6 +35,12 @@ def fx_proxy_among(*values: object) -> Any:
         if fx is not None and isinstance(value, fx.Proxy):
             return value
     return None
+
+
+def as_fx_node(proxy: Any, function: Any, variables: dict[str, Any]) -> Any:
+    """Record a call of `function` whole. `variables` are its locals()."""
+    keywords = {name: variables[name] for name in inspect.signature(function).parameters}
+    return proxy.__torch_function__(function, (), (), keywords)
 
 
 def is_plain(array: NDArray[Any]) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from gridwarp import _bag_kernels, _core
-from gridwarp._arrays import Array, as_plain, fx_proxy_among, is_tensor
+from gridwarp._arrays import Array, as_fx_node, as_plain, fx_proxy_among, is_tensor
 from gridwarp._options import bag_options, device_option
 from gridwarp._places import Place, for_host_arrays
 
@@ -62,11 +62,7 @@ def embedding_bag(
         if result is not None:
             return result
     if (proxy := fx_proxy_among(input, weight, offsets, per_sample_weights)) is not None:
-        args = (input, weight, offsets, max_norm, norm_type, scale_grad_by_freq, mode, sparse)
-        rest = (per_sample_weights, include_last_offset, padding_idx)
-        return cast(
-            "Array", proxy.__torch_function__(embedding_bag, (), args + rest, {"device": device})
-        )
+        return cast("Array", as_fx_node(proxy, embedding_bag, locals()))
     if is_tensor(weight):
         import gridwarp.torch._embedding_bag as on_tensors
 

@@ -9,7 +9,15 @@ from typing import Any, cast
 import numpy as np
 
 from gridwarp import _core
-from gridwarp._arrays import Array, as_plain, fx_proxy_among, is_plain, is_tensor, require_numpy
+from gridwarp._arrays import (
+    Array,
+    as_fx_node,
+    as_plain,
+    fx_proxy_among,
+    is_plain,
+    is_tensor,
+    require_numpy,
+)
 from gridwarp._options import SampleOptions, device_option, sample_options
 from gridwarp._places import for_host_arrays
 
@@ -49,11 +57,7 @@ def grid_sample(
         if result is not None:
             return result
     if (proxy := fx_proxy_among(input, grid)) is not None:
-        args, keywords = (
-            (input, grid, mode, padding_mode, align_corners),
-            {"fill": fill, "out": out, "device": device},
-        )
-        return cast("Array", proxy.__torch_function__(grid_sample, (), args, keywords))
+        return cast("Array", as_fx_node(proxy, grid_sample, locals()))
 
     options = sample_options(mode, padding_mode, align_corners, fill)
     if is_tensor(input):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import operator
 from collections.abc import Sequence
 from typing import Any, cast
@@ -12,6 +11,7 @@ import numpy as np
 from gridwarp import _core
 from gridwarp._arrays import (
     Array,
+    as_fx_node,
     as_plain,
     fx_proxy_among,
     is_chunked,
@@ -55,7 +55,7 @@ def sample(
         (N, C, *P), of the kind and type of `input`, with its channels as they are in memory.
     """
     if (proxy := fx_proxy_among(input, points)) is not None:
-        return cast("Array", _as_fx_node(proxy, sample, locals()))
+        return cast("Array", as_fx_node(proxy, sample, locals()))
     options = pixel_options(mode, padding_mode, indexing, fill)
     if points is None:
         raise TypeError("points is None, expected an array or a tensor")
@@ -88,7 +88,7 @@ def warp(
     `displacement` is a Dask or Zarr array, the result is a lazy Dask array.
     """
     if (proxy := fx_proxy_among(input, displacement, matrix)) is not None:
-        return cast("Array", _as_fx_node(proxy, warp, locals()))
+        return cast("Array", as_fx_node(proxy, warp, locals()))
     options = pixel_options(mode, padding_mode, indexing, fill)
     if matrix is not None and not is_tensor(matrix) and not is_tensor(input):
         matrix = np.asarray(matrix)
@@ -123,7 +123,7 @@ def splat(
     The other arguments are those of `sample`.
     """
     if (proxy := fx_proxy_among(values, points)) is not None:
-        return cast("Array", _as_fx_node(proxy, splat, locals()))
+        return cast("Array", as_fx_node(proxy, splat, locals()))
     options = pixel_options(mode, padding_mode, indexing, 0)
     axes = Layout(layout)
     size: tuple[Any, ...] = _sizes(shape)
@@ -153,11 +153,6 @@ def splat(
         result = _empty(result_shape, order, source.dtype)
         _core.splat(source, points, result, options, for_host_arrays(device))
     return cast("Array", axes.from_kernel(result))
-
-
-def _as_fx_node(proxy: Any, function: Any, variables: dict[str, Any]) -> Any:
-    keywords = {name: variables[name] for name in inspect.signature(function).parameters}
-    return proxy.__torch_function__(function, (), (), keywords)
 
 
 def _resample(

@@ -151,7 +151,7 @@ class _PullBack(Operator):
     fake = staticmethod(_fake_pull_back)
 
     def vjp(self, *_: Any) -> Values:
-        raise ValueError("warp: Vulkan and Metal have only first-order gradients")
+        raise ValueError("warp: Vulkan and Metal have first-order gradients only")
 
     jvp = vjp  # type: ignore[assignment]
 
