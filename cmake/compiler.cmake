@@ -19,3 +19,10 @@ function(gridwarp_configure target)
     # Lets loops with selects vectorise, and changes no value.
     -fno-trapping-math -fno-math-errno)
 endfunction()
+
+# The same for a target of small files, most of whose time would go to the standard headers. They are
+# compiled as one, so two of them cannot give the same name to different things.
+function(gridwarp_configure_as_one target)
+  gridwarp_configure(${target})
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+endfunction()

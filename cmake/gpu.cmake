@@ -1,21 +1,24 @@
 # The CUDA and ROCm back ends. Both compile src/gpu by one custom command, since CMake's own HIP
 # language fails on Debian's layout and its CUDA language ignores C++20 before 3.25.2.
 
-set(gpu_sources
+# The three that take longest are compiled side by side. The others mostly read headers, once for each
+# architecture, and are compiled as one.
+set(gpu_sources sampling/backward_float32.cu sampling/backward_float64.cu sampling/forward.cu)
+set(small_gpu_sources
   bags/backward.cu bags/forward.cu bags/renorm.cu bags/sort.cu bags/survey.cu
-  sampling/backward.cu sampling/backward_float32.cu sampling/backward_float64.cu
-  sampling/forward.cu sampling/pull_back.cu sampling/sums.cu sampling/walk.cu
+  sampling/backward.cu sampling/pull_back.cu sampling/sums.cu sampling/walk.cu
   driver.cu)
 list(TRANSFORM gpu_sources PREPEND ${PROJECT_SOURCE_DIR}/src/gpu/)
+list(TRANSFORM small_gpu_sources PREPEND ${PROJECT_SOURCE_DIR}/src/gpu/)
 
 # Adds a back end to the library. The other arguments are the compiler and its flags. What the
 # compiler says of each kernel's registers is kept beside the object, for scripts/spills.py.
 function(gridwarp_add_gpu name)
   set(folder ${PROJECT_BINARY_DIR}/gpu/${name})
-  file(MAKE_DIRECTORY ${folder})
-  foreach(source ${gpu_sources})
-    file(RELATIVE_PATH stem ${PROJECT_SOURCE_DIR}/src/gpu ${source})
-    string(MAKE_C_IDENTIFIER ${stem} stem)
+  list(JOIN small_gpu_sources "\"\n#include \"" includes)
+  file(CONFIGURE OUTPUT ${folder}/others.cu CONTENT "#include \"${includes}\"\n" @ONLY)
+  foreach(source ${gpu_sources} ${folder}/others.cu)
+    cmake_path(GET source STEM stem)
     set(object ${folder}/${stem}.o)
     add_custom_command(OUTPUT ${object} DEPENDS ${source} DEPFILE ${object}.d VERBATIM
       COMMENT "Building ${name} object ${stem}.o"

@@ -113,6 +113,6 @@ if(GRIDWARP_BUILD_TESTS OR GRIDWARP_BUILD_PYTHON)
     reference/grid_sample.cpp
     reference/pixels.cpp
     reference/tensor.cpp)
-  gridwarp_configure(gridwarp_conformance)
+  gridwarp_configure_as_one(gridwarp_conformance)
   target_link_libraries(gridwarp_conformance PUBLIC gridwarp Threads::Threads)
 endif()

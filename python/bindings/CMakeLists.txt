@@ -6,6 +6,6 @@ find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS
   arrays.cpp conformance.cpp devices.cpp embedding_bag.cpp grid_sample.cpp module.cpp pixels.cpp place.cpp
   shortcut.cpp tosa.cpp)
-gridwarp_configure(_core)
+gridwarp_configure_as_one(_core)
 target_link_libraries(_core PRIVATE gridwarp gridwarp_conformance)
 install(TARGETS _core LIBRARY DESTINATION gridwarp)

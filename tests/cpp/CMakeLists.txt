@@ -10,7 +10,7 @@ add_executable(gridwarp_tests
   scatter_test.cpp
   sorted_points_test.cpp
   threads_test.cpp)
-gridwarp_configure(gridwarp_tests)
+gridwarp_configure_as_one(gridwarp_tests)
 target_include_directories(gridwarp_tests PRIVATE .)
 target_link_libraries(gridwarp_tests PRIVATE gridwarp_conformance GTest::gtest_main)
 

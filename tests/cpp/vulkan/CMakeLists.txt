@@ -4,7 +4,7 @@ target_include_directories(gridwarp_watchful_loader SYSTEM PUBLIC ${GRIDWARP_VUL
 target_link_libraries(gridwarp_watchful_loader PRIVATE ${CMAKE_DL_LIBS})
 
 add_executable(gridwarp_vulkan_tests conformance_test.cpp failure_test.cpp plan_test.cpp size_test.cpp)
-gridwarp_configure(gridwarp_vulkan_tests)
+gridwarp_configure_as_one(gridwarp_vulkan_tests)
 target_include_directories(gridwarp_vulkan_tests PRIVATE ..)
 target_compile_definitions(gridwarp_vulkan_tests PRIVATE WATCHFUL_LOADER="$<TARGET_FILE:gridwarp_watchful_loader>")
 target_link_libraries(gridwarp_vulkan_tests PRIVATE gridwarp_conformance gridwarp_watchful_loader GTest::gtest_main)
