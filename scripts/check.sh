@@ -63,8 +63,10 @@ case $1 in
       -DGRIDWARP_BUILD_PYTHON=ON -DPython_EXECUTABLE="$PWD/.venv/bin/python" -DGRIDWARP_ISAS=avx2
     groups=$(sed -n 's/.*"file": "\(.*unity_.*\)".*/\1/p' build/tidy/compile_commands.json | grep -v nanobind)
     others=$(sources '*.cpp' '*.cu' | grep -vxFf <(sed -n "s|^#include \"$PWD/\(.*\)\"|\1|p" $groups))
-    echo $groups $others | xargs -n 1 -P "$jobs" clang-tidy-19 -p build/tidy --quiet 2>&1 |
-      sed '/warnings\? generated/d'
+    # Version 22 skips the system headers, which makes it several times as fast. Its own omp.h cannot
+    # be installed beside that of version 19.
+    echo $groups $others | xargs -n 1 -P "$jobs" clang-tidy-22 -p build/tidy --quiet \
+      --extra-arg=-idirafter"$(clang++-19 -print-resource-dir)/include" 2>&1 | sed '/warnings\? generated/d'
     ;;
   asan)
     # The instruction sets share their source, so this processor's best stands for the others.

@@ -47,7 +47,7 @@ missing_packages() {
   fi
   if [[ $target == check ]]; then
     has git || echo git
-    has clang-tidy-19 || echo clang-tidy-19
+    has clang-tidy-22 || echo clang-tidy-22
     has clang++-19 || echo clang-19
     compgen -G '/usr/lib/llvm-19/lib/clang/*/include/omp.h' >/dev/null || echo libomp-19-dev
     has aarch64-linux-gnu-g++ || echo g++-aarch64-linux-gnu

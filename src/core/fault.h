@@ -14,8 +14,8 @@ inline constexpr std::uint32_t kLastFaultPosition = (1U << kFaultPositionBits) -
 
 GRIDWARP_PORTABLE inline std::uint32_t fault_code(FaultKind kind, std::int64_t position) {
   return static_cast<std::uint32_t>(kind) << kFaultPositionBits |
-         (position < kLastFaultPosition ? static_cast<std::uint32_t>(position)
-                                        : kLastFaultPosition);
+         (position < std::int64_t{kLastFaultPosition} ? static_cast<std::uint32_t>(position)
+                                                      : kLastFaultPosition);
 }
 
 }  // namespace gridwarp

@@ -10,7 +10,7 @@ TEST_F(VulkanConformance, EveryCaseMeetsTheReference) {
     expect_conformance(conformance::targets_on(kVulkan), shard);
   const char* const width = std::getenv("LP_NATIVE_VECTOR_WIDTH");
   if (width != nullptr && watch().lavapipe_subgroup_size != 0) {
-    EXPECT_EQ(32 * watch().lavapipe_subgroup_size, std::atoi(width));
+    EXPECT_EQ(32 * watch().lavapipe_subgroup_size, std::stoi(width));
   }
 }
 
