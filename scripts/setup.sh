@@ -53,6 +53,7 @@ missing_packages() {
     has aarch64-linux-gnu-g++ || echo g++-aarch64-linux-gnu
     has qemu-aarch64 || echo qemu-user
     has ld.lld-19 || echo lld-19
+    has clang-offload-bundler-19 || echo clang-tools-19
     has hipcc || echo hipcc libamdhip64-dev rocm-device-libs
     [[ -d /usr/src/googletest ]] || echo googletest
   fi
