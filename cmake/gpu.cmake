@@ -3,13 +3,14 @@
 
 # The three that take longest are compiled side by side. The others mostly read headers, once for each
 # architecture, and are compiled as one.
-set(gpu_sources sampling/backward_float32.cu sampling/backward_float64.cu sampling/forward.cu)
+set(large_gpu_sources sampling/backward_float32.cu sampling/backward_float64.cu sampling/forward.cu)
 set(small_gpu_sources
   bags/backward.cu bags/forward.cu bags/renorm.cu bags/sort.cu bags/survey.cu
   sampling/backward.cu sampling/pull_back.cu sampling/sums.cu sampling/walk.cu
   driver.cu)
-list(TRANSFORM gpu_sources PREPEND ${PROJECT_SOURCE_DIR}/src/gpu/)
+list(TRANSFORM large_gpu_sources PREPEND ${PROJECT_SOURCE_DIR}/src/gpu/)
 list(TRANSFORM small_gpu_sources PREPEND ${PROJECT_SOURCE_DIR}/src/gpu/)
+set(gpu_sources ${large_gpu_sources} ${small_gpu_sources})
 
 # Adds a back end to the library. The other arguments are the compiler and its flags. What the
 # compiler says of each kernel's registers is kept beside the object, for scripts/spills.py.
@@ -17,7 +18,7 @@ function(gridwarp_add_gpu name)
   set(folder ${PROJECT_BINARY_DIR}/gpu/${name})
   list(JOIN small_gpu_sources "\"\n#include \"" includes)
   file(CONFIGURE OUTPUT ${folder}/others.cu CONTENT "#include \"${includes}\"\n" @ONLY)
-  foreach(source ${gpu_sources} ${folder}/others.cu)
+  foreach(source ${large_gpu_sources} ${folder}/others.cu)
     cmake_path(GET source STEM stem)
     set(object ${folder}/${stem}.o)
     add_custom_command(OUTPUT ${object} DEPENDS ${source} DEPFILE ${object}.d VERBATIM

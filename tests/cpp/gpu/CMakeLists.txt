@@ -4,9 +4,9 @@ if(NOT Boost_FOUND)
     "libboost-context-dev (Debian, Ubuntu) or boost, or set GRIDWARP_HARNESS=OFF.")
 endif()
 
-add_library(gridwarp_harness STATIC fibers.cpp runtime.cpp ${gpu_sources} ${small_gpu_sources})
+add_library(gridwarp_harness STATIC fibers.cpp runtime.cpp ${gpu_sources})
 gridwarp_configure_as_one(gridwarp_harness)
-set_source_files_properties(${gpu_sources} ${small_gpu_sources} PROPERTIES LANGUAGE CXX)
+set_source_files_properties(${gpu_sources} PROPERTIES LANGUAGE CXX)
 target_compile_definitions(gridwarp_harness PUBLIC GRIDWARP_GPU_PLATFORM="harness.h")
 target_include_directories(gridwarp_harness PUBLIC .)
 # Its speed hardly depends on this, and its build does.
