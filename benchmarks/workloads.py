@@ -100,16 +100,19 @@ class Bags:
     rows: int
     columns: int
     mode: str
-    is_text: bool = False  # 1024 bags of up to 200 with Zipf's law, or else 2048 of 100 at random
+    is_text: bool = False  # 1024 bags of up to 200 with Zipf's law, or else `lengths` at random
     padding_idx: int | None = None
     gradient: str | None = None  # "dense", or "sparse" with a step of SGD
+    lengths: tuple[int, ...] = (100,) * 2048
+    dtype: torch.dtype = torch.float32
 
     def tensors(self) -> tuple[Tensor, Tensor, Tensor]:
         torch.manual_seed(1)
-        lengths = torch.randint(200, (1024,)) if self.is_text else torch.full((2048,), 100)
+        lengths = torch.randint(200, (1024,)) if self.is_text else torch.tensor(self.lengths)
         odds = 1 / torch.arange(1, self.rows + 1) if self.is_text else torch.ones(self.rows)
         indices = torch.multinomial(odds, int(lengths.sum()), replacement=True)
-        return torch.randn(self.rows, self.columns), indices, F.pad(lengths.cumsum(0), (1, -1))
+        table = torch.randn(self.rows, self.columns).to(self.dtype)
+        return table, indices, F.pad(lengths.cumsum(0), (1, -1))
 
 
 BAGS = [

@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
 # Builds for this machine's GPU alone, and tests and times it. It downloads nothing: it leaves out
 # the CPU kernels, which are all that needs Highway, and the C++ tests, which need GoogleTest.
+# Usage: scripts/test-gpu.sh [FOLDER], which gets the logs and benchmark.json.
 set -uo pipefail
+out=$(mkdir -p "${1:-$(dirname "$0")/../build/gpu}" && cd "$_" && pwd) || exit
 cd "$(dirname "$0")/.."
 
 python=${PYTHON3:-python3}
@@ -24,20 +26,21 @@ wanted() { [[ $device == "$1" ]] && echo ON || echo OFF; }
 failed=()
 jobs=()
 
-limit=240
+echo "Built in $SECONDS s"
+limit=${LIMIT:-240}
 
 # start NAME COMMAND...: runs it in the background, for at most `limit` seconds.
 start() {
   "$python" -c "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1:], timeout=$limit))" \
-    "${@:2}" >"build/gpu/$1.log" 2>&1 &
+    "${@:2}" >"$out/$1.log" 2>&1 &
   jobs+=("$1:$!")
 }
 
 finish() {
   for job in "${jobs[@]}"; do
     wait "${job#*:}" || failed+=("${job%:*}")
-    echo "== ${job%:*}"
-    tail -n 45 "build/gpu/${job%:*}.log"
+    echo "== ${job%:*}, by $SECONDS s"
+    tail -n 45 "$out/${job%:*}.log"
   done
   jobs=()
 }
@@ -54,7 +57,11 @@ elif [[ $device == cuda ]]; then
 fi
 finish
 limit=$((470 - SECONDS))  # what is left of eight minutes
-start benchmark "$python" benchmarks/run.py --device "$device"
+if [[ $device == metal ]]; then
+  start benchmark "$python" benchmarks/run.py --device metal
+else
+  start benchmark "$python" benchmarks/gpu.py --out "$out"
+fi
 finish
 
-((${#failed[@]} == 0)) || { echo "FAILED: ${failed[*]}; the whole logs are in build/gpu" >&2; exit 1; }
+((${#failed[@]} == 0)) || { echo "FAILED: ${failed[*]}; the whole logs are in $out" >&2; exit 1; }
