@@ -36,7 +36,7 @@ test:
 
 # With the packages of the machine's own Python, or of PYTHON3's.
 test-gpu:
-	scripts/test-gpu.sh
+	scripts/test-gpu.sh $(FOLDER)
 
 bench:
 	@scripts/setup.sh bench

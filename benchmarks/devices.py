@@ -1,4 +1,4 @@
-"""The workloads on a GPU, and a sweep of batches against PyTorch on the CPU."""
+"""The workloads on Vulkan or Metal by the host's clock, and a sweep of batches against the CPU."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ import steps
 import torch
 import torch.nn.functional as F
 import workloads
-from timing import THREADS, Call, median_seconds
+from timing import FLOOR, THREADS, Call, median_seconds
 
 import gridwarp
 
 # Tensors live on these. Any other device gets host tensors, and so pays for the copies.
-TORCH_DEVICES = {"cuda": "cuda", "rocm": "cuda", "metal": "mps"}
+TORCH_DEVICES = {"metal": "mps"}
 BATCHES = (1, 2, 4, 8, 16)
 REPEATS = 10  # calls between two waits for the device
 
@@ -32,7 +32,6 @@ class Bench:
         self.title = f"{device} ({found[device]})"
         self.home = f"{TORCH_DEVICES[kind]}:{index}" if kind in TORCH_DEVICES else "cpu"
         self.argument = device if self.home == "cpu" else None
-        self.has_all = kind in ("cuda", "rocm")
 
     def seconds(self, calls: dict[str, Call]) -> dict[str, float]:
         if self.home == "cpu":
@@ -54,13 +53,11 @@ class Bench:
             "gridwarp": step(partial(gridwarp.grid_sample, device=self.argument)),
             "PyTorch": step(F.grid_sample),
         }
-        if self.has_all and "input" in work.gradients:
-            calls["deterministic"] = partial(deterministically, calls["gridwarp"])
         if self.home != "cpu":
             # A copy reads and writes each byte, so half as many make the same traffic.
             moved = sum(t.nbytes for t in (image, grid, upstream)) * (2 if work.gradients else 1)
             source, target = torch.empty(2, moved // 2, dtype=torch.uint8, device=self.home)
-            calls["device copy"] = lambda: _discard(target.copy_(source))
+            calls[FLOOR] = lambda: _discard(target.copy_(source))
         return calls
 
     def bags(self, work: workloads.Bags) -> dict[str, Call]:
@@ -110,15 +107,6 @@ class Bench:
                 f"N = {batch:<3}{each * 1e3:9.3f} ms  PyTorch {times['PyTorch'] / each:5.2f}",
                 flush=True,
             )
-
-
-def deterministically(call: Call) -> Any:
-    torch.use_deterministic_algorithms(True)
-    torch.utils.deterministic.fill_uninitialized_memory = False
-    try:
-        return call()
-    finally:
-        torch.use_deterministic_algorithms(False)
 
 
 def _discard(_: object) -> None:

@@ -1,10 +1,14 @@
-"""Time gridwarp beside PyTorch on a CUDA or ROCm device. A training workload times backward alone."""
+"""Time gridwarp beside PyTorch on a CUDA or ROCm device, and each strategy that a call could take.
+
+A training workload times backward alone.
+"""
 
 from __future__ import annotations
 
 import argparse
 import json
 import math
+import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
@@ -21,6 +25,8 @@ from torch import Tensor
 from workloads import Bags, Sampling
 
 import gridwarp
+from gridwarp import _core
+from gridwarp._places import probing
 
 # Makes a call of gridwarp's function or PyTorch's on some tensors. The call returns its results.
 MakeCall = Callable[[bool, Sequence[Tensor]], Callable[[], Sequence[Tensor]]]
@@ -86,9 +92,25 @@ def difference(results: Sequence[Tensor], expected: Sequence[Tensor]) -> float:
     return max(math.inf if math.isnan(each) else each for each in distances)
 
 
-def measure(stream: TorchStream, make_call: MakeCall, tensors: Sequence[Tensor]) -> dict[str, Any]:
+def forced(strategy: str, call: Callable[[], Any]) -> Any:
+    with probing(strategy):
+        return call()
+
+
+def deterministically(call: Callable[[], Any]) -> Any:
+    torch.use_deterministic_algorithms(True)
+    torch.utils.deterministic.fill_uninitialized_memory = False
+    try:
+        return call()
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
+def measure(
+    stream: TorchStream, make_call: MakeCall, tensors: Sequence[Tensor], uses_atomics: bool
+) -> dict[str, Any]:
     # Enough copies that each has left the cache before its next turn.
-    cache = torch.cuda.get_device_properties().L2_cache_size
+    cache = torch.cuda.get_device_properties(tensors[0].device).L2_cache_size
     count = math.ceil(4 * cache / sum(tensor.nbytes for tensor in tensors))
     copies = [
         [tensor.clone() for tensor in tensors]
@@ -101,10 +123,22 @@ def measure(stream: TorchStream, make_call: MakeCall, tensors: Sequence[Tensor])
     # PyTorch sums 16-bit gradients in 16 bits, so its float32 results are the ones to agree with.
     widened = [t.float() if t.element_size() == 2 else t for t in tensors]
     expected = make_call(False, widened)()
+    ours = rounds["gridwarp"]
+    with probing() as usual:
+        differences = [difference(ours[0](), expected)]
+    for strategy in _core.STRATEGIES:
+        with probing(strategy) as probe:
+            results = ours[0]()
+        if strategy in probe.ran and strategy not in usual.ran:
+            differences.append(difference(results, expected))
+            rounds[strategy] = [partial(forced, strategy, call) for call in ours]
+    if uses_atomics:
+        rounds["deterministic"] = [partial(deterministically, call) for call in ours]
     times = time_in_turns(stream, rounds)
     return {
+        "strategy": "+".join(usual.ran),
         "times": {name: asdict(each) for name, each in times.items()},
-        "difference": difference(rounds["gridwarp"][0](), expected),
+        "difference": max(differences),
     }
 
 
@@ -124,18 +158,24 @@ def rows(
                 work.name + ", aligned" * align: partial(sampling_call, work, align)
                 for align in aligns
             }
+        uses_atomics = isinstance(work, Sampling) and "input" in work.gradients
         for name, make_call in calls.items():
-            yield {"name": name} | measure(stream, make_call, (*tensors, upstream))
+            yield {"name": name} | measure(stream, make_call, (*tensors, upstream), uses_atomics)
+
+
+def ratio(row: dict[str, Any]) -> float:
+    return row["times"]["PyTorch"]["device"] / row["times"]["gridwarp"]["device"]
 
 
 def describe(row: dict[str, Any]) -> str:
     times = dict(row["times"])
     ours, theirs = times.pop("gridwarp"), times.pop("PyTorch")
-    notes = [f"{name} {theirs['device'] / each['device']:.2f}" for name, each in times.items()]
+    notes = [row["strategy"].upper()]
+    notes += [f"{name} {theirs['device'] / each['device']:.2f}" for name, each in times.items()]
     notes += [f"{name} waits" for name in ("gridwarp", "PyTorch") if row["times"][name]["waits"]]
     notes += [f"WRONG by {row['difference']:.2g}"] * (row["difference"] > LARGEST_DIFFERENCE)
     return (
-        f"{row['name']:48}{ours['device'] * 1e6:8.1f}{theirs['device'] / ours['device']:6.2f}"
+        f"{row['name']:48}{ours['device'] * 1e6:8.1f}{ratio(row):6.2f}"
         f"{ours['host'] * 1e6:6.0f}{theirs['host'] * 1e6:6.0f}  {', '.join(notes)}"
     )
 
@@ -161,6 +201,10 @@ def run(device: str, only: str, folder: Path | None) -> bool:
             report["rows"].append(row | {"group": group})
             if folder:  # after each row, so that a run that is cut short keeps what it has
                 (folder / "benchmark.json").write_text(json.dumps(report))
+        ratios = [ratio(row) for row in report["rows"] if row["group"] == group]
+        if ratios:
+            mean, losses = statistics.geometric_mean(ratios), sum(each < 1 for each in ratios)
+            print(f"{group}: geometric mean {mean:.2f}, and slower in {losses} of {len(ratios)}\n")
     return all(row["difference"] <= LARGEST_DIFFERENCE for row in report["rows"])
 
 

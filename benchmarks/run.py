@@ -6,6 +6,7 @@ import argparse
 from pathlib import Path
 
 import devices
+import gpu
 import steps
 import torch
 import workloads
@@ -47,6 +48,8 @@ def main() -> None:
     gridwarp.set_num_threads(THREADS)
     if arguments.device == "cpu":
         run_on_cpu(arguments.only, arguments.write)
+    elif arguments.device.startswith(("cuda", "rocm")):
+        raise SystemExit(0 if gpu.run(arguments.device, arguments.only, None) else 1)
     else:
         devices.run(arguments.device, arguments.only)
 

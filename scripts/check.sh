@@ -31,8 +31,16 @@ cpu_only=(-DGRIDWARP_{HARNESS,VULKAN,METAL,TOSA,ROCM}=OFF)
 # link_rocm NAME ARCHITECTURES [CMAKE ARGUMENT]...
 link_rocm() {
   configure "$1" "${cpu_only[@]}" -DGRIDWARP_ROCM=ON -DGRIDWARP_ROCM_ARCHITECTURES="$2" -DGRIDWARP_ISAS=none \
-    -DBUILD_SHARED_LIBS=ON -DCMAKE_SHARED_LINKER_FLAGS=-Wl,--no-undefined -DGRIDWARP_BUILD_TESTS=OFF "${@:3}"
+    -DGRIDWARP_BUILD_TESTS=OFF -DCMAKE_CXX_FLAGS_RELEASE=-O1 "${@:3}"
   cmake --build "build/$1"
+}
+
+# copy_package FOLDER MODULE...: the Python package, with those compiled modules.
+copy_package() {
+  rm -rf "$1"
+  mkdir "$1"
+  cp -r python/gridwarp "$1"
+  cp "${@:2}" "$1/gridwarp"
 }
 
 build_and_test() {
@@ -116,29 +124,31 @@ case $1 in
     command -v nvcc >/dev/null || { echo "check-cuda needs nvcc, from NVIDIA's CUDA Toolkit" >&2; exit 1; }
     architectures=$(sed -n 's/^GRIDWARP_CUDA_ARCHITECTURES:[A-Z]*=//p' build/release/CMakeCache.txt)
     python scripts/spills.py build/release/gpu/cuda ${architectures//;/ }
+    python scripts/kernel_limits.py build/release/gpu/cuda/*.o
     # `make test-gpu` has no CPU kernels, so its tests must pass on the harness without them.
     GRIDWARP_ISA=none python -m pytest -q -k harness tests/python/devices
     ;;
   hip)
     report=-Rpass-analysis=kernel-resource-usage
-    link_rocm hip "gfx90a;gfx1030" -DGRIDWARP_HIPCC_FLAGS="$report;-Wall;-Werror"
+    link_rocm hip "gfx90a;gfx1030" -DGRIDWARP_HIPCC_FLAGS="$report;-Wall;-Werror" \
+      -DGRIDWARP_BUILD_PYTHON=ON -DPython_EXECUTABLE="$PWD/.venv/bin/python"
     python scripts/spills.py build/hip/gpu/rocm gfx90a gfx1030
+    copy_package build/hip/package build/hip/python/bindings/_core*.so build/hip/src/libgridwarp_rocm.so
+    GRIDWARP_PACKAGE=$PWD/build/hip/package python -m pytest -q tests/rocm
     if ! command -v micromamba >/dev/null; then
       echo "gfx942 is left out: its device libraries come from conda-forge, and there is no micromamba"
       exit
     fi
     libraries=$PWD/build/rocm-device-libs
     [[ -d $libraries ]] || micromamba create -qy -p "$libraries" -c conda-forge --no-deps rocm-device-libs=6.4.3
-    link_rocm gfx942 gfx942 -DGRIDWARP_HIPCC="$(command -v clang++-19)" -DGRIDWARP_HIPCC_FLAGS="-xhip;\
+    link_rocm gfx942 gfx942 -DBUILD_SHARED_LIBS=ON -DCMAKE_SHARED_LINKER_FLAGS=-Wl,--no-undefined \
+      -DGRIDWARP_HIPCC="$(command -v clang++-19)" -DGRIDWARP_HIPCC_FLAGS="-xhip;\
 --rocm-path=/usr;--rocm-device-lib-path=$libraries/lib/amdgcn/bitcode;-include;$PWD/scripts/rocm-6-on-debian.h"
     ;;
   vgf)
     scripts/setup.sh vgf
     # That environment gets the package as it has just been built.
-    rm -rf build/vgf-tools/package
-    mkdir build/vgf-tools/package
-    cp -r python/gridwarp build/vgf-tools/package
-    cp build/release/python/bindings/_core*.so build/vgf-tools/package/gridwarp
+    copy_package build/vgf-tools/package build/release/python/bindings/_core*.so
     PYTHONPATH=$PWD/build/vgf-tools/package build/vgf-tools/bin/python -m pytest --numprocesses "$jobs" tests/vgf
     ;;
   *)

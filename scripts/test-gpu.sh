@@ -27,7 +27,6 @@ failed=()
 jobs=()
 
 echo "Built in $SECONDS s"
-limit=${LIMIT:-240}
 
 # start NAME COMMAND...: runs it in the background, for at most `limit` seconds.
 start() {
@@ -40,11 +39,21 @@ finish() {
   for job in "${jobs[@]}"; do
     wait "${job#*:}" || failed+=("${job%:*}")
     echo "== ${job%:*}, by $SECONDS s"
-    tail -n 45 "$out/${job%:*}.log"
+    tail -n 20 "$out/${job%:*}.log"
   done
   jobs=()
 }
 
+# The benchmark needs the GPU to itself. The checks then share what is left of nine minutes.
+limit=180
+if [[ $device == metal ]]; then
+  start benchmark "$python" benchmarks/run.py --device metal
+else
+  start benchmark "$python" benchmarks/gpu.py --out "$out"
+fi
+finish
+
+limit=$((540 - SECONDS))
 start cases "$python" -m gridwarp check --device "$device" --full
 start tests "$python" -m pytest -q -p no:cacheprovider -m real_gpu tests/python/devices
 if [[ $device == cuda ]] && ! command -v compute-sanitizer >/dev/null; then
@@ -54,13 +63,6 @@ elif [[ $device == cuda ]]; then
     start $tool compute-sanitizer --tool $tool --error-exitcode 1 \
       "$python" -c 'from gridwarp._places import require_sound; require_sound("cuda:0")'
   done
-fi
-finish
-limit=$((470 - SECONDS))  # what is left of eight minutes
-if [[ $device == metal ]]; then
-  start benchmark "$python" benchmarks/run.py --device metal
-else
-  start benchmark "$python" benchmarks/gpu.py --out "$out"
 fi
 finish
 

@@ -107,6 +107,7 @@ if(GRIDWARP_BUILD_TESTS OR GRIDWARP_BUILD_PYTHON)
     conformance/grid_sample_case.cpp
     conformance/grid_sample_cases.cpp
     conformance/pixel_cases.cpp
+    conformance/strategies.cpp
     conformance/tolerance.cpp
     reference/axis.cpp
     reference/embedding_bag.cpp

@@ -45,6 +45,7 @@ class GRIDWARP_API Executor {
 };
 
 struct Plan;
+struct StrategyProbe;
 
 // Fields are only ever added at the end.
 struct Context {
@@ -65,6 +66,11 @@ struct Context {
   void* fault = nullptr;
   // For Vulkan and Metal, in place of stream and scratch. `fault` is then a buffer handle.
   Plan* plan = nullptr;
+
+  // Memory of a CUDA or ROCm `device`. A call on host arrays puts its copies there while they fit,
+  // and allocates only the rest.
+  std::span<std::byte> arena{};
+  StrategyProbe* probe = nullptr;  // for gridwarp's own tests and benchmarks
 };
 
 }  // namespace gridwarp

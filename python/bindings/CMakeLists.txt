@@ -9,3 +9,7 @@ nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS
 gridwarp_configure_as_one(_core)
 target_link_libraries(_core PRIVATE gridwarp gridwarp_conformance)
 install(TARGETS _core LIBRARY DESTINATION gridwarp)
+if(TARGET gridwarp_rocm)
+  target_compile_definitions(_core PRIVATE GRIDWARP_HIP_LIBRARY="${GRIDWARP_HIP_LIBRARY}")
+  install(TARGETS gridwarp_rocm LIBRARY DESTINATION gridwarp)
+endif()

@@ -1,17 +1,27 @@
-// Devices, and the driver by which host arrays and the list of cases reach the Metal launcher.
+// Devices, and the drivers that go by way of Python: for Metal's launcher, and to open ROCm.
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+#include <atomic>
 #include <cstring>
 
 #include "bindings.h"
+#include "core/strategy.h"
 #include "place.h"
 #include "shaders/library.h"
 #include "shaders/planner.h"
 
 namespace gridwarp::python {
 namespace {
+
+// The HIP runtime that the ROCm module was built with. Empty if there is no such module.
+#ifdef GRIDWARP_HIP_LIBRARY
+constexpr std::string_view kHipLibrary = GRIDWARP_HIP_LIBRARY;
+#else
+constexpr std::string_view kHipLibrary;
+#endif
 
 // The module is imported at each use, since it imports PyTorch.
 nb::object metal_module() { return nb::module_::import_("gridwarp._metal"); }
@@ -66,6 +76,59 @@ class MetalDriver : public Driver {
   }
 };
 
+// Opens the ROCm module when a call first needs it: see python/gridwarp/_rocm.py.
+class LazyRocmDriver : public Driver {
+ public:
+  std::vector<std::string> device_names() override { return opened().device_names(); }
+
+  std::unique_ptr<Connection> connect(int index, const Context& context) override {
+    return opened().connect(index, context);
+  }
+
+  std::unique_ptr<Workspace> lend(int index, const Context& context) override {
+    return opened().lend(index, context);
+  }
+
+  void write(int index, const Context& context, double* device,
+             std::span<const double> values) override {
+    opened().write(index, context, device, values);
+  }
+
+ private:
+  Driver& opened() {
+    if (driver_ == nullptr) {
+      const nb::gil_scoped_acquire locked;
+      driver_ = reinterpret_cast<Driver*>(nb::cast<std::uintptr_t>(
+          nb::module_::import_("gridwarp._rocm").attr("open_driver")(kHipLibrary)));
+    }
+    return *driver_;
+  }
+
+  std::atomic<Driver*> driver_ = nullptr;
+};
+
+void bind_probe(nb::module_& module) {
+  nb::list names;
+  for (const std::string_view name : kStrategyNames) names.append(name);
+  module.attr("STRATEGIES") = names;
+  nb::class_<StrategyProbe>(module, "StrategyProbe")
+      .def(nb::init<>())
+      .def("force",
+           [](StrategyProbe& probe, std::string_view name) {
+             const auto* const found = std::ranges::find(kStrategyNames, name);
+             if (found == kStrategyNames.end())
+               throw ArgumentError("there is no strategy '" + std::string(name) + "'");
+             probe.forced = static_cast<Strategy>(found - kStrategyNames.begin());
+           })
+      .def_prop_ro("ran", [](const StrategyProbe& probe) {
+        std::vector<std::string_view> ran;
+        for (std::size_t index = 0; index < kStrategyNames.size(); ++index) {
+          if (probe.has_run(static_cast<Strategy>(index))) ran.push_back(kStrategyNames[index]);
+        }
+        return ran;
+      });
+}
+
 }  // namespace
 
 void bind_devices(nb::module_& module) {
@@ -73,6 +136,8 @@ void bind_devices(nb::module_& module) {
   static MetalDriver metal;
   if (const auto all = shaders::embedded(); !all.empty() && !all.front().msl.empty())
     set_driver(DeviceKind::metal, &metal);
+  static LazyRocmDriver rocm;
+  if (!kHipLibrary.empty()) set_driver(DeviceKind::rocm, &rocm);
 
   module.def("built_backends", [] {
     nb::list names;
@@ -93,6 +158,9 @@ void bind_devices(nb::module_& module) {
   module.def("msl_of", [](int shader, int first, int second, int third) {
     return msl_of({shader, {first, second, third}});
   });
+  module.def("write_values", [](nb::handle tensor, const std::vector<double>& values,
+                                nb::handle place) { Place(place).write(tensor, values); });
+  bind_probe(module);
   // For the tests, which bring a driver that runs the CUDA kernels on the host.
   module.def("set_driver", [](std::string_view kind, std::uintptr_t address) {
     set_driver(parse_device(kind).kind, reinterpret_cast<Driver*>(address));

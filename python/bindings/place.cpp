@@ -5,7 +5,9 @@
 
 #include <string>
 
+#include "api/drivers.h"
 #include "arrays.h"
+#include "core/strategy.h"
 #include "gridwarp/device.h"
 
 namespace gridwarp::python {
@@ -41,6 +43,7 @@ Place::Place(nb::handle place) : place_(place) {
   context_.deterministic = nb::cast<bool>(place.attr("deterministic"));
   context_.stream = pointer_from(place.attr("stream"));
   context_.fault = pointer_from(place.attr("fault"));
+  context_.probe = nb::cast<StrategyProbe*>(place.attr("probe"));
   if (holds_arrays_ && device_.kind == DeviceKind::metal) context_.plan = &plan_;
 }
 
@@ -59,6 +62,12 @@ nb::object Place::take_scratch(std::size_t bytes) {
   nb::object tensor = place_.attr("scratch")(bytes);
   context_.scratch = {static_cast<std::byte*>(pointer_from(tensor.attr("data_ptr")())), bytes};
   return tensor;
+}
+
+void Place::write(nb::handle tensor, std::span<const double> values) const {
+  auto* const target = reinterpret_cast<double*>(plain_address(describe("tensor", tensor)));
+  const nb::gil_scoped_release unlocked;
+  driver_for(device_.kind).write(device_.index, context_, target, values);
 }
 
 ConstView Place::input(const char* name, nb::handle array) const {

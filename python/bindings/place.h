@@ -32,6 +32,9 @@ class Place {
   [[nodiscard]] View output(const char* name, nb::handle array, bool fresh = true) const;
   [[nodiscard]] std::optional<View> optional_output(const char* name, nb::handle array) const;
 
+  // Fills a dense float64 tensor on a CUDA or ROCm device, without waiting for its stream.
+  void write(nb::handle tensor, std::span<const double> values) const;
+
   // Each takes the Context. `measure` is the operator's *_scratch_bytes().
   template <class Measure, class Call>
   void run(const Measure& measure, const Call& call) {

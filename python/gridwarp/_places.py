@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from gridwarp import _core
@@ -19,6 +21,7 @@ class Place:
     holds_arrays = False
     stream = 0
     fault = 0  # an address, or for Metal a handle
+    probe: _core.StrategyProbe | None = None
 
     def __init__(self, device: str, deterministic: bool) -> None:
         self.device = device
@@ -33,6 +36,19 @@ def for_host_arrays(device: Any, deterministic: bool = False) -> Place | None:
         return None
     require_sound(name)
     return Place(name, bool(deterministic))
+
+
+@contextmanager
+def probing(strategy: str | None = None) -> Iterator[_core.StrategyProbe]:
+    """For tests and benchmarks: note the strategies of all threads' GPU calls, and force one."""
+    probe = _core.StrategyProbe()
+    if strategy is not None:
+        probe.force(strategy)
+    before, Place.probe = Place.probe, probe
+    try:
+        yield probe
+    finally:
+        Place.probe = before
 
 
 _lock = threading.RLock()

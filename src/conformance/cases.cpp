@@ -8,6 +8,7 @@
 #include "conformance/embedding_bag_case.h"
 #include "conformance/grid_sample_case.h"
 #include "conformance/plain_executor.h"
+#include "conformance/strategies.h"
 #include "gridwarp/device.h"
 
 namespace gridwarp::conformance {
@@ -93,9 +94,17 @@ std::vector<Case> list_cases(Coverage coverage, DeviceKind kind) {
   std::vector<Case> cases = grid_sample_cases();
   for (Case& one : embedding_bag_cases()) cases.push_back(std::move(one));
   for (Case& one : pixel_cases()) cases.push_back(std::move(one));
+  const bool has_strategies = kind == DeviceKind::cuda || kind == DeviceKind::rocm;
+  if (has_strategies || coverage != Coverage::factors) {
+    for (Case& one : common_grid_sample_cases()) cases.push_back(std::move(one));
+    for (Case& one : common_pixel_cases()) cases.push_back(std::move(one));
+  }
   if (runs_shaders(kind)) std::erase_if(cases, [](const Case& one) { return !one.suits_shaders; });
-  if (coverage == Coverage::all) return cases;
-  return coverage == Coverage::pairs ? pairwise_subset(cases) : factor_subset(cases);
+  if (coverage == Coverage::factors)
+    return has_strategies ? std::vector{tour_of_kernels(cases)} : factor_subset(cases);
+  if (coverage == Coverage::pairs) cases = pairwise_subset(cases);
+  if (has_strategies) std::ranges::for_each(cases, force_each_strategy);
+  return cases;
 }
 
 }  // namespace gridwarp::conformance

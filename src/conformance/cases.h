@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "core/strategy.h"
 #include "gridwarp/context.h"
 
 namespace gridwarp::conformance {
@@ -40,6 +41,7 @@ struct Case {
   std::function<Failures(std::span<const Target>)> run;
   bool is_slow = false;
   bool suits_shaders = true;
+  std::vector<Strategy> strategies{};  // those of CUDA and ROCm that can run it
 
   [[nodiscard]] std::string name() const;
 };
@@ -48,12 +50,13 @@ struct Case {
 std::vector<Target> targets_on(Device device);
 
 enum class Coverage : std::uint8_t {
-  factors,  // a few quick cases that have each factor
+  factors,  // for a first use: a few quick cases that have each factor, or each family of kernels
   pairs,    // each pair of factors that the whole list has
   all,
 };
 
-// Vulkan and Metal get those that are within their types and orders of derivative.
+// Vulkan and Metal get those that are within their types and orders of derivative. On CUDA and
+// ROCm, a case also runs with each of its strategies forced, and fails if one of them does not run.
 std::vector<Case> list_cases(Coverage coverage, DeviceKind kind);
 
 }  // namespace gridwarp::conformance

@@ -76,7 +76,8 @@ Case draw_case(BagMode mode, DType dtype, Kind kind, Random& random) {
        factor("indices=", name_of(spec.index_layout))},
       [spec](std::span<const Target> targets) { return spec.run(targets); },
       is_long,
-      dtype != DType::float64};
+      dtype != DType::float64,
+      {Strategy::whole, Strategy::pieces}};
 }
 
 }  // namespace

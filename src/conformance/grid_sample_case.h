@@ -49,4 +49,8 @@ double step_of(const ConstView& upstream, const Dims& input_shape,
 std::vector<Case> grid_sample_cases();
 std::vector<Case> pixel_cases();
 
+// More of the calls that most programs make, for which back ends have kernels of their own.
+std::vector<Case> common_grid_sample_cases();
+std::vector<Case> common_pixel_cases();
+
 }  // namespace gridwarp::conformance

@@ -6,6 +6,7 @@
 
 #include "conformance/grid_sample_case.h"
 #include "conformance/random.h"
+#include "conformance/strategies.h"
 #include "core/element.h"
 
 namespace gridwarp::conformance {
@@ -82,9 +83,7 @@ Layout draw_layout(Layout common, Random& random) {
                       Layout::reversed, Layout::repeated});
 }
 
-Case draw_case(int rank, Size size, GridSampleCase spec, Random& random) {
-  spec.seed = random.bits();
-  const Shapes shapes = draw_shapes(rank, spec.mode, size, random);
+void draw_arrays(int rank, Size size, const Shapes& shapes, GridSampleCase& spec, Random& random) {
   spec.input_shape = {shapes.input_batch, shapes.channels};
   spec.grid_shape = {shapes.grid_batch};
   for (const std::int64_t side : shapes.image) spec.input_shape.push_back(side);
@@ -105,7 +104,14 @@ Case draw_case(int rank, Size size, GridSampleCase spec, Random& random) {
         size == Size::dense_grid ? random.pick({0, 0, 1}) : random.pick({0, 0, 0, 1, 2, 3});
     spec.non_finite_data = spec.directions == 0 && random.below(3) == 0;
   }
+}
 
+Case case_of(int rank, Size size, const Shapes& shapes, const GridSampleCase& spec) {
+  const LeanFacts facts{{rank, spec.mode, spec.padding},
+                        spec.data_type,
+                        spec.grid_type,
+                        spec.fill_kind != FillKind::zero,
+                        spec.directions == 0 && size != Size::empty && size != Size::long_axis};
   return {
       {"grid_sample", std::to_string(rank) + "d", factor("", name_of(spec.mode)),
        factor("", name_of(spec.padding)), spec.align_corners ? "aligned" : "unaligned",
@@ -120,7 +126,35 @@ Case draw_case(int rank, Size size, GridSampleCase spec, Random& random) {
       [spec](std::span<const Target> targets) { return spec.run(targets); },
       size == Size::large_image || size == Size::dense_grid || size == Size::long_axis,
       spec.directions == 0 && spec.grid_type != DType::float64 &&
-          (spec.data_type < DType::float64 || spec.data_type == DType::uint8)};
+          (spec.data_type < DType::float64 || spec.data_type == DType::uint8),
+      facts.strategies()};
+}
+
+Case draw_case(int rank, Size size, GridSampleCase spec, Random& random) {
+  spec.seed = random.bits();
+  const Shapes shapes = draw_shapes(rank, spec.mode, size, random);
+  draw_arrays(rank, size, shapes, spec, random);
+  return case_of(rank, size, shapes, spec);
+}
+
+// Rows of whole packs have four times some number of pixels.
+Case draw_common_case(int rank, bool has_whole_packs, GridSampleCase spec, Random& random) {
+  spec.seed = random.bits();
+  spec.align_corners = random.below(2) == 0;
+  const Size size = random.below(5) == 0 ? Size::tiny : Size::small;
+  Shapes shapes = draw_shapes(rank, spec.mode, size, random);
+  shapes.channels = random.pick({1, 2, 3, 3, 4, 7, 8, 19, 32, 32});
+  if (has_whole_packs) shapes.image[rank - 1] = divide_up(shapes.image[rank - 1], 4) * 4;
+  draw_arrays(rank, size, shapes, spec, random);
+  if (spec.grid_type == DType::float64) spec.grid_type = spec.data_type;
+  if (random.below(3) > 0)
+    spec.input_layout = random.pick({Layout::contiguous, Layout::channels_last});
+  spec.fill_kind = FillKind::zero;
+  spec.directions = 0;
+  Case one = case_of(rank, size, shapes, spec);
+  one.factors[0] = "common_grid_sample";
+  one.factors.emplace_back(has_whole_packs ? "whole_packs" : "any_width");
+  return one;
 }
 
 void add_cases(int rank, GridSampleCase spec, Random& random, std::vector<Case>& cases) {
@@ -155,6 +189,22 @@ std::vector<Case> grid_sample_cases() {
       for (const Padding padding :
            {Padding::zeros, Padding::border, Padding::reflection, Padding::mirror, Padding::wrap}) {
         add_cases(rank, {.mode = mode, .padding = padding}, random, cases);
+      }
+    }
+  }
+  return cases;
+}
+
+std::vector<Case> common_grid_sample_cases() {
+  constexpr int kDraws = 8;
+  Random random(4);
+  std::vector<Case> cases;
+  for (const CommonFilter& filter : kCommonFilters) {
+    for (const DType dtype : {DType::float32, DType::float16, DType::bfloat16}) {
+      for (int draw = 0; draw < kDraws; ++draw) {
+        cases.push_back(draw_common_case(
+            filter.rank, draw % 2 == 0,
+            {.mode = filter.mode, .padding = filter.padding, .data_type = dtype}, random));
       }
     }
   }

@@ -7,6 +7,7 @@
 
 #include "conformance/grid_sample_case.h"
 #include "conformance/judge.h"
+#include "conformance/strategies.h"
 #include "core/element.h"
 #include "reference/pixels.h"
 
@@ -34,6 +35,13 @@ struct PixelCase {
     return kind != MapKind::affine && kind != MapKind::projective;
   }
 
+  [[nodiscard]] bool is_projective() const {
+    return kind == MapKind::projective || kind == MapKind::projective_displaced;
+  }
+  [[nodiscard]] std::int64_t positions_batch() const {
+    return std::max(has_coordinates() ? coordinate_batch : 1, has_matrix() ? matrix_batch : 1);
+  }
+
   [[nodiscard]] Dims coordinates_shape(std::int64_t batch) const {
     Dims shape{batch};
     for (const std::int64_t side : size) shape.push_back(side);
@@ -58,6 +66,7 @@ struct PixelCase {
   double reach = 1;  // of the coordinates, in pixels
   bool non_finite = false;
   int directions = 0;
+  bool is_common = false;  // then it has no fill, no directions and no float64
 };
 
 double on_lattice(double value, double steps) { return std::round(value * steps) / steps; }
@@ -82,8 +91,7 @@ struct MapArrays {
     }
     if (spec.has_matrix()) {
       // A vote is too close to call for the inexact weights that a division gives.
-      const bool is_projective =
-          spec.kind == MapKind::projective || spec.kind == MapKind::projective_displaced;
+      const bool is_projective = spec.is_projective();
       const double tilt = spec.mode == Mode::label ? 0 : 0.01;
       const double sign = is_projective ? random.pick({1, -1}) : 1;
       const std::int64_t rows = rank + (is_projective ? 1 : 0);
@@ -98,8 +106,7 @@ struct MapArrays {
                                  8);
       });
     }
-    positions = spec.coordinates_shape(std::max(spec.has_coordinates() ? spec.coordinate_batch : 1,
-                                                spec.has_matrix() ? spec.matrix_batch : 1));
+    positions = spec.coordinates_shape(spec.positions_batch());
     for (int which = 0; which < spec.directions; ++which) {
       directions.push_back(add(spec.coordinate_type, positions,
                                [&](std::int64_t) { return random.between(-0.5, 0.5); }));
@@ -152,7 +159,8 @@ Failures PixelCase::run(std::span<const Target> targets) const {
   const Array upstream(data_type, shape, layout, data);
   std::vector<double> fills(random.below(2) * input_shape[1]);
   for (double& fill : fills) fill = data(0);
-  const PixelOptions options{mode, padding, data(0), fills};
+  PixelOptions options{mode, padding, data(0), fills};
+  if (is_common) options = {mode, padding};
 
   const auto exact = reference::resample(input.view(), map, upstream.view(), options);
   const DType summed = sum_type(data_type, has_coordinates() ? coordinate_type : data_type);
@@ -185,6 +193,18 @@ Failures PixelCase::run(std::span<const Target> targets) const {
   if (has_gradients && has_matrix())
     check_matrix(*this, map, exact.grad_grid.value, targets, judge);
   return judge.failures();
+}
+
+std::vector<Strategy> strategies_for(const PixelCase& spec) {
+  std::vector<Strategy> strategies = LeanFacts{{spec.rank(), spec.mode, spec.padding},
+                                               spec.data_type,
+                                               spec.coordinate_type,
+                                               !spec.is_common,
+                                               spec.directions == 0 && !spec.is_projective()}
+                                         .strategies();
+  // Both gradients are asked for at once, and a sum over the batch takes the general kernels.
+  if (spec.positions_batch() < spec.input_shape[0]) std::erase(strategies, Strategy::tile);
+  return strategies;
 }
 
 Case draw_case(int rank, PixelCase spec, Random& random) {
@@ -225,15 +245,22 @@ Case draw_case(int rank, PixelCase spec, Random& random) {
   spec.directions = is_floating(spec.data_type) && !spec.non_finite && !is_large
                         ? random.pick({0, 0, 0, 1, 2})
                         : 0;
-  return {{"pixels", std::to_string(rank) + "d", factor("", name_of(spec.mode)),
-           factor("", name_of(spec.padding)), kMapKindNames.at(static_cast<int>(spec.kind)),
-           spec.indexing == Indexing::xy ? "xy" : "ij", factor("", name_of(spec.data_type)),
-           factor("data=", name_of(spec.layout)),
-           spec.non_finite ? "non_finite" : "directions=" + std::to_string(spec.directions)},
-          [spec](std::span<const Target> targets) { return spec.run(targets); },
-          is_large,
-          spec.mode != Mode::label && spec.directions == 0 && spec.data_type != float64 &&
-              spec.coordinate_type != float64};
+  if (spec.is_common) {
+    spec.data_type = random.pick({float32, float32, float16, bfloat16});
+    if (spec.coordinate_type == float64) spec.coordinate_type = bfloat16;
+    spec.directions = 0;
+  }
+  return {
+      {spec.is_common ? "common_pixels" : "pixels", std::to_string(rank) + "d",
+       factor("", name_of(spec.mode)), factor("", name_of(spec.padding)),
+       kMapKindNames.at(static_cast<int>(spec.kind)), spec.indexing == Indexing::xy ? "xy" : "ij",
+       factor("", name_of(spec.data_type)), factor("data=", name_of(spec.layout)),
+       spec.non_finite ? "non_finite" : "directions=" + std::to_string(spec.directions)},
+      [spec](std::span<const Target> targets) { return spec.run(targets); },
+      is_large,
+      spec.mode != Mode::label && spec.directions == 0 && spec.data_type != float64 &&
+          spec.coordinate_type != float64,
+      strategies_for(spec)};
 }
 
 }  // namespace
@@ -250,6 +277,24 @@ std::vector<Case> pixel_cases() {
               rank, {.kind = static_cast<MapKind>(kind), .mode = mode, .padding = padding},
               random));
         }
+      }
+    }
+  }
+  return cases;
+}
+
+std::vector<Case> common_pixel_cases() {
+  constexpr int kDraws = 2;
+  Random random(5);
+  std::vector<Case> cases;
+  for (const CommonFilter& filter : kCommonFilters) {
+    for (const MapKind kind :
+         {MapKind::points, MapKind::displacement, MapKind::affine, MapKind::affine_displaced}) {
+      for (int draw = 0; draw < kDraws; ++draw) {
+        cases.push_back(draw_case(
+            filter.rank,
+            {.kind = kind, .mode = filter.mode, .padding = filter.padding, .is_common = true},
+            random));
       }
     }
   }

@@ -76,6 +76,11 @@ class Driver {
     return nullptr;
   }
   virtual std::unique_ptr<Workspace> lend(int index, const Context& context) = 0;
+  // Puts a few numbers into device memory in the order of the context's stream, and does not wait.
+  virtual void write(int /*index*/, const Context& /*context*/, double* /*device*/,
+                     std::span<const double> /*values*/) {
+    throw DeviceError("only CUDA and ROCm can write values by way of a stream");
+  }
 };
 
 // Adds a driver from outside the library, such as the Python package's for Metal, or takes it

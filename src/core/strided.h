@@ -39,22 +39,36 @@ struct Strided {
   // The axes from the fastest to the slowest, as near to the order in memory as planar or
   // channels-last comes.
   [[nodiscard]] std::array<int, kAxes> order() const {
-    if (has_adjacent_channels()) return {kChannelAxis, 0, 1, 2, kItemAxis};
+    if (has_adjacent_channels()) return kChannelsLast;
     return {0, 1, 2, kChannelAxis, kItemAxis};
   }
 
   // A dense array of the same sizes and order().
   [[nodiscard]] Strided dense_twin(void* memory, DType type) const {
-    Strided twin{static_cast<std::byte*>(memory), type, size};
-    std::int64_t step = 1;
-    for (const int axis : order()) {
-      twin.stride[axis] = size[axis] == 1 ? 0 : step;
-      step *= size[axis];
-    }
-    return twin;
+    return dense(memory, type, size, order());
+  }
+
+  // A dense channels-last array, whose channels are rounded up to a multiple of `group`.
+  [[nodiscard]] Strided padded_twin(void* memory, DType type, int group) const {
+    Sizes padded = size;
+    padded[kChannelAxis] = divide_up(size[kChannelAxis], group) * group;
+    return dense(memory, type, padded, kChannelsLast);
   }
 
  private:
+  static constexpr std::array<int, kAxes> kChannelsLast{kChannelAxis, 0, 1, 2, kItemAxis};
+
+  static Strided dense(void* memory, DType type, const Sizes& sizes,
+                       const std::array<int, kAxes>& axes) {
+    Strided array{static_cast<std::byte*>(memory), type, sizes};
+    std::int64_t step = 1;
+    for (const int axis : axes) {
+      array.stride[axis] = sizes[axis] == 1 ? 0 : step;
+      step *= sizes[axis];
+    }
+    return array;
+  }
+
   [[nodiscard]] std::int64_t sum_of_reaches(bool negative) const {
     std::int64_t sum = 0;
     for (int axis = 0; axis < kAxes; ++axis) {

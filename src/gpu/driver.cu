@@ -1,9 +1,12 @@
 // Devices, their memory, and the way from a call to the operators.
+#include <functional>
+#include <memory>
 #include <string>
 #include <utility>
 
 #include "core/backend.h"
 #include "gpu/operators.h"
+#include "gpu/write_values.h"
 
 namespace gridwarp::GRIDWARP_GPU {
 namespace {
@@ -48,22 +51,24 @@ class GpuBackend : public Backend {
   std::uint32_t* fault_;
 };
 
-std::size_t measure(const Work& work, const Context& context) {
-  Queue queue;
+std::size_t measure(const Work& work, const Context& context, ScratchUse use) {
+  Queue queue(context, use);
   GpuBackend backend(queue, context.deterministic, nullptr);
   work(backend);
   return queue.scratch_bytes();
 }
 
-void submit(const Work& work, const Context& context, std::byte* scratch, void* fault) {
-  Queue queue(static_cast<Stream>(context.stream), scratch);
+void submit(const Work& work, const Context& context, ScratchUse use, std::byte* scratch,
+            void* fault) {
+  Queue queue(context, use, scratch);
   GpuBackend backend(queue, context.deterministic, fault);
   work(backend);
 }
 
 int device_count() {
   int count = 0;
-  check(GRIDWARP_RUNTIME(GetDeviceCount)(&count), "find a device");
+  const auto status = GRIDWARP_RUNTIME(GetDeviceCount)(&count);
+  check(status, "find a device", driver_trouble(status));
   if (count == 0) throw DeviceError("the GPU runtime finds no device");
   return count;
 }
@@ -104,11 +109,15 @@ class GpuConnection : public Connection {
   GpuConnection(int index, const Context& context) : index_(index), context_(context) {}
 
   std::byte* address_of(const ConstView& view) override { return plain_address(view); }
-  std::size_t scratch_bytes(const Work& work) override { return measure(work, context_); }
+  std::size_t scratch_bytes(const Work& work) override {
+    return measure(work, context_, ScratchUse::fastest);
+  }
 
   void enqueue(const Work& work) override {
     const std::span<std::byte> scratch = context_.scratch;
-    if (const std::size_t needed = scratch_bytes(work); scratch.size() < needed) {
+    const std::size_t needed = scratch_bytes(work);
+    const ScratchUse use = scratch.size() < needed ? ScratchUse::least : ScratchUse::fastest;
+    if (use == ScratchUse::least && scratch.size() < measure(work, context_, use)) {
       throw ArgumentError("scratch has " + std::to_string(scratch.size()) +
                           " bytes, but this call needs " + std::to_string(needed));
     }
@@ -116,7 +125,7 @@ class GpuConnection : public Connection {
       throw ArgumentError("scratch is not aligned to 16 bytes");
     }
     const CurrentDevice current(index_);
-    submit(work, context_, scratch.data(), context_.fault);
+    submit(work, context_, use, scratch.data(), context_.fault);
   }
 
  private:
@@ -126,10 +135,15 @@ class GpuConnection : public Connection {
 
 class GpuWorkspace : public Workspace {
  public:
-  GpuWorkspace(int index, const Context& context) : current_(index), context_(context) {}
+  GpuWorkspace(int index, const Context& context)
+      : current_(index), context_(context), arena_(context.arena) {}
 
   std::byte* allocate(std::size_t bytes) override {
-    void* memory = nullptr;
+    void* memory = arena_.data();
+    if (std::size_t room = arena_.size(); std::align(kAlignment, bytes, memory, room) != nullptr) {
+      arena_ = arena_.last(room - bytes);
+      return static_cast<std::byte*>(memory);
+    }
     check(GRIDWARP_RUNTIME(Malloc)(&memory, bytes), "allocate memory");
     std::unique_ptr<void, Free> owned(memory);
     allocations_.push_back(std::move(owned));
@@ -145,8 +159,8 @@ class GpuWorkspace : public Workspace {
   }
 
   void run(const Work& work) override {
-    const std::size_t bytes = measure(work, context_);
-    submit(work, context_, bytes == 0 ? nullptr : allocate(bytes), nullptr);
+    const std::size_t bytes = measure(work, context_, ScratchUse::fastest);
+    submit(work, context_, ScratchUse::fastest, bytes == 0 ? nullptr : allocate(bytes), nullptr);
     wait();
   }
 
@@ -166,6 +180,7 @@ class GpuWorkspace : public Workspace {
 
   CurrentDevice current_;
   const Context& context_;
+  std::span<std::byte> arena_;  // what is left of it
   std::vector<std::unique_ptr<void, Free>> allocations_;
 };
 
@@ -183,6 +198,13 @@ class GpuDriver : public Driver {
 
   std::unique_ptr<Connection> connect(int index, const Context& context) override {
     return std::make_unique<GpuConnection>(index, context);
+  }
+
+  void write(int index, const Context& context, double* device,
+             std::span<const double> values) override {
+    const CurrentDevice current(index);
+    Queue queue(context, ScratchUse::least, nullptr);
+    write_values(queue, device, values, std::identity());
   }
 
   std::unique_ptr<Workspace> lend(int index, const Context& context) override {

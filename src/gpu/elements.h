@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <type_traits>
 
 #include "core/element.h"
@@ -50,6 +51,30 @@ inline constexpr int kPackWidth = 4;
 template <int kWidth, class T>
 GRIDWARP_DEVICE Pack<T, kWidth> load_pack(const T* address) {
   return *reinterpret_cast<const Pack<T, kWidth>*>(address);
+}
+
+// For memory that no thread writes during the kernel. The compiler may then move the load ahead of
+// stores and atomics.
+template <class T>
+GRIDWARP_DEVICE T read_only(const T* address) {
+  if constexpr (sizeof(T) > sizeof(Word128)) {
+    return *address;
+  } else {
+    using Word =
+        std::conditional_t<sizeof(T) <= 4,
+                           std::conditional_t<sizeof(T) == 2, std::uint16_t, std::uint32_t>,
+                           std::conditional_t<sizeof(T) == 8, Word64, Word128>>;
+    static_assert(sizeof(Word) == sizeof(T));
+    const Word word = read_only_word(reinterpret_cast<const Word*>(address));
+    T value;
+    std::memcpy(&value, &word, sizeof(T));
+    return value;
+  }
+}
+
+template <int kWidth, class T>
+GRIDWARP_DEVICE Pack<T, kWidth> read_only_pack(const T* address) {
+  return read_only(reinterpret_cast<const Pack<T, kWidth>*>(address));
 }
 
 template <class T, int kWidth>

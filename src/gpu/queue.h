@@ -7,20 +7,26 @@
 #include <string>
 
 #include "core/portable.h"
+#include "core/strategy.h"
 #include "gpu/platform.h"
+#include "gridwarp/context.h"
 #include "gridwarp/error.h"
 
 namespace gridwarp::GRIDWARP_GPU {
 
 using Stream = GRIDWARP_RUNTIME(Stream_t);
 
-inline constexpr int kBlockThreads = 256;  // the most that a block has
+inline constexpr int kBlockThreads = 256;       // the most that a block has
+inline constexpr std::size_t kAlignment = 256;  // of device memory, as the runtimes allocate it
+inline constexpr std::int64_t kThreadsToFillAGpu = 1 << 17;
 
-inline void check(GRIDWARP_RUNTIME(Error_t) status, const char* action) {
+// `reason` replaces the runtime's own words for a failure.
+inline void check(GRIDWARP_RUNTIME(Error_t) status, const char* action,
+                  const std::string& reason = {}) {
   if (status == GRIDWARP_RUNTIME(Success)) return;
   (void)GRIDWARP_RUNTIME(GetLastError)();  // or the next caller would be blamed for it
   throw DeviceError(std::string("the GPU runtime could not ") + action + ": " +
-                    GRIDWARP_RUNTIME(GetErrorString)(status));
+                    (reason.empty() ? GRIDWARP_RUNTIME(GetErrorString)(status) : reason));
 }
 
 // Where a thread is in its launch.
@@ -32,10 +38,19 @@ struct Thread {
   [[nodiscard]] GRIDWARP_DEVICE std::int64_t overall() const { return block * block_size + index; }
 };
 
-// A kernel is a struct of arguments with an operator(). It gets shared memory if it names a type
-// Shared, which is not initialised. The bound of 1 block keeps nvcc from spilling to fit more.
+// How many full blocks of a kernel must fit on a multiprocessor, which limits its registers. A
+// bound of 1 keeps nvcc from spilling to fit more.
 template <class Kernel>
-__global__ void __launch_bounds__(kBlockThreads, 1)
+inline constexpr int kLeastBlocksOf = 1;
+
+template <class Kernel>
+  requires requires { Kernel::kLeastBlocks; }
+inline constexpr int kLeastBlocksOf<Kernel> = Kernel::kLeastBlocks;
+
+// A kernel is a struct of arguments with an operator(). It gets shared memory if it names a type
+// Shared, which is not initialised.
+template <class Kernel>
+__global__ void __launch_bounds__(kBlockThreads, kLeastBlocksOf<Kernel>)
     entry(const GRIDWARP_IN_CONSTANT_MEMORY Kernel kernel, std::int64_t first_block) {
   const Thread thread{first_block + blockIdx.x, static_cast<int>(threadIdx.x),
                       static_cast<int>(blockDim.x)};
@@ -47,17 +62,35 @@ __global__ void __launch_bounds__(kBlockThreads, 1)
   }
 }
 
+// Some strategies are only there for speed, and take scratch that the others do not.
+enum class ScratchUse : std::uint8_t { fastest, least };
+
 class Queue {
  public:
   // This one launches nothing, and only counts the scratch that is taken.
-  Queue() = default;
-  Queue(Stream stream, std::byte* scratch) : stream_(stream), scratch_(scratch), is_live_(true) {}
+  Queue(const Context& context, ScratchUse use)
+      : stream_(static_cast<Stream>(context.stream)), probe_(context.probe), use_(use) {}
+
+  Queue(const Context& context, ScratchUse use, std::byte* scratch) : Queue(context, use) {
+    scratch_ = scratch;
+    is_live_ = true;
+  }
 
   [[nodiscard]] std::size_t scratch_bytes() const { return taken_; }
+  [[nodiscard]] bool spares_scratch() const { return use_ == ScratchUse::least; }
+
+  [[nodiscard]] std::optional<Strategy> forced_strategy() const {
+    return probe_ == nullptr ? std::nullopt : probe_->forced;
+  }
+
+  // Returns the strategy, which the call is about to run.
+  Strategy note(Strategy strategy) {
+    if (is_live_ && probe_ != nullptr) probe_->note(strategy);
+    return strategy;
+  }
 
   template <class T>
   T* take(std::int64_t count) {
-    constexpr std::size_t kAlignment = 256;
     if (count == 0) return nullptr;
     const std::size_t offset = (taken_ + kAlignment - 1) / kAlignment * kAlignment;
     taken_ = offset + count * sizeof(T);
@@ -92,7 +125,9 @@ class Queue {
   }
 
  private:
-  Stream stream_{};
+  Stream stream_;
+  StrategyProbe* probe_;
+  ScratchUse use_;
   std::byte* scratch_ = nullptr;
   std::size_t taken_ = 0;
   bool is_live_ = false;

@@ -5,26 +5,39 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from gridwarp import _core
 from gridwarp._options import PixelOptions
-from gridwarp.torch import _pixel_kernels
+from gridwarp.torch import _pixel_kernels, _places
 from gridwarp.torch._bag_ops import shape_only
 from gridwarp.torch._matrix_ops import positions
 from gridwarp.torch._places import place_of
 from gridwarp.torch._sample_ops import resample as forward
 from gridwarp.torch._sample_ops import resample_backward
+from gridwarp.torch._state import is_plain_call
 from gridwarp.torch._tensors import can_write_directly, copy_result
 
 
 def as_matrix(matrix: Any, like: Tensor) -> Tensor | None:
     if matrix is None or (isinstance(matrix, Tensor) and matrix.is_floating_point()):
         return matrix
-    return torch.as_tensor(
-        matrix, dtype=torch.float32 if like.is_mps else torch.float64, device=like.device
-    )
+    dtype = torch.float32 if like.is_mps else torch.float64
+    if isinstance(matrix, Tensor):
+        return matrix.to(like.device, dtype)
+    if (
+        torch.compiler.is_compiling()
+        or not is_plain_call((like,))
+        or _places.type_of(like) != "cuda"
+    ):
+        return torch.as_tensor(matrix, dtype=dtype, device=like.device)
+    # A copy from the host would wait for the stream, and could not be captured in a graph.
+    values = np.asarray(matrix, np.float64)
+    result = like.new_empty(values.shape, dtype=dtype)
+    _core.write_values(result, values.ravel().tolist(), place_of(like))
+    return result
 
 
 def resample(

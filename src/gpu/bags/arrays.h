@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "core/bags.h"
+#include "core/fault.h"
 #include "gpu/elements.h"
 #include "gpu/queue.h"
 
@@ -95,7 +96,7 @@ GRIDWARP_DEVICE std::int64_t first_not(std::int64_t low, std::int64_t high,
 inline constexpr std::int64_t kNone = -1;
 
 struct BagList {
-  explicit BagList(const Pooling& pooling)
+  BagList(const Pooling& pooling, std::uint32_t* fault_word)
       : indices(pooling.indices),
         offsets(pooling.offsets),
         weights(pooling.weights),
@@ -104,7 +105,8 @@ struct BagList {
         count(pooling.bags),
         even_size(pooling.bags == 0 ? 0 : length / pooling.bags),
         rows(pooling.rows),
-        padding(pooling.padding) {}
+        padding(pooling.padding),
+        fault(fault_word) {}
 
   // Within [0, length], whatever the offsets hold.
   [[nodiscard]] GRIDWARP_DEVICE std::int64_t start_of(std::int64_t bag) const {
@@ -125,6 +127,25 @@ struct BagList {
     return row < 0 || row >= rows || row == padding ? kNone : row;
   }
 
+  // The same, for an index that no kernel has checked yet.
+  [[nodiscard]] GRIDWARP_DEVICE std::int64_t checked_row_of(std::int64_t position) const {
+    const std::int64_t row = indices.integer(position);
+    if (row >= 0 && row < rows) return row == padding ? kNone : row;
+    report(FaultKind::index, position);
+    return kNone;
+  }
+
+  GRIDWARP_DEVICE void check_offset(std::int64_t at) const {
+    const std::int64_t offset = offsets.integer(at);
+    const bool is_in_order = at == 0 ? offset == 0 : offset >= offsets.integer(at - 1);
+    if (!is_in_order || offset > length) report(FaultKind::offset, at);
+  }
+
+  // A plain store, which also reaches pinned host memory. Of several faults, any one is kept.
+  GRIDWARP_DEVICE void report(FaultKind kind, std::int64_t at) const {
+    if (fault != nullptr) *fault = fault_code(kind, at);
+  }
+
   // Without padding.
   [[nodiscard]] GRIDWARP_DEVICE std::int64_t size_of(std::int64_t bag) const {
     return start_of(bag + 1) - start_of(bag) -
@@ -140,12 +161,13 @@ struct BagList {
   std::int64_t even_size;
   std::int64_t rows;
   std::int64_t padding;
+  std::uint32_t* fault;
   unsigned long long* paddings = nullptr;  // how many each bag has, if survey() has counted them
 };
 
 // Gives each row of a result a power of two of adjacent threads, which take its columns in turn.
 struct RowLanes {
-  explicit RowLanes(std::int64_t columns, std::int64_t most = kBlockThreads)
+  RowLanes(std::int64_t columns, std::int64_t most)
       : bits(static_cast<int>(std::bit_width(
             static_cast<std::uint64_t>(std::clamp<std::int64_t>(columns, 1, most) - 1)))) {}
 

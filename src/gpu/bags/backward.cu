@@ -1,6 +1,8 @@
 // The indices are sorted by row, and each row's terms are summed in order. So it is deterministic
 // whether or not that is asked for.
-#include "gpu/bags/pool.h"
+#include "gpu/bags/forward.h"
+#include "gpu/bags/reduce.h"
+#include "gpu/bags/sum.h"
 #include "gpu/bags/survey.h"
 #include "gpu/operators.h"
 #include "gpu/sampling/walk.h"
@@ -31,97 +33,54 @@ struct FindTerms {
   Term<Real>* terms;
 };
 
-// A segment is known by the place of its first term among the sorted ones.
-template <class Real>
+// A segment is the terms of one row of the table. In max mode, a term counts only in the columns
+// that its row has won.
+template <class Real, bool kIsMax>
 struct RowSegments {
-  [[nodiscard]] GRIDWARP_PORTABLE std::int64_t count() const { return sorted.length; }
+  static constexpr bool kHasLosers = kIsMax;
 
-  [[nodiscard]] GRIDWARP_DEVICE Segment find(std::int64_t first) const {
-    if (!sorted.starts_row(first)) return {};
-    const std::int64_t row = sorted.row(first);
-    const auto is_same = [&](std::int64_t at) { return sorted.row(at) == row; };
-    // Most rows are rare, so the search starts near.
-    std::int64_t reach = 1;
-    while (first + reach < sorted.length && is_same(first + reach)) reach *= 2;
-    const std::int64_t end =
-        first_not(first + reach / 2 + 1, lesser(first + reach, sorted.length), is_same);
-    return {first, end, slots == nullptr ? row : slots[first], by_frequency ? end - first : 1};
+  GRIDWARP_DEVICE void prepare(const Thread& /*thread*/, std::int64_t /*threads*/) const {}
+
+  [[nodiscard]] GRIDWARP_DEVICE Segment find(std::int64_t run) const {
+    if (run >= *runs.count) return {};
+    return {runs.starts[run], runs.starts[run + 1], run};
   }
 
-  [[nodiscard]] GRIDWARP_DEVICE bool holds(std::int64_t first, std::int64_t last) const {
-    return sorted.row(first) == sorted.row(last) && sorted.row(first) < sorted.rows;
+  [[nodiscard]] GRIDWARP_DEVICE std::int64_t owner_of(std::int64_t first, std::int64_t last) const {
+    return sorted.row(first) == sorted.row(last) && sorted.row(first) < sorted.rows ? 0 : kNone;
   }
 
-  [[nodiscard]] GRIDWARP_DEVICE Term<Real> term(std::int64_t at, std::int64_t column) const {
-    const Term<Real> found = terms[at];
-    const bool has_lost = winners.exists() && found.row != kNone &&
-                          winners.integer(found.row * columns + column) != sorted.row(at);
-    return {has_lost ? kNone : found.row, found.factor};
+  [[nodiscard]] GRIDWARP_DEVICE Term<Real> term(std::int64_t at, const Segment& /*segment*/,
+                                                bool /*is_first_group*/) const {
+    return terms[at];
   }
 
+  [[nodiscard]] GRIDWARP_DEVICE bool has_lost(std::int64_t at, std::int64_t bag,
+                                              std::int64_t column) const {
+    return winners.integer(bag * columns + column) != sorted.row(at);
+  }
+
+  [[nodiscard]] GRIDWARP_DEVICE std::int64_t target_of(const Segment& segment) const {
+    return is_sparse ? segment.owner : sorted.row(segment.first);
+  }
+
+  GRIDWARP_DEVICE void note_size(const Segment& /*segment*/, std::int64_t /*size*/) const {}
+
+  std::int64_t count;  // at least as many as there are runs
   SortedRows sorted;
+  RowRuns runs;
   const Term<Real>* terms;
-  const std::int64_t* slots;  // the row of a sparse result, at the first term of each segment
   List winners;
   std::int64_t columns;
-  bool by_frequency;
+  bool is_sparse;
 };
-
-// Numbers the rows that are used, with a thread for each piece: first it counts its rows, and then
-// it numbers them from the total of the pieces before.
-struct NumberRows {
-  GRIDWARP_DEVICE void operator()(const Thread& thread) const {
-    const std::int64_t piece = thread.overall();
-    if (piece > pieces.count) return;
-    std::int64_t slot = 0;
-    for (std::int64_t before = 0; is_counted && before < piece; ++before) slot += counts[before];
-    for (std::int64_t at = pieces.start_of(piece); at < pieces.start_of(piece + 1); ++at) {
-      if (!sorted.starts_row(at)) continue;
-      if (is_counted) {
-        slots[at] = slot;
-        rows.set_integer(slot, sorted.row(at));
-      }
-      ++slot;
-    }
-    if (!is_counted) counts[piece] = slot;
-    if (is_counted && piece == pieces.count && used.exists()) used.set_integer(0, slot);
-  }
-
-  SortedRows sorted;
-  Pieces pieces;
-  std::int64_t* counts;
-  std::int64_t* slots;
-  List rows;
-  List used;
-  bool is_counted;
-};
-
-const std::int64_t* number_rows(Queue& queue, const SortedRows& sorted,
-                                const SparseGradient& sparse) {
-  const Pieces pieces(sorted.length);
-  NumberRows kernel{sorted,
-                    pieces,
-                    queue.take<std::int64_t>(pieces.count + 1),
-                    queue.take<std::int64_t>(sorted.length),
-                    List(sparse.rows),
-                    List(sparse.used),
-                    false};
-  queue.launch_over(kernel, pieces.count + 1);
-  kernel.is_counted = true;
-  queue.launch_over(kernel, pieces.count + 1);
-  return kernel.slots;
-}
 
 // The gradient of the per-sample weights: a row of the table times a row of grad_output.
 template <class T>
 struct DotRows {
   using Real = RealFor<T>;
 
-  struct Shared {
-    Real sums[kBlockThreads];
-  };
-
-  GRIDWARP_DEVICE void operator()(const Thread& thread, Shared& shared) const {
+  GRIDWARP_DEVICE void operator()(const Thread& thread) const {
     const std::int64_t position = lanes.row(thread);
     const std::int64_t bag = position < bags.length ? bag_of[position] : kNone;
     const std::int64_t row = bag == kNone ? kNone : bags.row_of(position);
@@ -131,10 +90,8 @@ struct DotRows {
       sum = std::fma(to_real<Real>(*element_of<T>(table, row, column)),
                      to_real<Real>(*element_of<T>(upstream, bag, column)), sum);
     }
-    shared.sums[thread.index] = sum;
-    __syncthreads();
+    sum = sum_over_team(sum, thread.index, lanes.count());
     if (position >= bags.length || lanes.lane(thread) != 0) return;
-    for (int lane = 1; lane < lanes.count(); ++lane) sum += shared.sums[thread.index + lane];
     gradient.set_real(position,
                       is_mean && row != kNone ? sum / static_cast<Real>(bags.size_of(bag)) : sum);
   }
@@ -161,10 +118,10 @@ void pool_backward(Queue& queue, const Pooling& pooling, const Matrix& grad_outp
   auto* const bag_of = queue.take<std::int64_t>(pooling.indices.size);
   SortedRows sorted;
   const BagList bags =
-      survey(queue, pooling, {is_mean, List(bag_of), needs_table ? &sorted : nullptr}, fault);
+      survey(queue, pooling, {bag_of, is_mean, needs_table ? &sorted : nullptr}, fault);
 
   if (gradients.weights) {
-    const RowLanes lanes(columns, 32);
+    const RowLanes lanes(columns, kLargestTeam);
     visit_floating(pooling.table.dtype, [&](auto type) {
       queue.launch_over(DotRows<decltype(type)>{bags, bag_of, lanes, pooling.table, grad_output,
                                                 List(gradients.weights), columns, is_mean},
@@ -176,27 +133,30 @@ void pool_backward(Queue& queue, const Pooling& pooling, const Matrix& grad_outp
   List winners(max_indices);
   if (is_max && !max_indices) {
     winners = List(queue.take<std::int64_t>(pooling.bags * columns));
-    find_maxima(queue, pooling, bags, {}, winners);
+    find_winners(queue, pooling, winners);
   }
-  const std::int64_t* slots = nullptr;
-  Matrix target = gradients.table.value_or(Matrix{});
+  const SparseGradient sparse = gradients.table ? SparseGradient{} : gradients.sparse_table(0);
+  const Matrix target = gradients.table.value_or(sparse.values);
   if (gradients.table) {
     clear(queue, {target.data,
                   target.dtype,
                   {columns, pooling.rows, 1, 1, 1},
                   {target.column_stride, target.row_stride}});
-  } else {
-    const SparseGradient sparse = gradients.sparse_table(0);
-    slots = number_rows(queue, sorted, sparse);
-    target = sparse.values;
   }
+  const RowRuns runs = find_runs(queue, sorted, List(sparse.rows), List(sparse.used));
+  const std::int64_t most_runs = std::min(bags.length, pooling.rows);
+  const Reduction job{grad_output, target, columns, bags.length, /*may_be_skewed=*/true};
   visit_floating(pooling.table.dtype, [&](auto type) {
-    using Real = RealFor<decltype(type)>;
+    using T = decltype(type);
+    using Real = RealFor<T>;
     auto* const terms = queue.take<Term<Real>>(bags.length);
     queue.launch_over(FindTerms<Real>{bags, sorted, bag_of, pooling.mode, terms}, bags.length);
-    const RowSegments<Real> segments{sorted,  terms,   slots,
-                                     winners, columns, pooling.scale_grad_by_freq};
-    sum_rows<decltype(type)>(queue, segments, bags.length, grad_output, target, columns, is_max);
+    const auto sum = [&](auto has_losers) {
+      const RowSegments<Real, decltype(has_losers)::value> segments{
+          most_runs, sorted, runs, terms, winners, columns, !gradients.table};
+      reduce<Sum, T>(queue, job, segments, SumOptions{pooling.scale_grad_by_freq});
+    };
+    is_max ? sum(std::true_type{}) : sum(std::false_type{});
   });
 }
 

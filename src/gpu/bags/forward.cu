@@ -1,5 +1,9 @@
-#include "gpu/bags/pool.h"
-#include "gpu/bags/survey.h"
+// One kernel checks the indices and offsets, and writes every result.
+#include "gpu/bags/forward.h"
+
+#include "gpu/bags/maximum.h"
+#include "gpu/bags/reduce.h"
+#include "gpu/bags/sum.h"
 #include "gpu/operators.h"
 
 namespace gridwarp::GRIDWARP_GPU {
@@ -7,131 +11,74 @@ namespace {
 
 template <class Real>
 struct BagSegments {
-  [[nodiscard]] GRIDWARP_PORTABLE std::int64_t count() const { return bags.count; }
+  static constexpr bool kHasLosers = false;
+
+  GRIDWARP_DEVICE void prepare(const Thread& thread, std::int64_t threads) const {
+    GRIDWARP_NO_UNROLL
+    for (std::int64_t at = thread.overall(); at < bags.offset_count; at += threads)
+      bags.check_offset(at);
+    if (!offset2bag.exists()) return;
+    const std::int64_t used = bags.count == 0 ? 0 : bags.start_of(bags.count);
+    GRIDWARP_NO_UNROLL
+    for (std::int64_t at = used + thread.overall(); at < bags.length; at += threads)
+      offset2bag.set_integer(at, kNone);
+  }
 
   [[nodiscard]] GRIDWARP_DEVICE Segment find(std::int64_t bag) const {
-    return {bags.start_of(bag), bags.start_of(bag + 1), bag,
-            is_mean ? greater<std::int64_t>(bags.size_of(bag), 1) : 1};
+    return bag < count ? Segment{bags.start_of(bag), bags.start_of(bag + 1), bag} : Segment{};
   }
 
-  [[nodiscard]] GRIDWARP_DEVICE bool holds(std::int64_t first, std::int64_t last) const {
+  [[nodiscard]] GRIDWARP_DEVICE std::int64_t owner_of(std::int64_t first, std::int64_t last) const {
     const std::int64_t bag = bags.bag_of(first);
-    return bag != kNone && last < bags.start_of(bag + 1);
+    return bag != kNone && last < bags.start_of(bag + 1) ? bag : kNone;
   }
 
-  [[nodiscard]] GRIDWARP_DEVICE Term<Real> term(std::int64_t at, std::int64_t /*column*/) const {
-    const std::int64_t row = bags.row_of(at);
-    return {row, row == kNone || !bags.weights.exists() ? 1 : bags.weights.real<Real>(at)};
+  [[nodiscard]] GRIDWARP_DEVICE Term<Real> term(std::int64_t at, const Segment& segment,
+                                                bool is_first_group) const {
+    const Real weight = bags.weights.exists() ? bags.weights.real<Real>(at) : 1;
+    const std::int64_t row = bags.checked_row_of(at);
+    if (is_first_group && offset2bag.exists()) offset2bag.set_integer(at, segment.owner);
+    return {row, weight};
   }
 
+  [[nodiscard]] GRIDWARP_DEVICE std::int64_t target_of(const Segment& segment) const {
+    return segment.owner;
+  }
+
+  GRIDWARP_DEVICE void note_size(const Segment& segment, std::int64_t size) const {
+    if (sizes.exists()) sizes.set_integer(segment.owner, size);
+  }
+
+  std::int64_t count;
   BagList bags;
-  bool is_mean;
-};
-
-// A piece stands for two rows: its first, which a bag may start from even if it is NaN, and the
-// first of its greatest.
-template <class T>
-struct FindMaxima {
-  using Real = RealFor<T>;
-
-  struct Piece {
-    std::int64_t first;
-    std::int64_t greatest;
-  };
-
-  GRIDWARP_DEVICE void operator()(const Thread& thread) const {
-    const Segment segment = pieces.find(segments, of_pieces, lanes.row(thread));
-    if (segment.target == kNone) return;
-    for (std::int64_t column = lanes.lane(thread); column < columns; column += lanes.count()) {
-      Piece found{kNone, kNone};
-      Real best = 0;
-      const auto offer = [&](std::int64_t row) GRIDWARP_INLINE_LAMBDA {
-        // Under bad offsets, a piece may never have been written.
-        if (row < 0 || row >= segments.bags.rows) return;
-        const Real value = to_real<Real>(*element_of<T>(table, row, column));
-        if (found.first == kNone) found.first = row;
-        if (found.greatest == kNone ? !(of_pieces && std::isnan(value)) : value > best) {
-          found.greatest = row;
-          best = value;
-        }
-      };
-      pieces.go_through(
-          segment, !of_pieces,
-          [&](std::int64_t first, std::int64_t end) GRIDWARP_INLINE_LAMBDA {
-            for (; first < end; ++first) offer(segments.bags.row_of(first));
-          },
-          [&](std::int64_t piece) GRIDWARP_INLINE_LAMBDA {
-            offer(partial[piece * columns + column].first);
-            offer(partial[piece * columns + column].greatest);
-          });
-      const std::int64_t at = segment.target * columns + column;
-      if (of_pieces) {
-        partial[at] = found;
-        continue;
-      }
-      if (maxima.data != nullptr)
-        *element_of<T>(maxima, segment.target, column) = from_real<T>(best);
-      if (winners.exists()) winners.set_integer(at, greater<std::int64_t>(found.greatest, 0));
-    }
-  }
-
-  BagSegments<Real> segments;
-  Pieces pieces;
-  RowLanes lanes;
-  Matrix table;
-  Matrix maxima;
-  List winners;
-  std::int64_t columns;
-  Piece* partial;
-  bool of_pieces;
-};
-
-struct WriteSizes {
-  GRIDWARP_DEVICE void operator()(const Thread& thread) const {
-    if (thread.overall() < bags.count)
-      sizes.set_integer(thread.overall(), bags.size_of(thread.overall()));
-  }
-
-  BagList bags;
+  List offset2bag;
   List sizes;
 };
 
+void reduce_bags(Queue& queue, const Pooling& pooling, const PoolingOutputs& outputs,
+                 const List& winners, bool reads_table, std::uint32_t* fault) {
+  const Reduction job{pooling.table, outputs.output.value_or(Matrix{}),
+                      reads_table ? pooling.columns : 0, pooling.indices.size,
+                      /*may_be_skewed=*/false};
+  visit_floating(pooling.table.dtype, [&](auto type) {
+    using T = decltype(type);
+    const BagSegments<RealFor<T>> segments{pooling.bags, BagList(pooling, fault),
+                                           List(outputs.offset2bag), List(outputs.bag_size)};
+    if (pooling.mode == BagMode::max) return reduce<Maximum, T>(queue, job, segments, winners);
+    reduce<Sum, T>(queue, job, segments, SumOptions{pooling.mode == BagMode::mean});
+  });
+}
+
 }  // namespace
 
-void find_maxima(Queue& queue, const Pooling& pooling, const BagList& bags, const Matrix& maxima,
-                 const List& winners) {
-  if (pooling.columns == 0) return;
-  const Pieces pieces(bags.length);
-  visit_floating(pooling.table.dtype, [&](auto type) {
-    using Kernel = FindMaxima<decltype(type)>;
-    auto* const partial = queue.take<typename Kernel::Piece>(pieces.count * pooling.columns);
-    launch_both_stages(queue, Kernel{{bags, false},
-                                     pieces,
-                                     RowLanes(pooling.columns),
-                                     pooling.table,
-                                     maxima,
-                                     winners,
-                                     pooling.columns,
-                                     partial,
-                                     true});
-  });
+void find_winners(Queue& queue, const Pooling& pooling, const List& winners) {
+  reduce_bags(queue, pooling, {}, winners, true, nullptr);
 }
 
 void pool(Queue& queue, const Pooling& pooling, const PoolingOutputs& outputs,
           std::uint32_t* fault) {
-  const bool is_mean = pooling.mode == BagMode::mean;
-  const BagList bags = survey(
-      queue, pooling, {is_mean || outputs.bag_size.has_value(), List(outputs.offset2bag)}, fault);
-  if (outputs.bag_size) queue.launch_over(WriteSizes{bags, List(outputs.bag_size)}, bags.count);
-  if (pooling.mode == BagMode::max) {
-    find_maxima(queue, pooling, bags, outputs.output.value_or(Matrix{}), List(outputs.max_indices));
-  } else if (outputs.output) {
-    visit_floating(pooling.table.dtype, [&](auto type) {
-      using T = decltype(type);
-      sum_rows<T>(queue, BagSegments<RealFor<T>>{bags, is_mean}, bags.length, pooling.table,
-                  *outputs.output, pooling.columns);
-    });
-  }
+  reduce_bags(queue, pooling, outputs, List(outputs.max_indices),
+              outputs.output || outputs.max_indices, fault);
 }
 
 }  // namespace gridwarp::GRIDWARP_GPU

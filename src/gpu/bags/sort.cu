@@ -1,4 +1,5 @@
-// A merge sort in which each key finds its own place, by a search of the run that it merges with.
+// A merge sort in which each key finds its own place, by searching the runs that it merges with.
+#include <limits>
 #include <utility>
 
 #include "gpu/bags/survey.h"
@@ -6,15 +7,32 @@
 namespace gridwarp::GRIDWARP_GPU {
 namespace {
 
-// `run` is a power of two.
-GRIDWARP_DEVICE void merge_key(const std::uint64_t* from, std::uint64_t* to, std::int64_t count,
-                               std::int64_t run, std::int64_t at) {
+constexpr int kWays = 4;  // the runs that one step merges
+
+// `run` is a power of two. The searches go side by side, so their waits for memory overlap.
+template <class Index>
+GRIDWARP_DEVICE void merge_key(const std::uint64_t* from, std::uint64_t* to, Index count, Index run,
+                               Index at) {
   const std::uint64_t key = from[at];
-  const std::int64_t own = at & -run;
-  const std::int64_t other = own ^ run;
-  const std::int64_t before = first_not(other, lesser(other + run, count),
-                                        [&](std::int64_t rival) { return from[rival] < key; });
-  to[lesser(own, other) + (at - own) + (before - other)] = key;
+  const Index own = at & -run;
+  // For each other run, the last key that is known to be less. At first that is before its start.
+  Index last[kWays - 1];
+  GRIDWARP_UNROLL
+  for (int way = 1; way < kWays; ++way) last[way - 1] = (own ^ (way * run)) - 1;
+  const auto advance = [&](Index step) GRIDWARP_INLINE_LAMBDA {
+    GRIDWARP_UNROLL
+    for (Index& known : last) {
+      const Index rival = known + step;
+      if ((from[lesser<Index>(rival, count - 1)] < key) & (rival < count)) known = rival;
+    }
+  };
+  GRIDWARP_NO_UNROLL
+  for (Index step = run / 2; step > 0; step /= 2) advance(step);
+  advance(1);  // the steps so far add up to one less than a run
+  Index place = (at & -(kWays * run)) + (at - own);
+  GRIDWARP_UNROLL
+  for (int way = 1; way < kWays; ++way) place += last[way - 1] + 1 - (own ^ (way * run));
+  to[place] = key;
 }
 
 struct SortRuns {
@@ -29,7 +47,7 @@ struct SortRuns {
     const auto size = static_cast<int>(lesser<std::int64_t>(kRun, count - thread.block * kRun));
     for (int at = thread.index; at < size; at += kBlockThreads) shared.keys[0][at] = own[at];
     int side = 0;
-    for (int run = 1; run < size; run *= 2, side = 1 - side) {
+    for (int run = 1; run < size; run *= kWays, side = 1 - side) {
       __syncthreads();
       for (int at = thread.index; at < size; at += kBlockThreads)
         merge_key(shared.keys[side], shared.keys[1 - side], size, run, at);
@@ -42,15 +60,19 @@ struct SortRuns {
   std::int64_t count;
 };
 
+template <class Index>
 struct MergeRuns {
+  static constexpr int kLeastBlocks = 6;
+
   GRIDWARP_DEVICE void operator()(const Thread& thread) const {
-    if (thread.overall() < count) merge_key(from, to, count, run, thread.overall());
+    if (thread.overall() < count)
+      merge_key(from, to, count, run, static_cast<Index>(thread.overall()));
   }
 
   const std::uint64_t* from;
   std::uint64_t* to;
-  std::int64_t count;
-  std::int64_t run;
+  Index count;
+  Index run;
 };
 
 }  // namespace
@@ -58,8 +80,13 @@ struct MergeRuns {
 std::uint64_t* sort(Queue& queue, std::uint64_t* keys, std::int64_t count) {
   queue.launch(SortRuns{keys, count}, divide_up(count, SortRuns::kRun));
   auto* spare = queue.take<std::uint64_t>(count > SortRuns::kRun ? count : 0);
-  for (std::int64_t run = SortRuns::kRun; run < count; run *= 2) {
-    queue.launch_over(MergeRuns{keys, spare, count, run}, count);
+  for (std::int64_t run = SortRuns::kRun; run < count; run *= kWays) {
+    if (count < std::numeric_limits<int>::max() / kWays) {
+      queue.launch_over(MergeRuns<int>{keys, spare, static_cast<int>(count), static_cast<int>(run)},
+                        count);
+    } else {
+      queue.launch_over(MergeRuns<std::int64_t>{keys, spare, count, run}, count);
+    }
     std::swap(keys, spare);
   }
   return keys;

@@ -1,4 +1,4 @@
-// The first step of every call: one look at each index and offset.
+// The first step of backward and of renorm: one look at each index and offset.
 #pragma once
 
 #include "gpu/bags/arrays.h"
@@ -24,14 +24,23 @@ struct SortedRows {
 };
 
 struct SurveyWishes {
-  bool sizes = false;  // make BagList::size_of() leave out padding
-  List offset2bag{};
+  std::int64_t* bag_of = nullptr;  // gets the bag of each index
+  bool sizes = false;              // with that, make BagList::size_of() leave out padding
   SortedRows* sorted = nullptr;
 };
 
 // Records any bad index or offset in `fault`.
 BagList survey(Queue& queue, const Pooling& pooling, const SurveyWishes& wishes,
                std::uint32_t* fault);
+
+// The runs of sorted keys that have one row. Run k is [starts[k], starts[k + 1]).
+struct RowRuns {
+  const std::int64_t* starts;
+  const std::int64_t* count;  // on the device
+};
+
+// Also lists the rows and their count, in those of the two that exist.
+RowRuns find_runs(Queue& queue, const SortedRows& sorted, const List& rows, const List& count);
 
 // Sorts distinct keys. Returns where they are then.
 std::uint64_t* sort(Queue& queue, std::uint64_t* keys, std::int64_t count);

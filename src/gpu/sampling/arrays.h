@@ -1,12 +1,11 @@
 // How the sampling kernels address their arrays.
 #pragma once
 
-#include <bit>
 #include <cstdint>
-#include <initializer_list>
 #include <type_traits>
 
 #include "core/strided.h"
+#include "gpu/divisor.h"
 #include "gpu/elements.h"
 
 namespace gridwarp::GRIDWARP_GPU {
@@ -40,49 +39,20 @@ struct Array {
   Index stride[kAxes] = {};
 };
 
-// Divides numbers that are not negative. A GPU has no instruction for that, so for 32 bits this
-// multiplies by a reciprocal.
-template <class Index>
-class Divisor {
- public:
-  Divisor() = default;
-  explicit Divisor(std::int64_t value) : value_(static_cast<Index>(value)) {
-    if constexpr (sizeof(Index) == 4) {
-      const auto divisor = static_cast<std::uint64_t>(value);
-      shift_ = static_cast<int>(std::bit_width(divisor - 1));
-      multiplier_ = static_cast<std::uint32_t>(
-          (((std::uint64_t{1} << shift_) - divisor) << 32) / divisor + 1);
-    }
-  }
-
-  [[nodiscard]] GRIDWARP_PORTABLE Index value() const { return value_; }
-
-  // Returns the remainder, and leaves the quotient in `number`.
-  GRIDWARP_DEVICE Index split(Index& number) const {
-    const Index whole = number;
-    if constexpr (sizeof(Index) == 4) {
-      const auto bits = static_cast<std::uint32_t>(whole);
-      number = static_cast<Index>((__umulhi(bits, multiplier_) + bits) >> shift_);
-    } else {
-      number = value_ == 1 ? whole : whole / value_;
-    }
-    return whole - number * value_;
-  }
-
- private:
-  Index value_ = 1;
-  std::uint32_t multiplier_ = 1;
-  int shift_ = 0;
-};
-
-// Whether every group of kPackWidth channels is one aligned pack.
-inline bool has_packs(const Strided& array) {
+// Whether every kPackWidth elements along that axis are one aligned pack.
+inline bool has_packs(const Strided& array, int along = kChannelAxis) {
   bool aligned =
-      array.stride[kChannelAxis] == 1 && array.size[kChannelAxis] % kPackWidth == 0 &&
+      array.stride[along] == 1 && array.size[along] % kPackWidth == 0 &&
       reinterpret_cast<std::uintptr_t>(array.data) % (kPackWidth * size_of(array.dtype)) == 0;
-  for (const int axis : {0, 1, 2, kItemAxis})
-    aligned = aligned && array.stride[axis] % kPackWidth == 0;
+  for (int axis = 0; axis < kAxes; ++axis)
+    aligned = aligned && (axis == along || array.stride[axis] % kPackWidth == 0);
   return aligned;
+}
+
+// Calls visit(std::integral_constant<int, value>{}), which must be one of kChoices.
+template <int... kChoices, class Visit>
+void with_constant(int value, const Visit& visit) {
+  ((value == kChoices ? visit(std::integral_constant<int, kChoices>{}) : void()), ...);
 }
 
 }  // namespace gridwarp::GRIDWARP_GPU

@@ -1,7 +1,8 @@
+// Launches the general backward kernels. A source file for each precision instantiates this.
 #pragma once
 
-#include "gpu/sampling/backward.h"
 #include "gpu/sampling/backward_kernel.h"
+#include "gpu/sampling/call.h"
 #include "gpu/sampling/walk.h"
 
 namespace gridwarp::GRIDWARP_GPU {
@@ -11,13 +12,13 @@ class BackwardPasses {
  public:
   using Index = IndexFor<Real>;
 
-  BackwardPasses(Queue& queue, const BackwardCall& call)
+  BackwardPasses(Queue& queue, const SamplingCall& call)
       : queue_(queue),
         call_(call),
         sampling_(call.sampling),
         needs_slope_(call.grad_coordinates.has_value()) {
     job_.geometry = Geometry<Real>(sampling_);
-    job_.upstream = Array<Index>(call.upstream);
+    job_.upstream = Array<Index>(call.values);
     job_.input = Array<Index>(call.input);
     job_.channels = static_cast<Index>(sampling_.channels);
     if (call.grad_coordinates) {
@@ -45,7 +46,7 @@ class BackwardPasses {
 
   void sum_fixed(const Strided& gradient) {
     FixedSum<Real> sum =
-        plan_fixed_sum<Real>(queue_, sampling_, call_.upstream, gradient.size[kItemAxis]);
+        plan_fixed_sum<Real>(queue_, sampling_, call_.values, gradient.size[kItemAxis]);
     const auto* const cells = sum_in_scratch(sum, gradient);
     sum.is_remainder = true;
     finish(queue_, sum, cells, sampling_.float64 ? sum_in_scratch(sum, gradient) : nullptr,
@@ -74,7 +75,7 @@ class BackwardPasses {
     constexpr bool kSlopeAlone = std::is_same_v<Sum, NoSum>;
     // The rest are rare or short of registers, and make a pass for each gradient.
     constexpr bool kFuses =
-        sizeof(Real) == 4 && kRank > 1 && Point<Real, kRank, kTaps>::kSlabs == 1;
+        std::is_same_v<Sum, FloatSum<float>> && kRank > 1 && Point<Real, kRank, kTaps>::kSlabs == 1;
     if constexpr (kTaps > 1 && (kSlopeAlone || kFuses)) {
       if (needs_slope_) return launch<kRank, kTaps, true>(sum);
     }
@@ -88,11 +89,11 @@ class BackwardPasses {
     constexpr int kMostLanesInATile = 4;  // more would leave a block too few points to share pixels
     const std::int64_t items = kSlope ? sampling_.coordinates.batch : sampling_.batch;
     job_.items_per_thread = static_cast<Index>(sampling_.batch / items);
-    // The lanes set the order of the slope's sum, so they must not depend on the other gradient.
-    const bool suits_tile = kRank > 1 && sampling_.points >= kLeastPointsForATile &&
+    // A tile's partial sums also keep many terms on one pixel from drifting.
+    const bool suits_tile = sampling_.points >= kLeastPointsForATile &&
                             std::max({sampling_.extent[0], sampling_.extent[1],
                                       sampling_.extent[2]}) < std::numeric_limits<int>::max();
-    job_.is_tiled = Kernel::kCanTile && suits_tile;
+    job_.is_tiled = Kernel::kScatter && suits_tile;
     const int adjacent_lanes = call_.input.has_adjacent_channels() ? 32 : 1;
     const std::int64_t most_lanes =
         suits_tile ? std::min<std::int64_t>(sampling_.channels, kMostLanesInATile)
@@ -103,14 +104,14 @@ class BackwardPasses {
   }
 
   Queue& queue_;
-  const BackwardCall& call_;
+  const SamplingCall& call_;
   const Sampling& sampling_;
   BackwardJob<Real> job_;
   bool needs_slope_;
 };
 
 template <class Real>
-void backward(Queue& queue, const BackwardCall& call) {
+void general_backward(Queue& queue, const SamplingCall& call) {
   BackwardPasses<Real>(queue, call).run();
 }
 

@@ -1,3 +1,3 @@
 #include "gpu/sampling/backward-inl.h"
 
-template void gridwarp::GRIDWARP_GPU::backward<float>(Queue&, const BackwardCall&);
+template void gridwarp::GRIDWARP_GPU::general_backward<float>(Queue&, const SamplingCall&);

@@ -1,3 +1,3 @@
 #include "gpu/sampling/backward-inl.h"
 
-template void gridwarp::GRIDWARP_GPU::backward<double>(Queue&, const BackwardCall&);
+template void gridwarp::GRIDWARP_GPU::general_backward<double>(Queue&, const SamplingCall&);

@@ -29,12 +29,11 @@ struct Backward {
   using Here = Point<Real, kRank, kTaps>;
   using Cell = typename Sum::Cell;
   static constexpr bool kScatter = !std::is_same_v<Sum, NoSum>;
-  static constexpr bool kCanTile = kScatter && kRank > 1;
   static constexpr int kCorners = Here::kCorners;
 
   struct Shared {
     Real slopes[kSlope ? kRank * kBlockThreads : 1];
-    std::conditional_t<kCanTile, TileMemory<Cell>, char> tile;
+    std::conditional_t<kScatter, TileMemory<Cell>, char> tile;
   };
 
   // What a thread carries from one chunk of channels to the next.
@@ -50,7 +49,7 @@ struct Backward {
     const int lanes = job.spread.lanes();
     Here point(job.geometry, seat);
     State state;
-    if constexpr (kCanTile) {
+    if constexpr (kScatter) {
       if (job.is_tiled) state.tile.place(thread, seat, point, lanes, job.channels, shared.tile);
     }
     if (kScatter && Here::kSlabs == 1 && point.is_covered()) point.weigh(state.weights);
@@ -62,7 +61,7 @@ struct Backward {
       GRIDWARP_NO_UNROLL
       for (Index first = 0; first < job.channels; first += lanes * state.tile.depth()) {
         if (point.is_covered()) run_chunk(seat, point, item, first, state, shared);
-        if constexpr (kCanTile) {
+        if constexpr (kScatter) {
           if (state.tile.exists()) {
             state.tile.template flush<Sum>(thread, shared.tile.cells, job.sums,
                                            job.sums.plane(item, first));
@@ -120,13 +119,11 @@ struct Backward {
     GRIDWARP_UNROLL
     for (int corner = 0; corner < kCorners; ++corner) {
       const Cell term = sum.encode(state.weights[corner] * upstream, shift);
-      if constexpr (kCanTile) {
-        if (((held >> corner) & 1) != 0) {
-          Sum::add(&shared.tile.cells[state.tile.cell_of(point, corner, turn, lane)], term);
-          continue;
-        }
+      if (((held >> corner) & 1) != 0) {
+        Sum::add(&shared.tile.cells[state.tile.cell_of(point, corner, turn, lane)], term);
+      } else if (((inside >> corner) & 1) != 0) {
+        Sum::add(plane + point.offset(corner, job.sums), term);
       }
-      if (((inside >> corner) & 1) != 0) Sum::add(plane + point.offset(corner, job.sums), term);
     }
   }
 

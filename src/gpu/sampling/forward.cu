@@ -1,8 +1,8 @@
+// The general forward kernels, which serve any call.
 #include "core/label.h"
-#include "gpu/operators.h"
+#include "gpu/sampling/call.h"
 #include "gpu/sampling/fill.h"
 #include "gpu/sampling/point.h"
-#include "gpu/sampling/walk.h"
 
 namespace gridwarp::GRIDWARP_GPU {
 namespace {
@@ -209,18 +209,15 @@ void forward(Queue& queue, const Sampling& sampling, const Strided& input, const
 
 }  // namespace
 
-void sample(Queue& queue, const Sampling& sampling, const Image& input, const PointArray& output) {
-  if (sampling.is_empty()) return;
-  const Strided from = strided_image(sampling, input);
-  const Strided to = strided_points(sampling, output, sampling.channels);
-  if (sampling.vanishes(0)) return clear(queue, to);
-  const bool narrow = is_narrow(sampling, {from, to});
+void general_forward(Queue& queue, const SamplingCall& call) {
+  const Sampling& sampling = call.sampling;
+  const bool narrow = is_narrow(call);
   with_constant<1, 2, 3>(sampling.rank, [&](auto rank) {
     with_constant<1, 2, 4>(sampling.taps_per_axis(), [&](auto taps) {
       constexpr int kRank = decltype(rank)::value;
       constexpr int kTaps = decltype(taps)::value;
-      (narrow ? forward<float, kRank, kTaps> : forward<double, kRank, kTaps>)(queue, sampling, from,
-                                                                              to);
+      (narrow ? forward<float, kRank, kTaps>
+              : forward<double, kRank, kTaps>)(queue, sampling, call.input, call.values);
     });
   });
 }

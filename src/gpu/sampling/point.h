@@ -5,6 +5,7 @@
 
 #include "core/geometry.h"
 #include "core/lane.h"
+#include "gpu/sampling/matrix.h"
 #include "gpu/sampling/spread.h"
 
 namespace gridwarp::GRIDWARP_GPU {
@@ -59,25 +60,6 @@ struct Geometry {
   Origin source = Origin::grid;
   MatrixArray matrix;  // absent if it has no data
 };
-
-// Whether a call can run in float32 with 32-bit offsets.
-inline bool is_narrow(const Sampling& sampling, std::initializer_list<Strided> arrays) {
-  const auto fits = [&](const PointArray& array) {
-    return array.dtype != DType::float64 &&
-           fits_32_bits(strided_points(sampling, array, sampling.rank));
-  };
-  return sampling.suits_float32() && fits(sampling.coordinates) &&
-         std::all_of(sampling.directions.begin(), sampling.directions.end(), fits) &&
-         std::all_of(arrays.begin(), arrays.end(), [](const Strided& array) {
-           return array.dtype != DType::float64 && fits_32_bits(array);
-         });
-}
-
-// Calls visit(std::integral_constant<int, value>{}), which must be one of kChoices.
-template <int... kChoices, class Visit>
-void with_constant(int value, const Visit& visit) {
-  ((value == kChoices ? visit(std::integral_constant<int, kChoices>{}) : void()), ...);
-}
 
 // A corner is one tap on each axis; x varies fastest. Corners are taken a slab at a time, so that
 // they fit in registers. Only cubic in 3D has more than one: a slab for each tap along z.
@@ -208,28 +190,22 @@ class Point {
 
   // A row at a time, since the whole matrix would take too many registers.
   GRIDWARP_DEVICE void project(Real (&base)[kRank], Real (&rest)[kRank]) const {
-    double point[kRank];
+    using Matrix = Entries<Real, kRank>;
+    const Matrix entries(geometry_.matrix, seat_.item());
+    const bool is_projective = geometry_.matrix.is_projective;
+    typename Matrix::Wide point[kRank];
     GRIDWARP_UNROLL
-    for (int axis = 0; axis < kRank; ++axis)
-      point[axis] = static_cast<double>(base[axis]) + rest[axis];
-    const MatrixArray& matrix = geometry_.matrix;
-    double divisor = 1;
+    for (int axis = 0; axis < kRank; ++axis) point[axis] = Matrix::joined({base[axis], rest[axis]});
+    typename Matrix::Wide divisor{};
     GRIDWARP_NO_UNROLL
-    for (int row = matrix.is_projective ? kRank : kRank - 1; row >= 0; --row) {
-      double sum = matrix.get(matrix.offset_of(seat_.item(), row, kRank, kRank));
-      GRIDWARP_UNROLL
-      for (int column = 0; column < kRank; ++column)
-        sum = std::fma(matrix.get(matrix.offset_of(seat_.item(), row, column, kRank)),
-                       point[column], sum);
+    for (int row = is_projective ? kRank : kRank - 1; row >= 0; --row) {
+      const auto sum = row_times(entries, row, point);
       if (row == kRank) divisor = sum;
-      if (matrix.is_projective) sum /= divisor;
-      const double whole = std::floor(sum);
+      const Position<Real> position = Matrix::split(is_projective ? sum / divisor : sum);
       GRIDWARP_UNROLL
       for (int axis = 0; axis < kRank; ++axis) {
-        base[axis] = axis == row ? static_cast<Real>(whole) : base[axis];
-        rest[axis] = axis != row          ? rest[axis]
-                     : std::isfinite(sum) ? static_cast<Real>(sum - whole)
-                                          : 0;
+        base[axis] = axis == row ? position.base : base[axis];
+        rest[axis] = axis == row ? position.rest : rest[axis];
       }
     }
   }

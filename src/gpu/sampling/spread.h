@@ -80,7 +80,6 @@ class Spread {
 
  private:
   static int choose_lanes(std::int64_t points, const SpreadWishes& wishes) {
-    constexpr std::int64_t kThreadsToFillAGpu = 1 << 17;
     const auto wanted = std::max<std::int64_t>(wishes.adjacent_lanes, kThreadsToFillAGpu / points);
     const auto most = std::min({wanted, wishes.most_lanes, std::int64_t{kBlockThreads} / 4});
     return static_cast<int>(std::bit_floor(static_cast<std::uint64_t>(most)));

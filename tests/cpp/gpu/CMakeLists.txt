@@ -13,7 +13,8 @@ target_include_directories(gridwarp_harness PUBLIC .)
 target_compile_options(gridwarp_harness PRIVATE -O1)
 target_link_libraries(gridwarp_harness PUBLIC gridwarp PRIVATE Boost::context)
 
-add_executable(gridwarp_gpu_tests bag_test.cpp conformance_test.cpp interface_test.cpp tile_test.cpp)
+add_executable(gridwarp_gpu_tests
+  bag_test.cpp conformance_test.cpp interface_test.cpp matrix_test.cpp strategy_test.cpp tile_test.cpp)
 gridwarp_configure_as_one(gridwarp_gpu_tests)
 target_include_directories(gridwarp_gpu_tests PRIVATE ..)
 target_link_libraries(gridwarp_gpu_tests PRIVATE gridwarp_harness gridwarp_conformance GTest::gtest_main)

@@ -14,29 +14,32 @@ class GpuBags : public OnHarness {
 
   Context with_scratch(std::size_t bytes) {
     scratch = std::vector<std::byte>(bytes, std::byte{0x7F});
-    return {.stream = &schedule, .scratch = scratch, .fault = &fault};
+    return {.stream = &schedule, .scratch = scratch, .fault = &fault, .probe = &probe};
   }
 
-  // Forward and backward in every mode. A sanitizer sees any access outside the arrays.
+  // Forward and backward in every mode and strategy. A sanitizer sees any access outside the
+  // arrays.
   void expect_fault(const std::vector<double>& index_values,
                     const std::vector<double>& offset_values, const std::string& text) {
     const Array indices = integers(index_values);
     const Array offsets = integers(offset_values);
     const Bags bags{on_gpu(indices), on_gpu(offsets)};
-    for (const BagMode mode : {BagMode::sum, BagMode::mean, BagMode::max}) {
-      const EmbeddingBagOptions options{.mode = mode, .padding_idx = 0};
+    for (int run = 0; run < 6; ++run) {
+      probe.forced = run < 3 ? Strategy::whole : Strategy::pieces;
+      const Context forcing{.probe = &probe};
+      const EmbeddingBagOptions options{.mode = static_cast<BagMode>(run % 3), .padding_idx = 0};
       const Array output = blank({std::ssize(offset_values), 1});
       const Array gradient = blank({4, 1});
       const EmbeddingBagOutputs outputs{on_gpu(output)};
       const EmbeddingBagGradients gradients{on_gpu(gradient)};
       fault = 0;
-      embedding_bag(
-          on_gpu(table), bags, outputs, options,
-          with_scratch(embedding_bag_scratch_bytes(on_gpu(table), bags, outputs, options)));
+      embedding_bag(on_gpu(table), bags, outputs, options,
+                    with_scratch(embedding_bag_scratch_bytes(on_gpu(table), bags, outputs, options,
+                                                             forcing)));
       expect_error<IndexError>(text, [&] { throw_if_fault(fault); });
       fault = 0;
-      const std::size_t bytes = embedding_bag_backward_scratch_bytes(on_gpu(output), on_gpu(table),
-                                                                     bags, {}, gradients, options);
+      const std::size_t bytes = embedding_bag_backward_scratch_bytes(
+          on_gpu(output), on_gpu(table), bags, {}, gradients, options, forcing);
       embedding_bag_backward(on_gpu(output), on_gpu(table), bags, {}, gradients, options,
                              with_scratch(bytes));
       expect_error<IndexError>(text, [&] { throw_if_fault(fault); });
@@ -101,6 +104,43 @@ TEST_F(GpuBags, ASparseGradientReportsItsRowsOnTheDevice) {
   EXPECT_EQ(values_of(rows), (std::vector<double>{1, 3, -1, -1}));
   EXPECT_EQ(values_of(values), (std::vector<double>{2, 3, -1, -1}));
   EXPECT_EQ(fault + schedule.waits_and_copies, 0);
+}
+
+TEST_F(GpuBags, ForwardIsOneLaunchEvenWithALongBagAmongShortOnes) {
+  constexpr int kLong = 3000;
+  std::vector<double> starts{0, 1};
+  while (starts.size() < 40) starts.push_back(kLong + static_cast<double>(starts.size()) - 1);
+  std::vector<double> rows(kLong + 39, 1);
+  rows[kLong - 5] = 3;
+  const Array indices = integers(rows);
+  const Array offsets = integers(starts);
+  for (const auto& [mode, expected] : {std::pair(BagMode::sum, 2 * kLong + 6), {BagMode::max, 8}}) {
+    const Array output = blank({40, 1});
+    const Array bag_of = blank({std::ssize(rows)}, DType::int64);
+    const Array sizes = blank({40}, DType::int64);
+    schedule.launches = 0;
+    embedding_bag(on_gpu(table), {on_gpu(indices), on_gpu(offsets)},
+                  {on_gpu(output), on_gpu(bag_of), on_gpu(sizes)}, {mode}, with_scratch(0));
+    EXPECT_EQ(schedule.launches, 1);
+    std::vector<double> sums(40, 2);
+    sums[1] = expected;
+    EXPECT_EQ(values_of(output), sums);
+    EXPECT_EQ(values_of(sizes)[1], kLong);
+    EXPECT_EQ(std::ranges::count(values_of(bag_of), 1), kLong);
+  }
+}
+
+// So many that the sort takes several steps, and a thread numbers more than one run.
+TEST_F(GpuBags, AGradientOfManyIndices) {
+  constexpr std::int64_t kRows = 1009;
+  constexpr std::int64_t kUses = 270;
+  const Array wide_table = constant({kRows, 1}, 0);
+  const Array indices(DType::int32, {1, kRows * kUses}, Layout::contiguous,
+                      [](std::int64_t at) { return static_cast<double>(at * 7 % kRows); });
+  const Array gradient = blank({kRows, 1});
+  embedding_bag_backward(constant({1, 1}, 1).view(), wide_table.view(), {indices.view()}, {},
+                         {gradient.view()}, {BagMode::sum}, staged());
+  EXPECT_EQ(values_of(gradient), std::vector<double>(kRows, kUses));
 }
 
 TEST_F(GpuBags, RenormScalesEachNamedRowOnce) {

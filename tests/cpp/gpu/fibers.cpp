@@ -1,24 +1,33 @@
 #include "fibers.h"
 
+#include <algorithm>
 #include <boost/context/fiber.hpp>
 #include <boost/context/protected_fixedsize_stack.hpp>
+#include <span>
 #include <vector>
-
-#include "harness.h"
 
 namespace gridwarp::harness {
 namespace {
 
 namespace context = boost::context;
 
+// Where a fiber has stopped, if not at the line of a barrier.
 constexpr int kEnded = 0;
+constexpr int kAtShuffle = -1;
+constexpr int kAtWarpVote = -2;
+constexpr int kAtBlockVote = -3;
+constexpr int kApart = -4;  // of several fibers
+
 constexpr std::size_t kStackBytes = 128 << 10;
 
 // One thread of a block, and of every later block.
 struct Fiber {
   context::fiber self;
   context::fiber scheduler;
-  int stopped_at = kEnded;  // or the line of a barrier
+  int stopped_at = kEnded;
+  std::uint32_t given = 0;  // to a shuffle or a vote
+  std::uint32_t taken = 0;
+  unsigned source = 0;
 };
 
 // Never destroyed, which would unwind each fiber with an exception.
@@ -48,22 +57,67 @@ int advance(unsigned thread) {
   return fiber.stopped_at;
 }
 
+std::uint32_t exchange(int operation, std::uint32_t word) {
+  fibers[threadIdx.x].given = word;
+  stop(operation);
+  return fibers[threadIdx.x].taken;
+}
+
+void count_votes(std::span<Fiber> voters) {
+  const bool any = std::ranges::any_of(voters, &Fiber::given);
+  for (Fiber& fiber : voters) fiber.taken = any ? 1 : 0;
+}
+
+// Calls run(index) for each index below `count`. Returns where they have all stopped.
+template <class Run>
+int run_each(unsigned count, bool reversed, const Run& run) {
+  int where = run(reversed ? count - 1 : 0);
+  for (unsigned step = 1; step < count; ++step)
+    where = run(reversed ? count - 1 - step : step) == where ? where : kApart;
+  return where;
+}
+
+// Runs it to its next barrier. As on a GPU, a shuffle heeds only the low bits of its source.
+int run_warp(unsigned first, unsigned lanes, const Schedule& schedule) {
+  const std::span warp(&fibers[first], lanes);
+  for (;;) {
+    const int where = run_each(lanes, schedule.reverse_threads,
+                               [&](unsigned lane) { return advance(first + lane); });
+    if (where != kAtShuffle && where != kAtWarpVote) return where;
+    if (lanes < schedule.warp_size) return kApart;
+    if (where == kAtWarpVote) {
+      count_votes(warp);
+    } else {
+      for (Fiber& fiber : warp) fiber.taken = warp[fiber.source & (lanes - 1)].given;
+    }
+  }
+}
+
 }  // namespace
 
 void barrier(int line) { stop(line); }
+bool any_in_block(bool condition) { return exchange(kAtBlockVote, condition ? 1 : 0) != 0; }
+bool any_in_warp(bool condition) { return exchange(kAtWarpVote, condition ? 1 : 0) != 0; }
 
-bool run_block(const std::function<void()>& kernel, unsigned threads, bool reversed) {
+std::uint32_t shuffle_word(std::uint32_t word, int thread) {
+  fibers[threadIdx.x].source = thread;
+  return exchange(kAtShuffle, word);
+}
+
+bool run_block(const std::function<void()>& kernel, unsigned threads, const Schedule& schedule) {
   running = &kernel;
   blockDim.x = threads;
+  const unsigned width = schedule.warp_size;
   for (;;) {
-    const int line = advance(reversed ? threads - 1 : 0);
-    bool agree = true;
-    for (unsigned step = 1; step < threads; ++step)
-      agree = advance(reversed ? threads - 1 - step : step) == line && agree;
-    if (agree && line == kEnded) return true;
-    if (agree) continue;
+    const int where =
+        run_each((threads + width - 1) / width, schedule.reverse_threads, [&](unsigned warp) {
+          return run_warp(warp * width, std::min(width, threads - warp * width), schedule);
+        });
+    if (where == kEnded) return true;
+    if (where == kAtBlockVote) count_votes(std::span(fibers).first(threads));
+    if (where != kApart) continue;
     for (unsigned thread = 0; thread < threads; ++thread) {
-      while (fibers[thread].stopped_at != kEnded) advance(thread);
+      for (fibers[thread].taken = 0; fibers[thread].stopped_at != kEnded;) advance(thread);
     }
     return false;
   }

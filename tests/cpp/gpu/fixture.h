@@ -16,7 +16,7 @@ class OnHarness : public ::testing::Test {
 
   // For host arrays.
   Context staged(bool deterministic = false) {
-    return {.device = kGpu, .deterministic = deterministic, .stream = &schedule};
+    return {.device = kGpu, .deterministic = deterministic, .stream = &schedule, .probe = &probe};
   }
 
   // The harness's memory is the host's.
@@ -27,6 +27,7 @@ class OnHarness : public ::testing::Test {
   }
 
   harness::Schedule schedule;
+  StrategyProbe probe;
 };
 
 }  // namespace gridwarp::testing

@@ -1,11 +1,16 @@
 // Stands in for src/gpu/platform.h, so that the unchanged kernels and their launch logic run on the
-// host. Each thread of a block is a fiber, which runs until it reaches a barrier or ends.
+// host. Each thread of a block is a fiber, which runs until it reaches a barrier or an
+// operation of its warp, or ends.
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <functional>
+#include <string>
 
 #include "core/element.h"
 
@@ -34,6 +39,7 @@ namespace gridwarp::harness {
 struct Schedule {
   bool reverse_threads = false;
   std::uint64_t block_seed = 0;  // if not 0, the blocks are shuffled
+  unsigned warp_size = 32;
   std::int64_t calls_until_failure = -1;
   std::int64_t global_atomics = 0;
   std::int64_t launches = 0;
@@ -57,7 +63,14 @@ struct DeviceProperties {
 
 namespace runtime {
 
-enum Error_t : std::uint8_t { Success, Injected, OutOfMemory, BadLaunch, DivergentBarrier };
+enum Error_t : std::uint8_t {
+  Success,
+  Injected,
+  OutOfMemory,
+  BadLaunch,
+  DivergentBarrier,
+  Misaligned
+};
 enum MemcpyKind : std::uint8_t { MemcpyHostToDevice, MemcpyDeviceToHost };
 using Stream_t = Schedule*;
 
@@ -84,9 +97,17 @@ auto start_kernel(void (*kernel)(Parameters...), unsigned blocks, unsigned threa
   return runtime::Launch([&] { kernel(arguments...); }, blocks, threads, stream);
 }
 
+inline constexpr int kWidestWarp = 64;
+
 void barrier(int line);
+bool any_in_block(bool condition);
+bool any_in_warp(bool condition);
+std::uint32_t shuffle_word(std::uint32_t word, int thread);
+bool has_vector_atomics();  // with warps of 32, so that the two widths also take both ways
+void atomic_add_four(float* address, const float (&terms)[4]);
 void* shared_memory(std::size_t bytes);  // exactly that much, holding rubbish
 void count_atomic(const void* address);
+void require_aligned(const void* address, std::size_t bytes);  // or else the launch fails
 
 template <class T, class Combine>
 void atomic(T* address, T value, const Combine& combine) {
@@ -104,12 +125,35 @@ void atomicOr(T* address, T value) {
 }
 inline void atomicMin(int* address, int value) { atomic(address, value, std::ranges::min); }
 inline void atomicMax(int* address, int value) { atomic(address, value, std::ranges::max); }
+inline int __popc(unsigned bits) { return std::popcount(bits); }
+inline int __ffs(unsigned bits) { return bits == 0 ? 0 : std::countr_zero(bits) + 1; }
 inline unsigned __umulhi(unsigned first, unsigned second) {
   return (std::uint64_t{first} * second) >> 32;
 }
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming,
 // bugprone-macro-parentheses)
 
+struct alignas(8) Word64 {
+  std::array<std::byte, 8> bytes;
+};
+struct alignas(16) Word128 {
+  std::array<std::byte, 16> bytes;
+};
+
+template <class Word>
+Word read_only_word(const Word* address) {
+  require_aligned(address, alignof(Word));
+  Word word;
+  std::memcpy(&word, address, sizeof(word));
+  return word;
+}
+
+template <class T>
+const T* advanced(const T* pointer, int offset) {
+  return pointer + offset;
+}
+
+inline std::string driver_trouble(runtime::Error_t /*status*/) { return {}; }
 inline bool has_no_device() { return false; }
 inline void choose_no_device() {}
 inline unsigned unhoisted(unsigned bits) { return bits; }

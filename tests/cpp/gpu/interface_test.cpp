@@ -137,5 +137,24 @@ TEST(Harness, NoticesThreadsThatMissABarrier) {
   EXPECT_EQ(harness::runtime::Launch(kernel, 1, 3, nullptr), harness::runtime::Success);
 }
 
+TEST(Harness, AWarpHas32Or64LanesAndAllMustShuffle) {
+  for (const unsigned width : {32U, 64U}) {
+    harness::Schedule schedule{.warp_size = width};
+    std::vector<unsigned> voters;
+    const auto kernel = [&] {
+      const unsigned thread = harness::threadIdx.x;
+      EXPECT_EQ(harness::shuffle_word(thread, static_cast<int>(thread ^ 5)), thread ^ 5);
+      if (harness::any_in_warp(thread == 70)) voters.push_back(thread);
+    };
+    EXPECT_EQ(harness::runtime::Launch(kernel, 1, 128, &schedule), harness::runtime::Success);
+    EXPECT_EQ(voters.size(), width);
+    const auto half_shuffles = [] {
+      if (harness::threadIdx.x < 32) harness::shuffle_word(0, 0);
+    };
+    EXPECT_EQ(harness::runtime::Launch(half_shuffles, 1, 64, &schedule),
+              width == 32 ? harness::runtime::Success : harness::runtime::DivergentBarrier);
+  }
+}
+
 }  // namespace
 }  // namespace gridwarp::testing

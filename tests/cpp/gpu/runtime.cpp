@@ -4,6 +4,7 @@
 #include <cstring>
 #include <numeric>
 #include <random>
+#include <utility>
 #include <vector>
 
 #include "fibers.h"
@@ -20,6 +21,7 @@ Schedule default_stream;
 Schedule* launching = nullptr;
 std::vector<std::byte> block_memory;
 std::int64_t allocations = 0;
+bool was_misaligned = false;
 
 Schedule& schedule_of(Schedule* stream) { return stream == nullptr ? default_stream : *stream; }
 bool fails(Schedule* stream) { return schedule_of(stream).calls_until_failure-- == 0; }
@@ -39,11 +41,27 @@ void count_atomic(const void* address) {
   if (offset >= block_memory.size()) ++launching->global_atomics;
 }
 
+void require_aligned(const void* address, std::size_t bytes) {
+  was_misaligned = was_misaligned || reinterpret_cast<std::uintptr_t>(address) % bytes != 0;
+}
+
+bool has_vector_atomics() { return launching->warp_size == 32; }
+
+// It counts as four, as on a GPU that has no vector atomics.
+void atomic_add_four(float* address, const float (&terms)[4]) {
+  require_aligned(address, sizeof(terms));
+  for (const float term : terms) atomicAdd(address++, term);
+}
+
 namespace runtime {
 
 const char* GetErrorString(Error_t error) {
-  constexpr std::array kTexts{"no error", "an injected failure", "out of memory",
-                              "a launch beyond the limits", "threads reached different barriers"};
+  constexpr std::array kTexts{"no error",
+                              "an injected failure",
+                              "out of memory",
+                              "a launch beyond the limits",
+                              "threads reached different barriers or shuffles",
+                              "a misaligned address"};
   return kTexts.at(error);
 }
 
@@ -95,8 +113,9 @@ Error_t Launch(const std::function<void()>& kernel, unsigned blocks, unsigned th
   for (const unsigned block : order) {
     blockIdx.x = block;
     if (!block_memory.empty()) std::memset(block_memory.data(), kRubbish, block_memory.size());
-    if (!run_block(kernel, threads, launching->reverse_threads)) return DivergentBarrier;
+    if (!run_block(kernel, threads, *launching)) return DivergentBarrier;
   }
+  if (std::exchange(was_misaligned, false)) return Misaligned;
   return block_memory.size() > kSharedLimit ? BadLaunch : Success;
 }
 

@@ -41,8 +41,12 @@ Array moved_grid(int rank, std::int64_t side, std::int64_t image_side, const Mot
       }};
 }
 
-class Tiles : public OnHarness {
+// The lean kernels and the general ones each have a tile.
+class Tiles : public OnHarness, public ::testing::WithParamInterface<Strategy> {
  protected:
+  Tiles() { probe.forced = GetParam(); }
+  void TearDown() override { EXPECT_TRUE(probe.has_run(GetParam())); }
+
   // Holds both gradients to the reference. Returns the taps inside the image: a plain backward
   // makes one global atomic for each.
   double expect_right(const Array& input, const Array& grid, const GridSampleOptions& options,
@@ -75,7 +79,7 @@ class Tiles : public OnHarness {
   Layout layout = Layout::contiguous;
 };
 
-TEST_F(Tiles, NoTapIsDroppedWhereverTheGridPoints) {
+TEST_P(Tiles, NoTapIsDroppedWhereverTheGridPoints) {
   const Motion motions[] = {{"flip", -1},
                             {"half turn", 1, 1, 180},
                             {"rotation", 1, 1, 40},
@@ -95,13 +99,17 @@ TEST_F(Tiles, NoTapIsDroppedWhereverTheGridPoints) {
         SCOPED_TRACE(std::to_string(rank) + "d " + motion.name + ' ' + std::string(name_of(mode)));
         schedule.reverse_threads = !schedule.reverse_threads;
         expect_right(input, grid, {mode, Padding::zeros});
-        expect_right(input, grid, {mode, Padding::wrap}, true);
+        if (GetParam() == Strategy::general) {
+          expect_right(input, grid, {mode, Padding::wrap}, true);
+        } else {
+          expect_right(input, grid, {mode, Padding::border});
+        }
       }
     }
   }
 }
 
-TEST_F(Tiles, TheGridGradientSumsAllChunksOfChannels) {
+TEST_P(Tiles, TheGridGradientSumsAllChunksOfChannels) {
   for (const Layout order : {Layout::contiguous, Layout::channels_last}) {
     layout = order;
     for (const std::int64_t channels : {1, 4, 5, 67}) {
@@ -118,7 +126,7 @@ TEST_F(Tiles, TheGridGradientSumsAllChunksOfChannels) {
   }
 }
 
-TEST_F(Tiles, ASmoothWarpNeedsAtMostFortyPercentOfThePlainAtomics) {
+TEST_P(Tiles, ASmoothWarpNeedsAtMostFortyPercentOfThePlainAtomics) {
   const auto share = [&](const Array& input, const Motion& motion, std::int64_t side) {
     schedule.global_atomics = 0;
     const double plain =
@@ -136,7 +144,7 @@ TEST_F(Tiles, ASmoothWarpNeedsAtMostFortyPercentOfThePlainAtomics) {
   EXPECT_LE(share(image(2, 32, 200), {"shift", 1, 1, 0, 0.31}, 64), 0.4);
 }
 
-TEST_F(Tiles, OnlyTheDeterministicSumIgnoresTheOrderOfBlocks) {
+TEST_P(Tiles, OnlyTheDeterministicSumIgnoresTheOrderOfBlocks) {
   const Array input = image(2, 3, 9);
   const Array grid = uniform({1, 64, 64, 2}, 1, random);
   const Array upstream = uniform({1, 3, 64, 64}, 1, random);
@@ -151,11 +159,31 @@ TEST_F(Tiles, OnlyTheDeterministicSumIgnoresTheOrderOfBlocks) {
   EXPECT_FALSE(gradient(false, 1).has_same_bytes(gradient(false, 2)));
 }
 
-TEST_F(Tiles, EachChannelOfEachItemHasItsOwnFixedPointScale) {
+TEST_P(Tiles, ManyEqualTermsOnOnePixelDoNotDrift) {
+  constexpr std::int64_t kSide = 512;
+  for (const int rank : {1, 2}) {
+    const Dims points = rank == 1 ? Dims{1, kSide * kSide, 1} : Dims{1, kSide, kSide, 2};
+    const Array input = constant(cube({1, 1}, rank, 1), 0);
+    const Array grid = constant(points, 0);
+    const Array upstream = constant(grid_sample_output_shape(input.view(), grid.view()), 0.1F);
+    const Array gradient = blank(input.view().shape);
+    // With no scratch, so the sums are float32.
+    grid_sample_backward(on_gpu(upstream), on_gpu(input), on_gpu(grid), {on_gpu(gradient)}, {},
+                         {.probe = &probe});
+    EXPECT_NEAR(values_of(gradient)[0] / (kSide * kSide * 0.1), 1, 2e-5);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Of, Tiles, ::testing::Values(Strategy::general, Strategy::tile),
+                         [](const auto& each) { return std::string(name_of(each.param)); });
+
+TEST_F(OnHarness, EachChannelOfEachItemHasItsOwnFixedPointScale) {
   expect_separate_scales(staged(true));
 }
 
-TEST_F(Tiles, AFixedPointSumKeepsTheSignOfAnInfinity) { expect_signed_infinities(staged(true)); }
+TEST_F(OnHarness, AFixedPointSumKeepsTheSignOfAnInfinity) {
+  expect_signed_infinities(staged(true));
+}
 
 }  // namespace
 }  // namespace gridwarp::testing

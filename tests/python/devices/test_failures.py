@@ -1,6 +1,7 @@
 """Devices that are absent or wrong, and arguments that a device cannot take."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -157,3 +158,21 @@ def test_the_command_without_a_vulkan_driver():
         2,
         "gridwarp: Vulkan could not start: no driver is installed\n",
     )
+
+
+@pytest.mark.parametrize(
+    ("stand_in", "message"),
+    [
+        ("", r"no NVIDIA driver is installed, and this build needs one for CUDA 1\d\.0"),
+        (
+            "int cuDriverGetVersion(int* version) { *version = 11040; return 0; }",
+            r"the NVIDIA driver is for CUDA 11\.4, but this build needs one for CUDA 1\d\.0",
+        ),
+    ],
+)
+def test_a_missing_cuda_driver_is_told_from_an_old_one(stand_in, message, tmp_path):
+    if "cuda" not in gridwarp.info()["backends"]:
+        pytest.skip("needs nvcc, which the docs leave to be installed by hand")
+    command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "libcuda.so.1"]
+    subprocess.run(command, input=stand_in, text=True, check=True)
+    assert re.search(message, run_command("info", LD_LIBRARY_PATH=str(tmp_path)).stdout)

@@ -8,6 +8,7 @@ from tolerance import assert_meets, assert_same_to_rounding, exact_grid
 
 import gridwarp
 from gridwarp import _core, reference
+from gridwarp._places import probing
 
 INDICES, OFFSETS = torch.tensor([1, 4, 1, 0, 7, 7, 2]), torch.tensor([0, 3, 3])
 
@@ -231,3 +232,10 @@ def test_max_norm(device):
     else:
         gridwarp.embedding_bag(*arguments)
         assert_same_to_rounding(table[:, 0].cpu(), torch.tensor([0.5, 0.5, 0.5, 2, 0.5, 2, 2, 0.5]))
+
+
+@pytest.mark.parametrize("strategy", ["general", "points", "tile", "channels", "staged"])
+def test_a_forced_strategy_runs(gpu, generator, strategy):
+    with probing(strategy) as probe:
+        assert_sampled(gridwarp.grid_sample, gpu, *sampling(generator))
+    assert probe.ran[-1] == strategy

@@ -5,6 +5,7 @@ Our own CPU kernels cannot serve, as `make test-gpu` builds without them.
 
 import itertools
 
+import numpy as np
 import pytest
 import torch
 from tolerance import assert_same_to_rounding
@@ -102,3 +103,17 @@ def test_shaders_say_what_they_lack(device):
                 work()
         else:
             assert work().any()
+
+
+@pytest.mark.parametrize("kind", [list, np.array])
+def test_a_matrix_from_the_host_is_not_copied_by_pytorch(gpu, kind, monkeypatch):
+    """That would wait for the stream. More than 256 entries take two launches."""
+    image = torch.randn(50, 2, 5, 6)
+    matrix = kind([[[1, 0, shift / 10], [0, 1, 0]] for shift in range(50)])
+    expected = gridwarp.warp(
+        gpu.put(image), matrix=gpu.put(torch.tensor(matrix, dtype=torch.float64)), indexing="xy"
+    )
+    monkeypatch.delattr(torch, "as_tensor")
+    result = gridwarp.warp(gpu.put(image), matrix=matrix, indexing="xy")
+    monkeypatch.undo()
+    assert torch.equal(result, expected)

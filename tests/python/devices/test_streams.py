@@ -14,7 +14,14 @@ def step(image, grid, table, indices):
     sampled = gridwarp.grid_sample(image, grid, fill=[1, 2, 3])
     gradients = gridwarp.grid_sample_backward(sampled, image, grid, deterministic=True)
     pooled = gridwarp.embedding_bag(indices, table)
-    return sampled, *gradients, pooled, gridwarp.embedding_bag_backward(pooled, indices, table)[0]
+    turned = gridwarp.warp(image, matrix=[[0.8, -0.6, 9], [0.6, 0.8, -5]], indexing="xy")
+    return (
+        turned,
+        sampled,
+        *gradients,
+        pooled,
+        gridwarp.embedding_bag_backward(pooled, indices, table)[0],
+    )
 
 
 def arguments():

@@ -1,0 +1,126 @@
+// Which strategy a sampling call takes. The thresholds are reasoned from bytes and sectors, and
+// have not been measured. The sweep in benchmarks/gpu.py times every strategy on both sides of
+// each.
+#include <algorithm>
+#include <cmath>
+
+#include "gpu/sampling/arrays.h"
+#include "gpu/sampling/call.h"
+
+namespace gridwarp::GRIDWARP_GPU {
+namespace {
+
+// A block of a lean kernel takes one item, so with fewer threads most of each warp would be idle.
+constexpr std::int64_t kLeastThreadsPerItem = 16;
+
+// With fewer points, a thread for each would leave much of a large GPU idle.
+constexpr std::int64_t kPointsToFillAGpu = 1 << 15;
+
+// From here, a pixel's channels fill a 32-byte sector of a channels-last float32 array.
+constexpr std::int64_t kManyChannels = 8;
+
+// In points for each pixel. A tile, or a staged gradient, costs something for every pixel.
+constexpr double kDenseEnoughToSum = 0.25;
+constexpr double kDenseEnoughToCopy = 1;
+
+// Points in an array with a short side are mostly queries or rays, which are scattered. Those in an
+// array like a picture mostly move smoothly, and then read planar channels well as they are.
+bool is_list(const Sampling& sampling) {
+  constexpr std::int64_t kShortSide = 16;
+  return *std::min_element(sampling.point_extent.begin(),
+                           sampling.point_extent.begin() + sampling.rank) <= kShortSide;
+}
+
+// A lean kernel also forms the offsets of taps that are a little outside, and of the channel after
+// the last, so there is a margin.
+bool has_small_offsets(const Strided& array) {
+  constexpr Sizes kMargins{8, 8, 8, 1, 0};
+  double reach = 0;  // which cannot overflow
+  double elements = 1;
+  for (int axis = 0; axis < kAxes; ++axis) {
+    const auto size = static_cast<double>(array.size[axis]);
+    reach += std::abs(static_cast<double>(array.stride[axis])) * (size - 1 + kMargins.at(axis));
+    elements *= size;
+  }
+  return std::max(reach, elements) < 0x1p31 - 0x1p16;
+}
+
+bool has_lean_filter(const Sampling& sampling) {
+  if (sampling.rank == 1 || !sampling.directions.empty()) return false;
+  // Under `border`, each cubic tap is moved by itself, so the taps are not always adjacent.
+  if (sampling.mode == Mode::cubic) return sampling.rank == 2 && sampling.padding == Padding::zeros;
+  return sampling.padding == Padding::zeros || sampling.padding == Padding::border;
+}
+
+bool suits_lean_kernels(const SamplingCall& call) {
+  const Sampling& sampling = call.sampling;
+  const DType dtype = call.input.dtype;
+  const bool has_fill =
+      sampling.fill != 0 || std::signbit(sampling.fill) || !sampling.channel_fill.empty();
+  const bool sums_over_batch = call.grad_coordinates && sampling.coordinates.batch < sampling.batch;
+  const Strided coordinates = strided_points(sampling, sampling.coordinates, sampling.rank);
+  return has_lean_filter(sampling) && !has_fill && sampling.suits_float32() && is_floating(dtype) &&
+         call.values.dtype == dtype && !(sampling.matrix && sampling.matrix->is_projective) &&
+         !(call.grad_input && call.deterministic) && !sums_over_batch &&
+         (!call.grad_coordinates || call.grad_coordinates->dtype != DType::float64) &&
+         std::ranges::all_of(
+             std::array{call.input, call.values, coordinates, call.grad_input.value_or(Strided{}),
+                        call.grad_coordinates.value_or(Strided{})},
+             has_small_offsets);
+}
+
+bool can_run(Strategy strategy, const SamplingCall& call, const Queue& queue) {
+  switch (strategy) {
+    case Strategy::general: return true;
+    case Strategy::points:
+    case Strategy::channels: return suits_lean_kernels(call);
+    case Strategy::tile: return suits_lean_kernels(call) && call.grad_input;
+    case Strategy::staged:
+      return suits_lean_kernels(call) && !queue.spares_scratch() &&
+             has_small_offsets(call.input.padded_twin(nullptr, DType::float32, kPackWidth));
+    default: return false;
+  }
+}
+
+Strategy fastest(const SamplingCall& call, const Queue& queue) {
+  const Sampling& sampling = call.sampling;
+  if (!suits_lean_kernels(call)) return Strategy::general;
+  const bool has_many_channels = sampling.channels >= kManyChannels;
+  const std::int64_t points = sampling.points * sampling.batch;
+  const double density = static_cast<double>(points) /
+                         static_cast<double>(sampling.pixels() * call.input.size[kItemAxis]);
+  if (has_packs(call.grad_input.value_or(call.input)) && sampling.channels >= kPackWidth)
+    return Strategy::channels;
+  const bool repays_copies = call.grad_input ? density >= kDenseEnoughToSum
+                                             : density >= kDenseEnoughToCopy && is_list(sampling);
+  if (has_many_channels && repays_copies && can_run(Strategy::staged, call, queue))
+    return Strategy::staged;
+  if (has_many_channels && points < kPointsToFillAGpu) return Strategy::channels;
+  if (sampling.points < kLeastThreadsPerItem) return Strategy::general;
+  // A large grid may be a crop at full scale, however sparse it is over the whole image.
+  const bool may_share_pixels = density >= kDenseEnoughToSum || sampling.points >= kBlockThreads;
+  return call.grad_input && may_share_pixels ? Strategy::tile : Strategy::points;
+}
+
+}  // namespace
+
+bool is_narrow(const SamplingCall& call) {
+  const Sampling& sampling = call.sampling;
+  const auto fits = [](const Strided& array) {
+    return array.dtype != DType::float64 && fits_32_bits(array);
+  };
+  const auto points_fit = [&](const PointArray& array) {
+    return fits(strided_points(sampling, array, sampling.rank));
+  };
+  return sampling.suits_float32() && points_fit(sampling.coordinates) &&
+         std::ranges::all_of(sampling.directions, points_fit) && fits(call.input) &&
+         fits(call.values) && fits(call.grad_input.value_or(Strided{})) &&
+         fits(call.grad_coordinates.value_or(Strided{}));
+}
+
+Strategy choose(const SamplingCall& call, const Queue& queue) {
+  const std::optional<Strategy> forced = queue.forced_strategy();
+  return forced && can_run(*forced, call, queue) ? *forced : fastest(call, queue);
+}
+
+}  // namespace gridwarp::GRIDWARP_GPU

@@ -1,0 +1,45 @@
+// Backward, where a thread takes all channels of its point and adds straight to global memory.
+#include "gpu/sampling/lean/backward_job.h"
+
+namespace gridwarp::GRIDWARP_GPU {
+namespace {
+
+// A thread asks for kChunk channels before it uses the first.
+template <class T, int kRank, int kTaps, int kChunk>
+struct ScatterPoints {
+  using Job = LeanBackward<T, kRank, kTaps>;
+  using Taps = typename Job::Taps;
+  using Shared = typename Locator<kRank, kTaps>::Shared;
+  static constexpr int kLeastBlocks = Taps::kCorners * kChunk > 12 ? 3 : 4;
+
+  GRIDWARP_DEVICE void operator()(const Thread& thread, Shared& shared) const {
+    typename Job::Cursor cursor = job.start(thread, thread.index, shared);
+    for_each_chunk<kChunk>(job.channels, [&](auto count) GRIDWARP_INLINE_LAMBDA {
+      float values[decltype(count)::value];
+      job.read(cursor, values);
+      if (!job.sums.exists()) return;
+      Job::scatter(cursor, values, cursor.corners, job.sums.data + cursor.sums, job.sums.stride,
+                   job.sums.channel_stride);
+      cursor.sums += count * job.sums.channel_stride;
+    });
+    job.write_slopes(thread, cursor);
+  }
+
+  Job job;
+};
+
+}  // namespace
+
+void backward_by_points(Queue& queue, const SamplingCall& call) {
+  with_lean_constants(call, [&]<class T, int kRank, int kTaps>() {
+    const LeanBackward<T, kRank, kTaps> job(call, {kRowPatch<kRank>});
+    const auto launch = [&]<int kChunk>() {
+      queue.launch(ScatterPoints<T, kRank, kTaps, kChunk>{job}, job.patches.blocks(),
+                   job.patches.block_size());
+    };
+    if (call.sampling.channels < kChunkOf<kTaps>) return launch.template operator()<1>();
+    launch.template operator()<kChunkOf<kTaps>>();
+  });
+}
+
+}  // namespace gridwarp::GRIDWARP_GPU

@@ -1,0 +1,123 @@
+// The matrix of a warp, in about twice the precision of a float32 kernel. That keeps a position as
+// exact far from the origin as near it.
+#pragma once
+
+#include <cmath>
+#include <limits>
+
+#include "core/projection.h"
+#include "gpu/float_pair.h"
+
+namespace gridwarp::GRIDWARP_GPU {
+
+// A position, as a whole number of pixels and a part that is small enough to keep its fraction.
+template <class Real>
+struct Position {
+  Real base;
+  Real rest;
+};
+
+// The entries of one item's matrix, and the arithmetic that goes with them.
+template <class Real, int kRank>
+class Entries;
+
+template <int kRank>
+class Entries<double, kRank> {
+ public:
+  using Wide = double;
+
+  GRIDWARP_DEVICE Entries(const MatrixArray& matrix, std::int64_t item)
+      : matrix_(matrix), item_(item) {}
+
+  GRIDWARP_DEVICE Wide operator()(int row, int column) const {
+    return matrix_.get(matrix_.offset_of(item_, row, column, kRank));
+  }
+
+  GRIDWARP_DEVICE static Wide joined(Position<double> position) {
+    return position.base + position.rest;
+  }
+
+  GRIDWARP_DEVICE static Position<double> split(Wide value) {
+    const double whole = std::floor(value);
+    return {whole, std::isfinite(value) ? value - whole : 0};
+  }
+
+ private:
+  const MatrixArray& matrix_;
+  std::int64_t item_;
+};
+
+template <int kRank>
+class Entries<float, kRank> {
+ public:
+  using Wide = FloatPair;
+
+  // Any multiple of a projective matrix is the same map, so it is scaled to suit float32's range.
+  GRIDWARP_DEVICE Entries(const MatrixArray& matrix, std::int64_t item)
+      : Entries(of_affine(matrix, item)) {
+    if (!matrix.is_projective) return;
+    int greatest = std::numeric_limits<double>::min_exponent;
+    GRIDWARP_NO_UNROLL
+    for (int entry = 0; entry < (kRank + 1) * (kRank + 1); ++entry) {
+      const WideBits bits = read(entry / (kRank + 1), entry % (kRank + 1));
+      if (bits.is_finite()) greatest = greater(greatest, bits.exponent());
+    }
+    shift_ = kGreatestExponent - greatest;
+  }
+
+  GRIDWARP_DEVICE static Entries of_affine(const MatrixArray& matrix, std::int64_t item) {
+    return {matrix, item, 0};
+  }
+
+  GRIDWARP_DEVICE Wide operator()(int row, int column) const {
+    return read(row, column).scaled(shift_);
+  }
+
+  GRIDWARP_DEVICE static Wide joined(Position<float> position) {
+    return exact_sum(position.base, position.rest);
+  }
+
+  // `rest` is brought into [0, 1] as float64 would leave it. One that is short of a whole number
+  // by a rounding error then rounds up to it, and so lies in the same cell as on the CPU.
+  GRIDWARP_DEVICE static Position<float> split(Wide value) {
+    if (!std::isfinite(value.high)) return {value.high, 0};
+    const float whole = std::floor(value.high);
+    const float rest = (value.high - whole) + value.low;
+    const float carry = std::floor(rest);
+    return {whole + carry, rest - carry};
+  }
+
+ private:
+  static constexpr int kGreatestExponent = 32;  // leaves room above for the size of a position
+
+  GRIDWARP_DEVICE Entries(const MatrixArray& matrix, std::int64_t item, int shift)
+      : matrix_(matrix), item_(item), shift_(shift) {}
+
+  [[nodiscard]] GRIDWARP_DEVICE WideBits read(int row, int column) const {
+    const std::int64_t offset = matrix_.offset_of(item_, row, column, kRank);
+    if (matrix_.dtype != DType::float64)
+      return WideBits(load<float, false>(matrix_.data, matrix_.dtype, offset));
+    return WideBits(
+        std::bit_cast<std::uint64_t>(reinterpret_cast<const double*>(matrix_.data)[offset]));
+  }
+
+  const MatrixArray& matrix_;
+  std::int64_t item_;
+  int shift_;
+};
+
+GRIDWARP_DEVICE double multiply_add(double first, double second, double addend) {
+  return std::fma(first, second, addend);
+}
+
+// One row of the matrix times (point, 1). `entries` takes a row and a column.
+template <class Wide, int kRank, class Matrix>
+GRIDWARP_DEVICE Wide row_times(const Matrix& entries, int row, const Wide (&point)[kRank]) {
+  Wide sum = entries(row, kRank);
+  GRIDWARP_UNROLL
+  for (int column = 0; column < kRank; ++column)
+    sum = multiply_add(entries(row, column), point[column], sum);
+  return sum;
+}
+
+}  // namespace gridwarp::GRIDWARP_GPU
