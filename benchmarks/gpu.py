@@ -87,8 +87,8 @@ def bag_call(work: Bags, is_ours: bool, tensors: Sequence[Tensor]) -> Any:
 
 def difference(results: Sequence[Tensor], expected: Sequence[Tensor]) -> float:
     """The largest relative distance, where NaN counts as infinite."""
-    pairs = zip(results, expected, strict=True)
-    distances = [((a.to_dense() - b.to_dense()).norm() / b.norm()).item() for a, b in pairs]
+    pairs = [(a.to_dense(), b.to_dense()) for a, b in zip(results, expected, strict=True)]
+    distances = [((a - b).norm() / b.norm().clamp(min=1e-30)).item() for a, b in pairs]
     return max(math.inf if math.isnan(each) else each for each in distances)
 
 

@@ -53,7 +53,7 @@ else
 fi
 finish
 
-limit=$((540 - SECONDS))
+limit=$((SECONDS < 360 ? 540 - SECONDS : 180))
 start cases "$python" -m gridwarp check --device "$device" --full
 start tests "$python" -m pytest -q -p no:cacheprovider -m real_gpu tests/python/devices
 if [[ $device == cuda ]] && ! command -v compute-sanitizer >/dev/null; then

@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <type_traits>
 
 #include "core/element.h"
@@ -67,7 +66,7 @@ GRIDWARP_DEVICE T read_only(const T* address) {
     static_assert(sizeof(Word) == sizeof(T));
     const Word word = read_only_word(reinterpret_cast<const Word*>(address));
     T value;
-    std::memcpy(&value, &word, sizeof(T));
+    __builtin_memcpy(&value, &word, sizeof(T));
     return value;
   }
 }

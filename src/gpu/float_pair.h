@@ -53,11 +53,12 @@ class WideBits {
  public:
   GRIDWARP_DEVICE explicit WideBits(std::uint64_t float64) : bits_(float64) {}
 
-  // A subnormal becomes a value below 2^-126, and not the same one.
   GRIDWARP_DEVICE explicit WideBits(float value) {
-    const std::uint64_t bits = std::bit_cast<std::uint32_t>(value);
+    const int raised = std::fabs(value) < 0x1p-126F ? 32 : 0;  // makes a subnormal normal
+    const std::uint64_t bits = std::bit_cast<std::uint32_t>(raised > 0 ? value * 0x1p32F : value);
     const std::uint64_t magnitude = bits & 0x7FFFFFFF;
-    const std::uint64_t rebias = std::isfinite(value) ? kBias - kFloatBias : kNotFinite - 0xFF;
+    const std::uint64_t rebias =
+        std::isfinite(value) ? kBias - kFloatBias - raised : kNotFinite - 0xFF;
     bits_ = (bits >> 31) << 63 | (magnitude == 0 ? 0 : (magnitude << 29) + (rebias << 52));
   }
 

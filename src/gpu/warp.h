@@ -6,7 +6,6 @@
 #pragma once
 
 #include <cstdint>
-#include <cstring>
 
 #include "gpu/platform.h"
 
@@ -20,10 +19,10 @@ template <class T>
 GRIDWARP_DEVICE T shuffle(T value, int source) {
   std::uint32_t words[sizeof(T) / 4];
   static_assert(sizeof(words) == sizeof(T));
-  std::memcpy(words, &value, sizeof(T));
+  __builtin_memcpy(words, &value, sizeof(T));
   GRIDWARP_UNROLL
   for (std::uint32_t& word : words) word = shuffle_word(word, source);
-  std::memcpy(static_cast<void*>(&value), words, sizeof(T));
+  __builtin_memcpy(static_cast<void*>(&value), words, sizeof(T));
   return value;
 }
 

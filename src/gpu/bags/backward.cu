@@ -42,7 +42,7 @@ struct RowSegments {
   GRIDWARP_DEVICE void prepare(const Thread& /*thread*/, std::int64_t /*threads*/) const {}
 
   [[nodiscard]] GRIDWARP_DEVICE Segment find(std::int64_t run) const {
-    if (run >= *runs.count) return {};
+    if (run >= *runs.count) return no_segment();
     return {runs.starts[run], runs.starts[run + 1], run};
   }
 
@@ -114,7 +114,7 @@ void pool_backward(Queue& queue, const Pooling& pooling, const Matrix& grad_outp
   const bool is_mean = pooling.mode == BagMode::mean;
   const bool is_max = pooling.mode == BagMode::max;
   const bool needs_table = gradients.table || gradients.sparse_table;
-  const std::int64_t columns = pooling.columns;
+  const int columns = column_count(pooling.columns);
   auto* const bag_of = queue.take<std::int64_t>(pooling.indices.size);
   SortedRows sorted;
   const BagList bags =

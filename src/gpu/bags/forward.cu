@@ -25,7 +25,7 @@ struct BagSegments {
   }
 
   [[nodiscard]] GRIDWARP_DEVICE Segment find(std::int64_t bag) const {
-    return bag < count ? Segment{bags.start_of(bag), bags.start_of(bag + 1), bag} : Segment{};
+    return bag < count ? Segment{bags.start_of(bag), bags.start_of(bag + 1), bag} : no_segment();
   }
 
   [[nodiscard]] GRIDWARP_DEVICE std::int64_t owner_of(std::int64_t first, std::int64_t last) const {
@@ -58,7 +58,7 @@ struct BagSegments {
 void reduce_bags(Queue& queue, const Pooling& pooling, const PoolingOutputs& outputs,
                  const List& winners, bool reads_table, std::uint32_t* fault) {
   const Reduction job{pooling.table, outputs.output.value_or(Matrix{}),
-                      reads_table ? pooling.columns : 0, pooling.indices.size,
+                      reads_table ? column_count(pooling.columns) : 0, pooling.indices.size,
                       /*may_be_skewed=*/false};
   visit_floating(pooling.table.dtype, [&](auto type) {
     using T = decltype(type);

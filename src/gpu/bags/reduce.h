@@ -14,9 +14,13 @@ struct Reduce {
   using Real = RealFor<T>;
   using Reducer = ReducerOf<T, kWidth>;
   using Partial = typename Reducer::Partial;
-  static constexpr bool kIsSmall =
-      std::is_same_v<T, float> && kWidth * kInFlight <= 16 && !Segments::kHasLosers;
-  static constexpr int kLeastBlocks = sizeof(T) == 8 ? 1 : Reducer::kIsLarge ? 2 : kIsSmall ? 4 : 3;
+  // As many as fit without spills. bfloat16 is widened as it is loaded, which takes more registers.
+  static constexpr int kLeastBlocks = [] {
+    constexpr bool kIsDeep = kWidth * kInFlight > 16;
+    if (sizeof(T) == 8) return 1;
+    if (Reducer::kIsLarge || (kIsDeep && std::is_same_v<T, BFloat16>)) return 2;
+    return kIsDeep || sizeof(T) == 2 || Segments::kHasLosers ? 3 : 4;
+  }();
   static constexpr int kLongSegmentTurns = 16;  // of a whole team, each with a term for every lane
 
   enum class Stage : std::uint8_t { whole, pieces, after_pieces };
@@ -34,8 +38,8 @@ struct Reduce {
     const bool is_long =
         stage == Stage::whole && segment.end - segment.first > kLongSegmentTurns * teams.size();
     if (stage == Stage::whole && lane.lane == 0)
-      shared.long_segments[lane.team] = is_long ? segment : Segment{};
-    reduce_alone(thread, lane, is_long ? Segment{} : segment);
+      shared.long_segments[lane.team] = is_long ? segment : no_segment();
+    reduce_alone(thread, lane, is_long ? no_segment() : segment);
     if (stage == Stage::whole && any_in_block(is_long)) reduce_together(thread, lane, shared);
   }
 
@@ -86,16 +90,16 @@ struct Reduce {
     const std::int64_t first = number << piece_bits;
     const std::int64_t end = (number + 1) << piece_bits;
     const std::int64_t owner = end <= job.terms ? segments.owner_of(first, end - 1) : kNone;
-    return owner == kNone ? Segment{} : Segment{first, end, owner};
+    return owner == kNone ? no_segment() : Segment{first, end, owner};
   }
 
   // The terms that the first launch has reduced. If there are none, it is empty and at the end.
   [[nodiscard]] GRIDWARP_DEVICE Segment whole_pieces_of(const Segment& segment) const {
     const std::int64_t size = std::int64_t{1} << piece_bits;
-    const Segment middle{(segment.first + size - 1) & -size, segment.end & -size};
+    const Segment middle{(segment.first + size - 1) & -size, segment.end & -size, segment.owner};
     return stage == Stage::after_pieces && middle.first < middle.end
                ? middle
-               : Segment{segment.end, segment.end};
+               : Segment{segment.end, segment.end, segment.owner};
   }
 
   // Each lane looks up one term, and the readers then take those in turn. The teams of a warp keep
@@ -173,7 +177,7 @@ struct Reduce {
                              const Reducer& reducer) const {
     if (stage == Stage::pieces) {
       if (lane.column < job.columns || lane.column == 0)
-        *partial_of(lane.number, lane.column) = reducer.partial();
+        *partial_of(segment.first >> piece_bits, lane.column) = reducer.partial();
       return;
     }
     if (lane.column == 0) segments.note_size(segment, reducer.partial().size);

@@ -17,10 +17,12 @@
 namespace gridwarp::GRIDWARP_GPU {
 
 struct Segment {
-  std::int64_t first = 0;
-  std::int64_t end = 0;
-  std::int64_t owner = kNone;  // its number, or that of the segment that it is a piece of
+  std::int64_t first;
+  std::int64_t end;
+  std::int64_t owner;  // its number, or that of the segment that it is a piece of
 };
+
+GRIDWARP_DEVICE Segment no_segment() { return {0, 0, kNone}; }
 
 template <class Real>
 struct Term {
@@ -28,10 +30,16 @@ struct Term {
   Real factor;
 };
 
+// Columns are counted in 32 bits, which leaves registers for rows in flight.
+inline int column_count(std::int64_t columns) {
+  if (columns > 1 << 30) throw ArgumentError("on a GPU, weight may have at most 2^30 columns");
+  return static_cast<int>(columns);
+}
+
 struct Reduction {
   Matrix source;
   Matrix target;  // absent if it has no data
-  std::int64_t columns;
+  int columns;
   std::int64_t terms;
   bool may_be_skewed;  // it is usual for a few segments to have most of the terms
 };

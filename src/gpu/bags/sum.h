@@ -39,8 +39,6 @@ class Sum {
 
   template <int kCount>
   GRIDWARP_DEVICE void add(const Batch<T, kWidth, kCount>& batch) {
-    // Even adding 0 can change a compensated sum, and other teams cause empty batches.
-    if (batch.present == 0) return;
     Partial part{__popc(batch.present), {}};
     GRIDWARP_UNROLL
     for (int which = 0; which < kCount; ++which) {
@@ -50,7 +48,8 @@ class Sum {
             std::fma(batch.factors[which], to_real<Real>(batch.rows[which].at[k]), part.sums[k]);
       }
     }
-    merge(part);
+    // Even adding 0 can change a compensated sum, and other teams cause empty batches.
+    if (batch.present != 0) merge(part);
   }
 
   GRIDWARP_DEVICE void merge(const Partial& part) {

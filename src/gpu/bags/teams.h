@@ -23,7 +23,7 @@ inline constexpr std::int64_t kShortSegment = 8;  // in terms
 
 struct TeamLane {
   std::int64_t number;  // of the segment or piece
-  std::int64_t column;
+  int column;
   int team;    // within the block
   int lane;    // within the team
   int reader;  // likewise
@@ -58,7 +58,7 @@ class Teams {
   // All teams of a block have the same columns.
   [[nodiscard]] GRIDWARP_DEVICE TeamLane lane_of(const Thread& thread) const {
     auto block = static_cast<int>(thread.block);
-    const std::int64_t group = groups_.split(block);
+    const int group = groups_.split(block);
     const int team = thread.index >> bits_;
     const int lane = thread.index & (size() - 1);
     return {std::int64_t{block} * per_block() + team,
@@ -85,7 +85,8 @@ inline Strategy choose(const Reduction& job, std::int64_t segments, const Queue&
   constexpr std::int64_t kManyBytes = 1 << 27;
   const std::optional<Strategy> forced = queue.forced_strategy();
   if (forced == Strategy::whole || forced == Strategy::pieces) return *forced;
-  const std::int64_t row_bytes = std::max<std::int64_t>(job.columns * job.source.element_size, 1);
+  const std::int64_t row_bytes =
+      std::max<std::int64_t>(std::int64_t{job.columns} * job.source.element_size, 1);
   const bool is_large = job.terms > std::min(kManyTerms, kManyBytes / row_bytes);
   const bool may_be_long =
       job.may_be_skewed ? job.terms > kFewSkewedTerms : job.terms / kLongSegment > segments;

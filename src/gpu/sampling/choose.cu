@@ -23,6 +23,11 @@ constexpr std::int64_t kManyChannels = 8;
 constexpr double kDenseEnoughToSum = 0.25;
 constexpr double kDenseEnoughToCopy = 1;
 
+// So many terms on each pixel would drift, and their atomics would queue. A small image fits a tile
+// wherever its points are, so the tile's partial sums prevent both.
+constexpr double kCrowded = 64;
+constexpr std::int64_t kSmallImage = 1024;
+
 // Points in an array with a short side are mostly queries or rays, which are scattered. Those in an
 // array like a picture mostly move smoothly, and then read planar channels well as they are.
 bool is_list(const Sampling& sampling) {
@@ -89,6 +94,9 @@ Strategy fastest(const SamplingCall& call, const Queue& queue) {
   const std::int64_t points = sampling.points * sampling.batch;
   const double density = static_cast<double>(points) /
                          static_cast<double>(sampling.pixels() * call.input.size[kItemAxis]);
+  if (call.grad_input && density >= kCrowded && sampling.pixels() <= kSmallImage &&
+      sampling.points >= kBlockThreads)
+    return Strategy::tile;
   if (has_packs(call.grad_input.value_or(call.input)) && sampling.channels >= kPackWidth)
     return Strategy::channels;
   const bool repays_copies = call.grad_input ? density >= kDenseEnoughToSum

@@ -64,6 +64,8 @@ TEST_F(GpuMatrices, EntriesMayBeBeyondTheRangeOfFloat32) {
   for (const double size : {1e39, -1e300, 1e-39, 1e-300})
     expect_as_on_the_cpu(image, matrix_of({size, 0, 0, 0, size, 0, 0, 0, size}), 20, Mode::linear,
                          1e-6);
+  expect_as_on_the_cpu(image, matrix_of({3e-39, 0, 0, 0, 1e-39, 0, 0, 0, 1e-38}, DType::float32),
+                       20, Mode::linear, 1e-6);
   expect_as_on_the_cpu(image, matrix_of({1e39, 0, 1.5, 0, 1e-300, 0.5}), 20, Mode::linear, 1e-6);
 }
 

@@ -38,6 +38,7 @@ TEST_F(Strategies, CommonCallsTakeLeanKernels) {
   EXPECT_EQ(taken({5, 1, 46, 62}, {5, 9, 9, 2}), "points points");
   EXPECT_EQ(taken({1, 8, 20, 20}, {1, 20, 20, 2}, {}, Layout::channels_last), "channels channels");
   EXPECT_EQ(taken({1, 9, 20, 20}, {1, 200, 4, 2}), "staged staged");
+  EXPECT_EQ(taken({1, 8, 2, 2}, {1, 20, 20, 2}, {}, Layout::channels_last), "channels tile");
   EXPECT_EQ(taken({1, 9, 99, 99}, {1, 20, 4, 2}), "channels channels");
 }
 

@@ -72,8 +72,8 @@ struct LeanBackward {
         T pixels[kCount][kCorners];
         GRIDWARP_UNROLL
         for (auto& channel : pixels) {
-          Taps::read(input, cursor.pixels, skips_tests ? Taps::kAllCorners : cursor.corners,
-                     channel);
+          Taps::read(input, cursor.pixels,
+                     skips_tests ? Taps::kAllCorners : unhoisted(cursor.corners), channel);
           cursor.pixels += input.channel_stride;
         }
         GRIDWARP_UNROLL

@@ -18,8 +18,8 @@ struct ScatterPoints {
       float values[decltype(count)::value];
       job.read(cursor, values);
       if (!job.sums.exists()) return;
-      Job::scatter(cursor, values, cursor.corners, job.sums.data + cursor.sums, job.sums.stride,
-                   job.sums.channel_stride);
+      Job::scatter(cursor, values, unhoisted(cursor.corners), job.sums.data + cursor.sums,
+                   job.sums.stride, job.sums.channel_stride);
       cursor.sums += count * job.sums.channel_stride;
     });
     job.write_slopes(thread, cursor);

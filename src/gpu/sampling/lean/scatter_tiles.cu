@@ -93,7 +93,7 @@ struct ScatterTiles {
     if (is_held) {
       Job::scatter(cursor, values, Taps::kAllCorners, &shared.cells[cell], kStrides, kLayerCells);
     } else {
-      Job::scatter(cursor, values, cursor.corners, job.sums.data + (cursor.sums + plane),
+      Job::scatter(cursor, values, unhoisted(cursor.corners), job.sums.data + (cursor.sums + plane),
                    job.sums.stride, job.sums.channel_stride);
     }
   }
