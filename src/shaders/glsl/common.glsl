@@ -34,13 +34,23 @@ layout(binding = 0, std140) uniform Parameters { ivec4 words[24]; } parameters;
     // and no loop reads one again.
     ivec4 known[24];
 
+// Mesa's lavapipe compiles a shader again at each dispatch, and leaks it, if a branch depends on a
+// uniform at a constant place. A dispatch is one group deep, so this is 0, but no compiler knows
+// it.
+#ifdef BAKED
+#define UNKNOWN_ZERO 0
+#else
+#define UNKNOWN_ZERO int(gl_NumWorkGroups.z - 1u)
+#endif
+
 void read_six(int first) {
-  known[first] = PARAMETERS[first];
-  known[first + 1] = PARAMETERS[first + 1];
-  known[first + 2] = PARAMETERS[first + 2];
-  known[first + 3] = PARAMETERS[first + 3];
-  known[first + 4] = PARAMETERS[first + 4];
-  known[first + 5] = PARAMETERS[first + 5];
+  int from = first + UNKNOWN_ZERO;
+  known[first] = PARAMETERS[from];
+  known[first + 1] = PARAMETERS[from + 1];
+  known[first + 2] = PARAMETERS[from + 2];
+  known[first + 3] = PARAMETERS[from + 3];
+  known[first + 4] = PARAMETERS[from + 4];
+  known[first + 5] = PARAMETERS[from + 5];
 }
 
 int parameter(int place) { return known[place >> 2][place & 3]; }
