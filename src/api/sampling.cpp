@@ -82,6 +82,9 @@ void set_options(const Checker& check, const Argument& input, const GridSampleOp
   if (options.padding == Padding::zeros) {
     sampling.fill = options.fill;
     sampling.channel_fill = options.channel_fill;
+    const auto is_finite = [](double fill) { return std::isfinite(fill); };
+    sampling.avoids_fill =
+        sampling.source != Origin::grid && !std::ranges::all_of(fills, is_finite);
   }
 }
 

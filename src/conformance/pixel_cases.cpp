@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "conformance/critical.h"
 #include "conformance/grid_sample_case.h"
 #include "conformance/judge.h"
 #include "conformance/strategies.h"
@@ -66,6 +67,8 @@ struct PixelCase {
   double reach = 1;  // of the coordinates, in pixels
   bool non_finite = false;
   int directions = 0;
+  bool is_critical = false;  // whole vectors of equal points, at each critical_position() in turn
+  bool has_nan_fill = false;
   bool is_common = false;  // then it has no fill, no directions and no float64
 };
 
@@ -80,14 +83,16 @@ struct MapArrays {
       return ConstView(arrays.emplace_back(dtype, shape, spec.coordinate_layout, value_at).view());
     };
     if (spec.has_coordinates()) {
-      (spec.kind == MapKind::points ? map.points : map.displacement) = add(
-          spec.coordinate_type, spec.coordinates_shape(spec.coordinate_batch), [&](std::int64_t) {
-            if (spec.non_finite && random.below(20) == 0)
-              return random.pick({kInfinity, -kInfinity, std::nan("")});
-            return on_lattice(
-                random.between(-spec.reach, spec.reach) + (spec.kind == MapKind::points ? 4 : 0),
-                8);
-          });
+      (spec.kind == MapKind::points ? map.points : map.displacement) =
+          add(spec.coordinate_type, spec.coordinates_shape(spec.coordinate_batch),
+              [&](std::int64_t at) {
+                if (spec.is_critical) return critical_position(at / rank / kWidestVector);
+                if (spec.non_finite && random.below(20) == 0)
+                  return random.pick({kInfinity, -kInfinity, std::nan("")});
+                return on_lattice(random.between(-spec.reach, spec.reach) +
+                                      (spec.kind == MapKind::points ? 4 : 0),
+                                  8);
+              });
     }
     if (spec.has_matrix()) {
       // A vote is too close to call for the inexact weights that a division gives.
@@ -161,6 +166,7 @@ Failures PixelCase::run(std::span<const Target> targets) const {
   for (double& fill : fills) fill = data(0);
   PixelOptions options{mode, padding, data(0), fills};
   if (is_common) options = {mode, padding};
+  if (has_nan_fill) (fills.empty() ? options.fill : fills.back()) = std::nan("");
 
   const auto exact = reference::resample(input.view(), map, upstream.view(), options);
   const DType summed = sum_type(data_type, has_coordinates() ? coordinate_type : data_type);
@@ -207,7 +213,8 @@ std::vector<Strategy> strategies_for(const PixelCase& spec) {
   return strategies;
 }
 
-Case draw_case(int rank, PixelCase spec, Random& random) {
+// Returns whether they are large.
+bool draw_arrays(int rank, PixelCase& spec, Random& random) {
   using enum DType;
   spec.seed = random.bits();
   spec.indexing = random.pick({Indexing::xy, Indexing::ij});
@@ -250,17 +257,72 @@ Case draw_case(int rank, PixelCase spec, Random& random) {
     if (spec.coordinate_type == float64) spec.coordinate_type = bfloat16;
     spec.directions = 0;
   }
-  return {
-      {spec.is_common ? "common_pixels" : "pixels", std::to_string(rank) + "d",
-       factor("", name_of(spec.mode)), factor("", name_of(spec.padding)),
-       kMapKindNames.at(static_cast<int>(spec.kind)), spec.indexing == Indexing::xy ? "xy" : "ij",
-       factor("", name_of(spec.data_type)), factor("data=", name_of(spec.layout)),
-       spec.non_finite ? "non_finite" : "directions=" + std::to_string(spec.directions)},
-      [spec](std::span<const Target> targets) { return spec.run(targets); },
-      is_large,
-      spec.mode != Mode::label && spec.directions == 0 && spec.data_type != float64 &&
-          spec.coordinate_type != float64,
-      strategies_for(spec)};
+  return is_large;
+}
+
+// Each `group` of cases has its own pairs of factors.
+Case case_of(const PixelCase& spec, const char* group, const std::vector<std::string>& more,
+             bool is_slow) {
+  std::vector<std::string> factors{
+      group,
+      std::to_string(spec.rank()) + "d",
+      factor("", name_of(spec.mode)),
+      factor("", name_of(spec.padding)),
+      kMapKindNames.at(static_cast<int>(spec.kind)),
+      spec.indexing == Indexing::xy ? "xy" : "ij",
+      factor("", name_of(spec.data_type)),
+      factor("data=", name_of(spec.layout)),
+      spec.non_finite ? "non_finite" : "directions=" + std::to_string(spec.directions)};
+  factors.insert(factors.end(), more.begin(), more.end());
+  return {factors, [spec](std::span<const Target> targets) { return spec.run(targets); }, is_slow,
+          spec.mode != Mode::label && spec.directions == 0 && spec.data_type != DType::float64 &&
+              spec.coordinate_type != DType::float64,
+          strategies_for(spec)};
+}
+
+Case draw_case(int rank, PixelCase spec, Random& random) {
+  const bool is_large = draw_arrays(rank, spec, random);
+  return case_of(spec, spec.is_common ? "common_pixels" : "pixels", {}, is_large);
+}
+
+// Axes that are as short as the filters. Far positions have no defined pixel under a periodic rule.
+void add_critical_cases(Random& random, std::vector<Case>& cases) {
+  using enum DType;
+  for (const int rank : {1, 2, 3}) {
+    for (const Mode mode : {Mode::nearest, Mode::linear, Mode::cubic, Mode::label}) {
+      for (const Padding padding : {Padding::zeros, Padding::border}) {
+        for (std::int64_t side = 1; side <= 6; ++side) {
+          PixelCase spec{
+              .seed = random.bits(), .mode = mode, .padding = padding, .is_critical = true};
+          spec.data_type = mode == Mode::label
+                               ? uint8
+                               : random.pick({float32, float32, float32, uint8, float16, float64});
+          spec.coordinate_type = spec.data_type == float64 ? float64 : float32;
+          spec.layout = random.pick({Layout::contiguous, Layout::channels_last});
+          spec.input_shape = {1, rank == 3 ? random.pick({1, 2}) : random.pick({1, 3, 8})};
+          for (int axis = 0; axis < rank; ++axis) spec.input_shape.push_back(side);
+          spec.size = {kCriticalPositions * kWidestVector};
+          cases.push_back(case_of(spec, "critical_pixels", {"side=" + std::to_string(side)}, true));
+        }
+      }
+    }
+  }
+}
+
+// Many of the positions are whole, so that taps outside have no weight.
+void add_nan_fill_cases(Random& random, std::vector<Case>& cases) {
+  for (const int rank : {1, 2, 3}) {
+    for (const Mode mode : {Mode::linear, Mode::cubic}) {
+      for (const MapKind kind : {MapKind::points, MapKind::displacement, MapKind::affine}) {
+        for (const DType dtype : {DType::float32, DType::float32, DType::bfloat16}) {
+          PixelCase spec{.kind = kind, .mode = mode, .has_nan_fill = true};
+          const bool is_large = draw_arrays(rank, spec, random);
+          spec.data_type = dtype;
+          cases.push_back(case_of(spec, "pixels", {"nan_fill"}, is_large));
+        }
+      }
+    }
+  }
 }
 
 }  // namespace
@@ -280,6 +342,8 @@ std::vector<Case> pixel_cases() {
       }
     }
   }
+  add_critical_cases(random, cases);
+  add_nan_fill_cases(random, cases);
   return cases;
 }
 

@@ -34,6 +34,7 @@ template <class L>
 struct Axis {
   typename L::Real extent;
   Padding padding;
+  bool avoids_fill = false;  // see Sampling::avoids_fill
 };
 
 template <class L>
@@ -151,6 +152,18 @@ GRIDWARP_PORTABLE typename L::Value fold(Cell<L>& cell, const Axis<L>& axis) {
   return L::select(between_ends, gain, zero);
 }
 
+// On a whole position, only one tap has any weight. The others move to that pixel if they are
+// outside.
+template <class L, int kTaps>
+GRIDWARP_PORTABLE void keep_weightless_taps_inside(const Cell<L>& cell, const Axis<L>& axis,
+                                                   AxisTaps<L, kTaps>& taps) {
+  const auto zero = L::splat(0);
+  for (auto& pixel : taps.pixel) {
+    const auto is_inside = L::both(pixel >= zero, pixel < L::splat(axis.extent));
+    pixel = L::select(cell.fraction > zero, pixel, L::select(is_inside, pixel, cell.whole));
+  }
+}
+
 template <class L, int kTaps>
 GRIDWARP_PORTABLE AxisTaps<L, kTaps> axis_taps(Cell<L> cell, const Axis<L>& axis) {
   AxisTaps<L, kTaps> taps{};  // an implicit constructor would lack Highway's target attribute
@@ -164,6 +177,7 @@ GRIDWARP_PORTABLE AxisTaps<L, kTaps> axis_taps(Cell<L> cell, const Axis<L>& axis
     // A position folded onto the last pixel keeps its second tap outside, with a weight of zero.
     taps.pixel[tap] = folded ? pixel : bound<L>(pixel, axis);
   }
+  if (kTaps > 1 && axis.avoids_fill) keep_weightless_taps_inside(cell, axis, taps);
   return taps;
 }
 

@@ -59,6 +59,9 @@ struct Sampling {
 
   double fill = 0;
   std::span<const double> channel_fill{};
+  // In the pixel functions, an outside tap of weight 0 adds nothing. This is set where that needs
+  // care: a fill value is not finite, and 0 times it would be NaN.
+  bool avoids_fill = false;
 
   // For a part of a warp, on the CPU: where its points start, and what its image is cut from.
   PerAxis<std::int64_t> point_origin{};

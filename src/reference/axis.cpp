@@ -84,6 +84,15 @@ AxisSample::AxisSample(double coordinate, std::int64_t extent, const GridSampleO
                                               : std::nearbyint(position)};
   if (mode == Mode::linear) taps = {whole, whole + 1};
   if (mode == Mode::cubic) taps = {whole - 1, whole, whole + 1, whole + 2};
+  // A tap of weight 0 must not bring in a fill value that is not finite.
+  const auto is_finite = [](double fill) { return std::isfinite(fill); };
+  const bool has_finite_fill = options.channel_fill.empty()
+                                   ? is_finite(options.fill)
+                                   : std::ranges::all_of(options.channel_fill, is_finite);
+  if (units == Units::pixels && options.padding == Padding::zeros && !has_finite_fill &&
+      fraction == 0) {
+    for (double& tap : taps) tap = tap < 0 || tap >= n ? whole : tap;
+  }
   for (const double tap : taps) pixels.push_back(bound(tap, n, padding));
 }
 

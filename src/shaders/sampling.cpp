@@ -281,6 +281,7 @@ class SamplingPlanner {
       parameters.set_flag(kIsProjective, matrix->is_projective)
           .set_flag(kIsReversed, matrix->is_reversed);
     return parameters.set(kOrigin, static_cast<int>(sampling_.source))
+        .set_flag(kAvoidsFill, sampling_.avoids_fill)
         .set_real(kShift, sampling_.shift)
         .set(kPadding, static_cast<int>(sampling_.padding))
         .set(kChannels, box.size[kChannelAxis])

@@ -105,10 +105,12 @@ class Box {
     start = L::max(start, zero);
     gain_[axis] = along.gain;
     if constexpr (kTaps == 2) {
-      place_pair(axis, along.pixel[0] - start, weights);
-    } else {
-      place_taps(axis, along, start, rule.extent, weights);
+      if (HWY_LIKELY(!rule.avoids_fill)) {
+        place_pair(axis, along.pixel[0] - start, weights);
+        return start;
+      }
     }
+    place_taps(axis, along, start, rule.extent, weights);
     return start;
   }
 

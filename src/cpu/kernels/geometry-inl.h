@@ -7,7 +7,7 @@ namespace gridwarp::cpu::HWY_NAMESPACE {
 
 template <class Real>
 geometry::Axis<Simd<Real>> axis_of(const Sampling& sampling, int axis) {
-  return {static_cast<Real>(sampling.extent[axis]), sampling.padding};
+  return {static_cast<Real>(sampling.extent[axis]), sampling.padding, sampling.avoids_fill};
 }
 
 // One vector of points that need the boundary rule, or have taps beyond the window.
@@ -73,12 +73,15 @@ HWY_INLINE void locate_interior(const Sampling& sampling, const Window& window,
                                 const Positions<Real>& positions, Taps<Real>& taps) {
   using L = Simd<Real>;
   const Full<Offset<Real>> integers;
-  // A number is in a range of whole ones just when its bits are, once kRoundingBias is added.
+  // Adding kRoundingBias leaves round(x) in the low bits, so `0 <= start <= last_start` becomes a
+  // test of two signs. On an axis shorter than the filter, last_start is negative and the
+  // subtraction could wrap, so such an axis marks every vector as an edge.
   const auto bias = L::splat(kRoundingBias<Real>);
   typename L::Offsets first_bits[kRank];
   typename L::Offsets last_start[kRank];
   typename L::Offsets stride[kRank];
   std::int64_t first_offset = 0;
+  auto short_axes = L::splat_offset(0);
   for (int axis = 0; axis < kRank; ++axis) {
     // A rule that folds gives position 0 no slope, so that pixel counts as an edge.
     const int skipped =
@@ -87,6 +90,7 @@ HWY_INLINE void locate_interior(const Sampling& sampling, const Window& window,
             : 0;
     first_bits[axis] = hn::BitCast(integers, bias) + L::splat_offset(window.origin[axis] + skipped);
     last_start[axis] = L::splat_offset(window.size[axis] - kTaps - skipped);
+    short_axes = hn::Or(short_axes, last_start[axis]);
     stride[axis] = L::splat_offset(window.stride[axis]);
     first_offset += skipped * window.stride[axis];
   }
@@ -94,7 +98,7 @@ HWY_INLINE void locate_interior(const Sampling& sampling, const Window& window,
   bool all_interior = true;
   for (int point = 0, points = positions.points; point < points; point += kLanes<Real>) {
     auto offset = L::splat_offset(first_offset);
-    auto signs = L::splat_offset(0);
+    auto signs = short_axes;
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis) {
       const auto cell = cell_of(positions, kHasBase, axis, point);

@@ -1,5 +1,7 @@
 #include "cpu/sampling/reader.h"
 
+#include <numeric>
+
 namespace gridwarp::cpu {
 namespace {
 
@@ -64,9 +66,12 @@ void Reader<Real>::plan_copy() {
 
   const std::int64_t wave_bytes =
       std::min(kWaveBytesPerThread * machine_.threads.count(), kMaxCopyBytes);
-  const std::int64_t items =
-      whole_batch_ ? array.batch
-                   : std::clamp<std::int64_t>(wave_bytes / item_bytes, 1, array.batch);
+  // Which points share a vector decides the path that they take. So a wave must end where a block
+  // does, or the number of threads would move the blocks.
+  const std::int64_t block = block_points(sampling_);
+  const std::int64_t unit = sampling_.points_run_on ? block / std::gcd(block, sampling_.points) : 1;
+  const std::int64_t units = std::max<std::int64_t>(wave_bytes / item_bytes / unit, 1);
+  const std::int64_t items = whole_batch_ ? array.batch : std::min(units * unit, array.batch);
   if (items * item_bytes > kMaxCopyBytes) return;
 
   if (array.batch > 1) wave_items_ = items;

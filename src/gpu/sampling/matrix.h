@@ -77,14 +77,15 @@ class Entries<float, kRank> {
     return exact_sum(position.base, position.rest);
   }
 
-  // `rest` is brought into [0, 1] as float64 would leave it. One that is short of a whole number
-  // by a rounding error then rounds up to it, and so lies in the same cell as on the CPU.
+  // A position that misses a whole pixel by a rounding error of the pair lands on it, as it mostly
+  // does in float64. From below, `rest` rounds up to 1, and from above it is dropped.
   GRIDWARP_DEVICE static Position<float> split(Wide value) {
     if (!std::isfinite(value.high)) return {value.high, 0};
     const float whole = std::floor(value.high);
     const float rest = (value.high - whole) + value.low;
     const float carry = std::floor(rest);
-    return {whole + carry, rest - carry};
+    const bool is_whole = rest - carry < 0x1p-44F * std::fabs(value.high);
+    return {whole + carry, is_whole ? 0 : rest - carry};
   }
 
  private:

@@ -20,6 +20,7 @@ struct Geometry {
       : coordinates(strided_points(sampling, sampling.coordinates, sampling.rank)),
         shift(static_cast<Real>(sampling.shift)),
         padding(sampling.padding),
+        avoids_fill(sampling.avoids_fill),
         float64(sampling.float64),
         source(sampling.source),
         matrix(sampling.matrix.value_or(MatrixArray{})) {
@@ -56,6 +57,7 @@ struct Geometry {
   Real scale[kMaxSpatialRank] = {};
   Real shift = 0;
   Padding padding = Padding::zeros;
+  bool avoids_fill = false;
   bool float64 = false;
   Origin source = Origin::grid;
   MatrixArray matrix;  // absent if it has no data
@@ -220,7 +222,8 @@ class Point {
       for (int which = 0; which < kTaps; ++which)
         taps.pixel[which] = first + static_cast<Real>(which);
     } else {
-      taps = geometry::axis_taps<L, kTaps>(cell, {extent, geometry_.padding});
+      taps =
+          geometry::axis_taps<L, kTaps>(cell, {extent, geometry_.padding, geometry_.avoids_fill});
     }
     fraction_[axis] = taps.fraction;
     gain_[axis] = taps.gain * geometry_.scale[axis];

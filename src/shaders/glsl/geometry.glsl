@@ -129,6 +129,8 @@ Axis locate(int axis, Position position) {
     // A position folded onto the last pixel keeps its second tap outside, with a weight of zero.
     int pixel = first + tap;
     if (!folds && uint(pixel) >= uint(extent)) pixel = bound(pixel, padding, extent);
+    // On a whole position only that pixel has weight, and 0 times the fill value may be NaN.
+    if (flag(kAvoidsFill) && t == 0.0 && uint(pixel) >= uint(extent)) pixel = cell.whole;
     bool is_inside = uint(pixel) < uint(extent);
     pixel -= parameter(kWindowOrigin + axis);
     result.pixel[tap] = pixel;
@@ -150,7 +152,9 @@ Position position_of(int axis, Place place) {
 Position position_from(float high, float low) {
   if (!is_finite(high) || abs(high) > 536870912.0) return Position(0, high);
   precise float rest = (high - floor(high)) + low;
-  return Position(int(floor(high)), rest < 0.0 && 1.0 + rest == 1.0 ? 0.0 : rest);
+  // One that misses a whole pixel by a rounding error lands on it. The factor is 2^-44.
+  bool is_whole = rest < 0.0 ? 1.0 + rest == 1.0 : rest < 5.684342e-14 * abs(high);
+  return Position(int(floor(high)), is_whole ? 0.0 : rest);
 }
 
 Point locate_point(Place place) {
@@ -160,6 +164,7 @@ Point locate_point(Place place) {
 #ifndef BAKED
   if ((kVariant & kWithMatrix) != 0) {
     Origin origin = origin_of(place);
+    scale_matrix(place.item);
     Wide divisor = Wide(1.0, 0.0);
     for (int row = flag(kIsProjective) ? kRank : kRank - 1; row >= 0; --row) {
       Wide sum = row_times(place.item, row, origin);

@@ -59,6 +59,7 @@ const int kOrigin = 72;
 const int kBoxOrigin = 73;  // three words: the index of the first point
 const int kIsProjective = 76;
 const int kIsReversed = 77;
+const int kAvoidsFill = 78;
 const int kFill = 80;
 const int kFillWords = 16;
 

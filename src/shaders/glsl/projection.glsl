@@ -38,29 +38,70 @@ Wide over(Wide first, Wide second) {
   return exact_sum(guess, plus(first, times(Wide(-guess, 0.0), second)).high / second.high);
 }
 
-Wide float64_at(int at) {
-  uint low = matrix.words[2 * at];
-  uint high = matrix.words[2 * at + 1];
-  int exponent = int((high >> 20) & 0x7FFu) - 1023 + 127;
-  if (exponent <= 24) return Wide(0.0, 0.0);
-  uint start = (high & 0x80000000u) | (uint(min(exponent, 255)) << 23);
-  uint digits = ((high & 0xFFFFFu) << 3) | (low >> 29);
-  if (exponent >= 255) return Wide(uintBitsToFloat(start | (exponent == 1151 ? digits : 0u)), 0.0);
-  return Wide(uintBitsToFloat(start | digits),
-              uintBitsToFloat(start - (23u << 23)) * (float(low & 0x1FFFFFFFu) / 536870912.0));
+// A number taken apart: its sign, and then 1.upper lower in binary, times 2^exponent.
+struct Digits {
+  uint sign_bit;
+  int exponent;
+  uint upper;  // 23 bits
+  uint lower;  // 29 bits
+};
+
+const int kZeroExponent = -1023;
+const int kNotFiniteExponent = 1024;
+
+Digits digits_of_float64(uint low, uint high) {
+  return Digits(high & 0x80000000u, int((high >> 20) & 0x7FFu) - 1023,
+                ((high & 0xFFFFFu) << 3) | (low >> 29), low & 0x1FFFFFFFu);
+}
+
+Digits digits_of_float32(uint bits) {
+  uint size = bits & 0x7FFFFFFFu;
+  // A subnormal is that whole number times 2^-149.
+  uint normal = size < 0x800000u ? floatBitsToUint(float(size)) : size;
+  int exponent = int(normal >> 23) - 127 - (size < 0x800000u ? 149 : 0);
+  return Digits(bits & 0x80000000u,
+                size == 0u            ? kZeroExponent
+                : size >= 0x7F800000u ? kNotFiniteExponent
+                                      : exponent,
+                normal & 0x7FFFFFu, 0u);
 }
 
 // Rows and columns are numbered from x, and number kRank is the last of either.
-Wide entry_of(int item, int row, int column) {
+Digits digits_of(int item, int row, int column) {
   bool is_reversed = flag(kIsReversed);
   int at =
       plane_of(matrix_slot, item, 0) +
       (is_reversed && row < kRank ? kRank - 1 - row : row) * stride_of(matrix_slot, 1) +
       (is_reversed && column < kRank ? kRank - 1 - column : column) * stride_of(matrix_slot, 0);
   int type = field_of(matrix_slot, kType);
-  if (type == kFloat64) return float64_at(at);
+  if (type == kFloat64) return digits_of_float64(matrix.words[2 * at], matrix.words[2 * at + 1]);
   int packing = packing_of(type);
-  return Wide(decode(GET_PART(matrix, at, packing), type), 0.0);
+  return digits_of_float32(floatBitsToUint(decode(GET_PART(matrix, at, packing), type)));
+}
+
+int matrix_shift = 0;  // entry_of() multiplies by 2 to this power
+
+// Any multiple of a projective matrix is the same map, so it is scaled to suit float32's range.
+void scale_matrix(int item) {
+  if (!flag(kIsProjective)) return;
+  int greatest = kZeroExponent;
+  for (int entry = 0; entry < (kRank + 1) * (kRank + 1); ++entry) {
+    int exponent = digits_of(item, entry / (kRank + 1), entry % (kRank + 1)).exponent;
+    if (exponent != kNotFiniteExponent) greatest = max(greatest, exponent);
+  }
+  matrix_shift = 32 - greatest;  // which leaves room above for the size of a position
+}
+
+// An entry that is too large for float32 is still finite, so that it gives 0 when multiplied by 0.
+Wide entry_of(int item, int row, int column) {
+  Digits digits = digits_of(item, row, column);
+  if (digits.exponent == kNotFiniteExponent)
+    return Wide(uintBitsToFloat(digits.sign_bit | 0x7F800000u | digits.upper), 0.0);
+  int biased = min(digits.exponent + matrix_shift + 127, 254);
+  if (biased <= 24 || digits.exponent == kZeroExponent) return Wide(0.0, 0.0);
+  uint power = digits.sign_bit | (uint(biased) << 23);
+  return Wide(uintBitsToFloat(power | digits.upper),
+              uintBitsToFloat(power - (23u << 23)) * (float(digits.lower) / 536870912.0));
 }
 
 // An index and a displacement.

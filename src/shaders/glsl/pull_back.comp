@@ -19,6 +19,7 @@ void main() {
   Place source = place;
   for (; source.item < place.item + parameter(kItemsEach); ++source.item) {
     Origin origin = origin_of(source);
+    scale_matrix(source.item);
     bool is_projective = flag(kIsProjective);
     float divisor = is_projective ? row_times(source.item, kRank, origin).high : 1.0;
     for (int row = 0; row < kRank; ++row) {

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "conformance/critical.h"
 #include "conformance/tolerance.h"
 #include "fuzz/arrays.h"
 #include "gridwarp/parts.h"
@@ -214,7 +215,12 @@ class FuzzedCalls {
   }
 
   View coordinates(std::int64_t batch, double centre, double reach) {
-    return arrays_.input(coordinate_type_, coordinates_shape(batch), numbers(centre, reach, 64));
+    if (!is_wild_ || random_.below(3) > 0)
+      return arrays_.input(coordinate_type_, coordinates_shape(batch), numbers(centre, reach, 64));
+    // All points are equal. A grid's coordinates are then scaled, by half of a size.
+    const double position = conformance::critical_position(random_.below(1000));
+    const double coordinate = position / random_.pick({1.0, 1.0, 0.5, 1.5, 2.0});
+    return arrays_.input(coordinate_type_, coordinates_shape(batch), [=] { return coordinate; });
   }
 
   void choose_sampling() {
@@ -232,8 +238,9 @@ class FuzzedCalls {
     input_shape_ = {shared == 1 ? 1 : batch, size_up_to(random_.pick({3, 3, 19}))};
     output_shape_ = {batch, input_shape_[1]};
     const std::int64_t side = rank_ == 1 ? 600 : rank_ == 2 ? 36 : 9;
+    const bool has_short_axes = random_.below(3) == 0;
     for (int axis = 0; axis < rank_; ++axis) {
-      input_shape_.push_back(1 + size_up_to(side));
+      input_shape_.push_back(1 + (has_short_axes ? random_.below(6) : size_up_to(side)));
       output_shape_.push_back(size_up_to(side));
     }
     input_ = values_like(input_shape_);
