@@ -111,8 +111,7 @@ bool is_numpy(nb::handle array) {
          0;
 }
 
-View view_of(const char* name, nb::handle array, bool written) {
-  if (is_numpy(array)) return from_numpy(name, array, written);
+View from_tensor(const char* name, nb::handle array) {
   if (const DlpackExchange* const exchange = exchange_of(array.type())) {
     nb::dlpack::dltensor tensor;
     if (exchange->describe(array.ptr(), &tensor) != 0) throw nb::python_error();
@@ -127,10 +126,35 @@ View view_of(const char* name, nb::handle array, bool written) {
 
 }  // namespace
 
-ConstView input_view(const char* name, nb::handle array) { return view_of(name, array, false); }
+void require_storage(const char* name, nb::handle tensor, const View& view) {
+  static const nb::handle kStorage = PyUnicode_InternFromString("untyped_storage");
+  static const nb::handle kOffset = PyUnicode_InternFromString("storage_offset");
+  static const nb::handle kBytes = PyUnicode_InternFromString("nbytes");
+  auto end = nb::cast<std::int64_t>(tensor.attr(kOffset)()) + 1;
+  for (std::int64_t axis = view.shape.size() - 1, dense = 1; axis >= 0; --axis) {
+    const std::int64_t size = view.shape[static_cast<int>(axis)];
+    if (size == 0) return;
+    end += (size - 1) * (view.strides.empty() ? dense : view.strides[static_cast<int>(axis)]);
+    if (view.strides.empty()) dense *= size;
+  }
+  const std::int64_t needed = end * size_of(view.dtype);
+  const auto bytes = nb::cast<std::int64_t>(tensor.attr(kStorage)().attr(kBytes)());
+  if (bytes >= needed) return;
+  throw FreedStorage(std::string(name) + " needs " + std::to_string(needed) +
+                     " bytes, but its storage has " + std::to_string(bytes) +
+                     ": it has been freed or resized");
+}
+
+ConstView input_view(const char* name, nb::handle array) {
+  if (is_numpy(array)) return from_numpy(name, array, false);
+  const View view = from_tensor(name, array);
+  require_storage(name, array, view);
+  return view;
+}
 
 View output_view(const char* name, nb::handle array, bool fresh) {
-  const View view = view_of(name, array, true);
+  const View view = is_numpy(array) ? from_numpy(name, array, true) : from_tensor(name, array);
+  if (!fresh && !is_numpy(array)) require_storage(name, array, view);
   if (fresh && view.device.kind == DeviceKind::cpu) {
     std::size_t bytes = size_of(view.dtype);
     for (const std::int64_t size : view.shape) bytes *= size;

@@ -25,4 +25,13 @@ DType dtype_named(const char* argument, std::string_view name);
 Dims to_dims(nb::handle sizes);
 nb::tuple to_tuple(const Dims& dims);
 
+// A tensor's storage can be freed or shrunk under it, as FSDP does with parameters. PyTorch raises
+// RuntimeError for that, and our other bad arguments are ValueErrors, so Python sees this as both.
+class FreedStorage : public ArgumentError {
+ public:
+  using ArgumentError::ArgumentError;
+};
+
+void require_storage(const char* name, nb::handle tensor, const View& view);
+
 }  // namespace gridwarp::python

@@ -20,6 +20,9 @@ struct SampleOptions : GridSampleOptions {
   std::vector<double> fills_;
 };
 
+// Under nearest and label, such a value would pass for one of the real labels.
+void warn_if_fill_saturates(const GridSampleOptions& options, DType dtype);
+
 // Reads the tuple (input, offsets, per_sample_weights).
 Bags read_bags(const nanobind::tuple& arrays, const Place& place);
 

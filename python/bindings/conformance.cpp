@@ -66,7 +66,7 @@ void bind_conformance(nb::module_& module) {
   nb::class_<Case>(module, "Case")
       .def_prop_ro("name", &Case::name)
       .def("run", [](const Case& one, std::string_view device) {
-        const nb::gil_scoped_release unlocked;
+        const Unlocked unlocked;
         return one.run(conformance::targets_on(parse_device(device)));
       });
   module.def("cases", [](std::string_view coverage, std::string_view device) {

@@ -146,7 +146,7 @@ void bind_devices(nb::module_& module) {
   });
   module.def(
       "device_names", [](std::string_view kind) { return device_names(parse_device(kind).kind); },
-      nb::call_guard<nb::gil_scoped_release>());
+      nb::call_guard<Unlocked>());
   module.def("full_device_name", [](std::string_view name) { return name_of(parse_device(name)); });
   module.def("throw_if_fault", throw_if_fault);
   module.attr("GROUP_SIZE") = kGroupSize;

@@ -1,7 +1,11 @@
 #include <nanobind/stl/string_view.h>
 
+#include <algorithm>
+#include <sstream>
+
 #include "arrays.h"
 #include "bindings.h"
+#include "core/element.h"
 
 namespace gridwarp::python {
 
@@ -18,6 +22,28 @@ SampleOptions::SampleOptions(const nb::tuple& fields) {
   channel_fill = fills_;
 }
 
+void warn_if_fill_saturates(const GridSampleOptions& options, DType dtype) {
+  const bool copies = options.mode == Mode::nearest || options.mode == Mode::label;
+  if (!copies || options.padding != Padding::zeros || is_floating(dtype)) return;
+  const auto fills =
+      options.channel_fill.empty() ? std::span(&options.fill, 1) : options.channel_fill;
+  visit_any(dtype, [&](auto type) {
+    using T = decltype(type);
+    if constexpr (std::is_integral_v<T>) {
+      const auto saturates = [](double fill) {
+        return std::isfinite(fill) && (fill < std::numeric_limits<T>::lowest() ||
+                                       fill > static_cast<double>(std::numeric_limits<T>::max()));
+      };
+      const auto found = std::ranges::find_if(fills, saturates);
+      if (found == fills.end()) return;
+      std::ostringstream message;
+      message << "fill is " << *found << ", which " << name_of(dtype)
+              << " cannot hold, so it becomes " << +narrow<T>(*found);
+      if (PyErr_WarnEx(PyExc_UserWarning, message.str().c_str(), 1) != 0) throw nb::python_error();
+    }
+  });
+}
+
 namespace {
 
 nb::tuple grid_output_shape(nb::handle input, nb::handle grid) {
@@ -32,6 +58,7 @@ nb::object grid_forward(nb::handle input, nb::handle grid, const nb::tuple& dire
   const ConstView image = place.input("input", input);
   const ConstView coordinates = place.input("grid", grid);
   const std::vector<ConstView> along = place.inputs("direction", directions);
+  warn_if_fill_saturates(options, image.dtype);
   nb::object output = out.is_none() ? new_array(input, grid_sample_output_shape(image, coordinates))
                                     : nb::borrow(out);
   const View result = place.output("out", output, out.is_none());

@@ -13,6 +13,9 @@ NB_MODULE(_core, module) {
       module, "BagIndexError",
       nb::make_tuple(nb::handle(PyExc_IndexError), nb::handle(PyExc_ValueError),
                      nb::handle(PyExc_RuntimeError)));
+  const nb::exception<gw::python::FreedStorage> freed_storage(
+      module, "FreedStorageError",
+      nb::make_tuple(nb::handle(PyExc_ValueError), nb::handle(PyExc_RuntimeError)));
   // The other ArgumentErrors become ValueError, as any std::invalid_argument does.
   nb::register_exception_translator([](const std::exception_ptr& error, void* /*payload*/) {
     try {

@@ -38,6 +38,8 @@ struct Options : PixelOptions {
     channel_fill = fields_.channel_fill;
   }
 
+  void warn_for(DType dtype) const { warn_if_fill_saturates(fields_, dtype); }
+
  private:
   SampleOptions fields_;
 };
@@ -58,6 +60,7 @@ void pixel_forward(nb::handle input, const nb::tuple& arrays, nb::handle out, bo
   const ConstView image = place.input("input", input);
   const MapViews map(arrays, place);
   const View result = place.output("out", out, fresh);
+  options.warn_for(image.dtype);
   place.run(
       [&](const Context& context) {
         return resample_scratch_bytes(image, map, result, options, context);
@@ -132,7 +135,7 @@ Pairs reach_of_part(const nb::tuple& part_fields, const nb::tuple& arrays,
   const WarpPart part = read_part(part_fields);
   const MapViews map(arrays, Place(nb::none()));
   const Options options(fields);
-  const nb::gil_scoped_release unlocked;
+  const Unlocked unlocked;
   Pairs boxes;
   for (const Intervals& box : find_reach(part, map, cuts, options)) {
     boxes.emplace_back();
@@ -148,7 +151,8 @@ void forward_part(const nb::tuple& part_fields, nb::handle excerpt, const Pairs&
   const MapViews map(arrays, Place(nb::none()));
   const View result = output_view("out", out, false);
   const Options options(fields);
-  const nb::gil_scoped_release unlocked;
+  options.warn_for(image.dtype);
+  const Unlocked unlocked;
   std::vector<Intervals> kept;
   for (const auto& axis : pairs) {
     kept.emplace_back();

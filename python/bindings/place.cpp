@@ -49,12 +49,14 @@ Place::Place(nb::handle place) : place_(place) {
 
 View Place::describe(const char* name, nb::handle tensor) const {
   const auto facts = nb::cast<nb::tuple>(place_.attr("describe")(name, tensor));
-  return {pointer_from(facts[0]),
-          dtype_named(name, nb::cast<std::string_view>(facts[2])),
-          to_dims(facts[3]),
-          to_dims(facts[4]),
-          device_,
-          nb::cast<std::size_t>(facts[1])};
+  const View view{pointer_from(facts[0]),
+                  dtype_named(name, nb::cast<std::string_view>(facts[2])),
+                  to_dims(facts[3]),
+                  to_dims(facts[4]),
+                  device_,
+                  nb::cast<std::size_t>(facts[1])};
+  require_storage(name, tensor, view);
+  return view;
 }
 
 nb::object Place::take_scratch(std::size_t bytes) {
@@ -66,7 +68,7 @@ nb::object Place::take_scratch(std::size_t bytes) {
 
 void Place::write(nb::handle tensor, std::span<const double> values) const {
   auto* const target = reinterpret_cast<double*>(plain_address(describe("tensor", tensor)));
-  const nb::gil_scoped_release unlocked;
+  const Unlocked unlocked;
   driver_for(device_.kind).write(device_.index, context_, target, values);
 }
 

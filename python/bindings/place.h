@@ -8,6 +8,7 @@
 
 #include "gridwarp/context.h"
 #include "gridwarp/plan.h"
+#include "unlocked.h"
 
 namespace gridwarp::python {
 
@@ -41,7 +42,7 @@ class Place {
     nb::object scratch;  // PyTorch keeps it for the stream's earlier work once it is let go
     if (holds_arrays_ && context_.plan == nullptr) scratch = take_scratch(measure(context_));
     {
-      const nb::gil_scoped_release unlocked;
+      const Unlocked unlocked;
       call(context_);
     }
     if (context_.plan != nullptr) place_.attr("launch")(dispatches_of(plan_), plan_.scratch_bytes);

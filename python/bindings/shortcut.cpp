@@ -60,7 +60,7 @@ nb::object try_grid_sample(nb::handle input, nb::handle grid, nb::handle mode, n
   nb::object output = new_array(input, grid_sample_output_shape(image, points));
   const View result = output_view("output", output, true);
   {
-    const nb::gil_scoped_release unlocked;
+    const Unlocked unlocked;
     grid_sample(image, points, result, options);
   }
   return output;
@@ -81,7 +81,7 @@ nb::object try_embedding_bag(nb::handle weight, const nb::tuple& arrays, const n
   nb::object output = new_array(weight, embedding_bag_output_shape(table, bags, options));
   const View result = output_view("output", output, true);
   {
-    const nb::gil_scoped_release unlocked;
+    const Unlocked unlocked;
     embedding_bag(table, bags, {result}, options);
   }
   return output;

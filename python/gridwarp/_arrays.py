@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
+import warnings
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -48,8 +49,25 @@ def is_plain(array: NDArray[Any]) -> bool:
     return array.flags.aligned and array.dtype.isnative
 
 
+def warn(message: str) -> None:
+    """Warn, unless torch.compile is tracing, whose graph that would break."""
+    torch = sys.modules.get("torch")
+    if torch is not None and torch.compiler.is_dynamo_compiling():
+        return
+    level = 1  # goes up to the caller's own line
+    while sys._getframe(level - 1).f_globals.get("__package__") == __package__:
+        level += 1
+    warnings.warn(message, stacklevel=level)
+
+
+def warn_if_masked(name: str, value: object) -> None:
+    if type(value) is not np.ndarray and isinstance(value, np.ma.MaskedArray):
+        warn(f"{name} is a masked array, whose mask is ignored. `filled()` replaces what it hides")
+
+
 def require_numpy(name: str, value: object) -> NDArray[Any]:
     if isinstance(value, np.ndarray):
+        warn_if_masked(name, value)
         return value
     if is_chunked(value):
         raise TypeError(

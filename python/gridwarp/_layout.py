@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from gridwarp._arrays import warn
+
 
 def permuted(array: Any, order: Sequence[int]) -> Any:
     return array.permute(*order) if hasattr(array, "permute") else array.transpose(*order)
@@ -17,7 +19,7 @@ def inverse(order: Sequence[int]) -> list[int]:
 class Layout:
     """N is the batch, C the channels, and any other letter a spatial axis. None is N, C, *S."""
 
-    def __init__(self, text: str | None) -> None:
+    def __init__(self, text: str | None, indexing: str = "ij") -> None:
         self._text = text
         if text is not None and not isinstance(text, str):
             raise TypeError(f"layout is {text!r}, expected letters such as 'HWC'")
@@ -34,6 +36,12 @@ class Layout:
         self._before, self._after = letters.split(spatial)
         self.has_batch = "N" in letters
         self.rank = None if text is None else len(spatial)
+        named = [letter for letter in spatial if letter in "XYZ"]
+        if indexing == "xy" and named != sorted(named, reverse=True):
+            warn(
+                f"indexing 'xy' starts with the last axis, so under layout {text!r}, x moves the "
+                f"axis called {spatial[-1]}. Indexing 'ij' takes the axes in the layout's order"
+            )
 
     def _order(self, spatial_axes: int) -> list[int]:
         """Return the kernels' number for each axis, the absent ones first."""
@@ -72,6 +80,22 @@ class Layout:
         if matrix is not None and matrix.ndim > 2 and not self.has_batch:
             raise ValueError(
                 f"matrix has shape {tuple(matrix.shape)}, but layout {self._text!r} has no batch"
+            )
+
+    def check_rank(self, image: Any, coordinates: Any, matrix: Any) -> None:
+        """Name the likely cause where the input has too few axes for its map."""
+        if coordinates is not None and coordinates.ndim > 0:
+            rank = coordinates.shape[-1]
+        elif matrix is not None and matrix.ndim > 1:
+            rank = matrix.shape[-1] - 1
+        else:
+            return
+        if self._text is None and rank in (1, 2, 3) and rank <= image.ndim < rank + 2:
+            spatial = "DHW"[-rank:]
+            raise ValueError(
+                f"input has shape {tuple(image.shape)}, which with no layout is taken as "
+                f"(N, C, ...), but the map has {rank} axes. If it has no batch or no channels, "
+                f"give a layout such as {spatial + 'C' * (image.ndim - rank)!r}"
             )
 
     def from_kernel(self, array: Any) -> Any:

@@ -18,6 +18,7 @@ from gridwarp._arrays import (
     is_plain,
     is_tensor,
     require_numpy,
+    warn_if_masked,
 )
 from gridwarp._layout import Layout, inverse, memory_order, order_for_points
 from gridwarp._options import PixelOptions, device_option, pixel_options
@@ -90,6 +91,7 @@ def warp(
     if (proxy := fx_proxy_among(input, displacement, matrix)) is not None:
         return cast("Array", as_fx_node(proxy, warp, locals()))
     options = pixel_options(mode, padding_mode, indexing, fill)
+    warn_if_masked("matrix", matrix)
     if matrix is not None and not is_tensor(matrix) and not is_tensor(input):
         matrix = np.asarray(matrix)
         matrix = matrix.astype(np.float64) if matrix.dtype.kind in "iub" else matrix
@@ -97,7 +99,9 @@ def warp(
     if is_chunked(input) or is_chunked(displacement):
         if out is not None or device not in (None, "cpu"):
             raise ValueError("the warp of a chunked array is lazy, and takes no out and no device")
-        return cast("Array", _lazily(input, displacement, matrix, size, options, Layout(layout)))
+        return cast(
+            "Array", _lazily(input, displacement, matrix, size, options, Layout(layout, indexing))
+        )
     return cast(
         "Array", _resample(input, (None, displacement, matrix), size, options, layout, out, device)
     )
@@ -125,7 +129,7 @@ def splat(
     if (proxy := fx_proxy_among(values, points)) is not None:
         return cast("Array", as_fx_node(proxy, splat, locals()))
     options = pixel_options(mode, padding_mode, indexing, 0)
-    axes = Layout(layout)
+    axes = Layout(layout, indexing)
     size: tuple[Any, ...] = _sizes(shape)
     read = _reader_for(values)
     points = axes.batched(read("points", points))
@@ -164,7 +168,7 @@ def _resample(
     out: Any,
     device: Any,
 ) -> Any:
-    axes, read = Layout(layout), _reader_for(input)
+    axes, read = Layout(layout, options[2]), _reader_for(input)
     image = axes.to_kernel("input", read("input", input))
     points, displacement, matrix = arrays
     if points is not None:
@@ -178,6 +182,7 @@ def _resample(
     elif matrix is not None:
         matrix = as_plain("matrix", matrix)
     axes.check_matrix(matrix)
+    axes.check_rank(image, displacement if points is None else points, matrix)
 
     order, target = _order_of(image), None
     if points is not None:
@@ -210,6 +215,7 @@ def _lazily(
     if matrix is not None:
         matrix = as_plain("matrix", matrix).copy()
     axes.check_matrix(matrix)
+    axes.check_rank(image, displacement, matrix)
     return axes.from_kernel(_chunked.warp(image, displacement, matrix, size, options))
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -25,18 +24,14 @@ def as_matrix(matrix: Any, like: Tensor) -> Tensor | None:
     if matrix is None or (isinstance(matrix, Tensor) and matrix.is_floating_point()):
         return matrix
     dtype = torch.float32 if like.is_mps else torch.float64
-    if isinstance(matrix, Tensor):
-        return matrix.to(like.device, dtype)
-    if (
-        torch.compiler.is_compiling()
-        or not is_plain_call((like,))
-        or _places.type_of(like) != "cuda"
-    ):
-        return torch.as_tensor(matrix, dtype=dtype, device=like.device)
+    is_plain = not torch.compiler.is_compiling() and is_plain_call((like,))
+    if isinstance(matrix, Tensor) or not is_plain or _places.type_of(like) != "cuda":
+        # Backward keeps it, so it must not share memory with an array that autograd cannot watch.
+        return torch.as_tensor(matrix, dtype=dtype, device=like.device).clone()
     # A copy from the host would wait for the stream, and could not be captured in a graph.
-    values = np.asarray(matrix, np.float64)
+    values = torch.as_tensor(matrix, dtype=dtype, device="cpu")
     result = like.new_empty(values.shape, dtype=dtype)
-    _core.write_values(result, values.ravel().tolist(), place_of(like))
+    _core.write_values(result, values.flatten().tolist(), place_of(like))
     return result
 
 

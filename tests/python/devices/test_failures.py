@@ -176,3 +176,28 @@ def test_a_missing_cuda_driver_is_told_from_an_old_one(stand_in, message, tmp_pa
     command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "libcuda.so.1"]
     subprocess.run(command, input=stand_in, text=True, check=True)
     assert re.search(message, run_command("info", LD_LIBRARY_PATH=str(tmp_path)).stdout)
+
+
+def test_a_tensor_whose_storage_was_freed(resident):
+    whole = resident.put(torch.ones(2, 1, 64, 64))
+    freed = whole[1:]
+    whole.untyped_storage().resize_(0)
+    with pytest.raises(RuntimeError, match="freed or resized"):
+        gridwarp.grid_sample(freed, resident.put(GRID))
+
+
+def test_memory_is_level_over_many_vulkan_calls(run_python):
+    program = """
+        import resource, numpy as np, gridwarp
+        image, grid = np.ones((1, 3, 8, 8), "f4"), np.zeros((1, 8, 8, 2), "f4")
+        bags = image[0, 0, :2], np.zeros((2, 2), int), image[0, 0]
+        def memory_after(calls):
+            for _ in range(calls):
+                output = gridwarp.grid_sample(image, grid, device="vulkan")
+                gridwarp.grid_sample_backward(output, image, grid, device="vulkan")
+                gridwarp.embedding_bag_backward(*bags, device="vulkan")
+            return int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize()
+        before = memory_after(20)
+        print(memory_after(1000) - before)
+    """
+    assert int(run_python(program)) < 2 << 20

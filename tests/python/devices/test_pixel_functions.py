@@ -11,6 +11,7 @@ import torch
 from tolerance import assert_same_to_rounding
 
 import gridwarp
+from gridwarp import _core
 
 MATRIX = torch.tensor([[1, 0.25, -1], [-0.125, 0.75, 2], [0, 1 / 64, 1]])
 
@@ -106,14 +107,37 @@ def test_shaders_say_what_they_lack(device):
 
 
 @pytest.mark.parametrize("kind", [list, np.array])
-def test_a_matrix_from_the_host_is_not_copied_by_pytorch(gpu, kind, monkeypatch):
-    """That would wait for the stream. More than 256 entries take two launches."""
+def test_a_matrix_from_the_host_is_written_by_a_kernel(gpu, kind, monkeypatch):
+    """A copy would wait for the stream. More than 256 entries take two launches."""
     image = torch.randn(50, 2, 5, 6)
     matrix = kind([[[1, 0, shift / 10], [0, 1, 0]] for shift in range(50)])
     expected = gridwarp.warp(
         gpu.put(image), matrix=gpu.put(torch.tensor(matrix, dtype=torch.float64)), indexing="xy"
     )
-    monkeypatch.delattr(torch, "as_tensor")
+    written, write = [], _core.write_values
+    monkeypatch.setattr(_core, "write_values", lambda *a: written.append(len(a[1])) or write(*a))
     result = gridwarp.warp(gpu.put(image), matrix=matrix, indexing="xy")
-    monkeypatch.undo()
+    assert written == [300]
     assert torch.equal(result, expected)
+
+
+@pytest.mark.parametrize("size", [1e39, -1e300, 1e-39])
+def test_any_multiple_of_a_projective_matrix_is_the_same_map(device, size):
+    image = np.arange(5, dtype="f4")
+    options = {"indexing": "xy", "layout": "W", "device": device.name}
+    result = gridwarp.warp(image, matrix=np.eye(2) * size, **options)
+    assert_same_to_rounding(torch.from_numpy(result), torch.from_numpy(image))
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+def test_a_fill_of_nan_leaves_the_identity_whole(device, mode):
+    image = device.put(torch.randn(4, 4))
+    options = {"indexing": "xy", "layout": "HW", "mode": mode, "device": device.argument}
+    result = gridwarp.warp(image, matrix=np.eye(3), fill=np.nan, **options)
+    assert torch.equal(result, image)
+
+
+def test_a_resize_with_a_fill_of_nan_keeps_its_last_pixel(device):
+    options = {"indexing": "xy", "layout": "W", "fill": np.nan, "device": device.name}
+    result = gridwarp.warp(np.ones(4, "f4"), matrix=[[3 / 19, 0]], shape=(20,), **options)
+    assert np.isfinite(result).all()
