@@ -14,9 +14,10 @@ ARCHITECTURES := $(shell nvidia-smi >/dev/null 2>&1 && echo native || echo '80;9
 FOR_TESTS := GRIDWARP_BUILD_TESTS=ON GRIDWARP_CUDA=AUTO 'GRIDWARP_CUDA_ARCHITECTURES=$(ARCHITECTURES)'
 
 # After the first three, the longest come first.
-CHECKS := format lint types vgf asan vulkan hip tidy tsan arm package ecosystem cuda old-x86
+CHECKS := format lint types hip asan vgf vulkan tidy tsan arm package ecosystem cuda old-x86
+QUICK_CHECKS := format lint types asan-share tidy cuda
 
-.PHONY: demo test test-gpu check bench release format clean setup-check $(addprefix check-,$(CHECKS))
+.PHONY: demo test test-gpu check check-quick bench release format clean setup-check $(addprefix check-,$(CHECKS))
 .NOTPARALLEL:
 
 demo:
@@ -26,7 +27,7 @@ demo:
 	$(PYTHON) examples/demo.py demo.png
 
 # The tests run side by side, so a thread that spins takes a core from another.
-test check: export OMP_WAIT_POLICY := passive
+test check check-quick: export OMP_WAIT_POLICY := passive
 
 test:
 	@scripts/setup.sh test
@@ -45,6 +46,9 @@ bench:
 
 check: setup-check
 	scripts/check.sh $(CHECKS)
+
+check-quick: setup-check
+	scripts/check.sh $(QUICK_CHECKS)
 
 $(addprefix check-,$(CHECKS)): check-%: setup-check
 	scripts/check.sh $*

@@ -76,7 +76,9 @@ case $1 in
     echo $groups $others | xargs -n 1 -P "$jobs" clang-tidy-22 -p build/tidy --quiet \
       --extra-arg=-idirafter"$(clang++-19 -print-resource-dir)/include" 2>&1 | sed '/warnings\? generated/d'
     ;;
-  asan)
+  asan | asan-share)
+    # Each shard of the cases has every operator and every strategy.
+    [[ $1 == asan ]] || skip='Conformance.*/[1-7]|Tiles\.(NoTap|TheGrid|ASmooth)|Vulkan'
     # The instruction sets share their source, so this processor's best stands for the others.
     best=$(python -c 'import gridwarp; print(gridwarp.info()["isa"])')
     [[ ${FULL:-} == 1 ]] && best="avx512;avx2;sse4;neon;portable"
