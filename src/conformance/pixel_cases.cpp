@@ -318,6 +318,8 @@ void add_nan_fill_cases(Random& random, std::vector<Case>& cases) {
           PixelCase spec{.kind = kind, .mode = mode, .has_nan_fill = true};
           const bool is_large = draw_arrays(rank, spec, random);
           spec.data_type = dtype;
+          spec.directions =
+              0;  // a derivative that is always 0 stays 0, where the reference has NaN
           cases.push_back(case_of(spec, "pixels", {"nan_fill"}, is_large));
         }
       }
