@@ -11,6 +11,7 @@ constexpr int kWays = 4;  // the runs that one step merges
 
 // `run` is a power of two. The searches go side by side, so their waits for memory overlap.
 template <class Index>
+// NOLINTNEXTLINE(readability-non-const-parameter): it is written, at an index of a template type
 GRIDWARP_DEVICE void merge_key(const std::uint64_t* from, std::uint64_t* to, Index count, Index run,
                                Index at) {
   const std::uint64_t key = from[at];

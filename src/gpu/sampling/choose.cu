@@ -39,7 +39,7 @@ bool is_list(const Sampling& sampling) {
 // A lean kernel also forms the offsets of taps that are a little outside, and of the channel after
 // the last, so there is a margin.
 bool has_small_offsets(const Strided& array) {
-  constexpr Sizes kMargins{8, 8, 8, 1, 0};
+  constexpr std::array<double, kAxes> kMargins{8, 8, 8, 1, 0};
   double reach = 0;  // which cannot overflow
   double elements = 1;
   for (int axis = 0; axis < kAxes; ++axis) {

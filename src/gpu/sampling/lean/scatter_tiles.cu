@@ -102,7 +102,7 @@ struct ScatterTiles {
   template <class Visit>
   GRIDWARP_DEVICE static void for_each_pack(const Thread& thread, const Visit& visit) {
     GRIDWARP_NO_UNROLL
-    for (unsigned pack = thread.index; pack < kLayerPacks; pack += thread.block_size) {
+    for (unsigned pack = thread.index; pack < unsigned{kLayerPacks}; pack += thread.block_size) {
       const auto row = static_cast<int>(pack / kRowPacks);
       int at[kRank] = {static_cast<int>(pack % kRowPacks) * kPackWidth, row};
       if constexpr (kRank == 3) at[1] = row % Shape::kHeight, at[2] = row / Shape::kHeight;
