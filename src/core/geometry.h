@@ -1,8 +1,8 @@
 // From a position on one axis to its taps and their weights. Nothing here branches on a position.
 //
 // `L` is a lane type: a SIMD vector on a CPU, one number on a GPU. It has the types Real and Value,
-// arithmetic and comparison operators on values, and splat, floor, abs, min, max, select and both.
-// Pixel indices are held as values too, which is exact below a third of kRoundingBias.
+// arithmetic and comparison operators on values, and splat, floor, abs, min, mul_add, select and
+// both. Pixel indices are held as values too, which is exact below a third of kRoundingBias.
 //
 // Everything is a template on L, so that each instruction set gets code of its own.
 #pragma once
@@ -10,24 +10,24 @@
 #include <cstdint>
 #include <limits>
 
+#include "core/boundary.h"
 #include "core/element.h"
-#include "gridwarp/grid_sample.h"
+#include "core/filter.h"
 
 namespace gridwarp::geometry {
 
 // A position, as the pixel at or below it and the distance from there.
 template <class L>
-struct Cell {
+struct Position {
   typename L::Value whole;
   typename L::Value fraction;
 };
 
-// kTaps is 1 for nearest, 2 for linear and 4 for cubic.
-template <class L, int kTaps>
+template <class L, class Filter>
 struct AxisTaps {
-  typename L::Value pixel[kTaps];  // a pixel outside [0, extent) stands for the fill value
-  typename L::Value fraction;      // the argument of weights()
-  typename L::Value gain;          // d fraction / d position: 1, -1 or 0
+  typename L::Value pixel[Filter::kTaps];  // one outside [0, extent) stands for the fill value
+  typename L::Value fraction;              // the argument of weights()
+  typename L::Value gain;                  // d fraction / d position: 1, -1 or 0
 };
 
 template <class L>
@@ -38,7 +38,7 @@ struct Axis {
 };
 
 template <class L>
-GRIDWARP_PORTABLE Cell<L> split(typename L::Value position) {
+GRIDWARP_PORTABLE Position<L> split(typename L::Value position) {
   const auto whole = L::floor(position);
   return {whole, position - whole};
 }
@@ -46,27 +46,34 @@ GRIDWARP_PORTABLE Cell<L> split(typename L::Value position) {
 // Nearest in the pixel functions. No rule moves a whole position to another pixel than its tap.
 template <class L>
 GRIDWARP_PORTABLE typename L::Value round_half_up(typename L::Value position) {
-  const Cell<L> cell = split<L>(position);
-  return cell.whole + L::select(cell.fraction >= L::splat(0.5), L::splat(1), L::splat(0));
+  const Position<L> parts = split<L>(position);
+  return parts.whole + L::select(parts.fraction >= L::splat(0.5), L::splat(1), L::splat(0));
 }
 
-// The first tap, before any boundary rule. The others follow it pixel by pixel.
-template <class L, int kTaps>
-GRIDWARP_PORTABLE typename L::Value first_tap(const Cell<L>& cell) {
-  if constexpr (kTaps == 1) {
-    const auto bias = L::splat(kRoundingBias<typename L::Real>);
-    return (cell.whole + cell.fraction + bias) - bias;
-  } else if constexpr (kTaps == 2) {
-    return cell.whole;
+// An odd number of taps is centred on the nearest pixel, so its pieces change at the half pixels.
+// Nearest has a rounding of its own, in first_tap().
+template <class L, class Filter>
+GRIDWARP_PORTABLE Position<L> centred(const Position<L>& position) {
+  if constexpr (Filter::kTaps % 2 == 0 || Filter::kTaps == 1) {
+    return position;
   } else {
-    return cell.whole - L::splat(1);
+    const auto carry = L::select(position.fraction >= L::splat(0.5), L::splat(1), L::splat(0));
+    return {position.whole + carry, position.fraction + (L::splat(0.5) - carry)};
   }
 }
 
-// Whether the rule moves the position itself into the array, for nearest and linear.
-template <class L>
-GRIDWARP_PORTABLE bool folds(const Axis<L>& axis) {
-  return axis.padding != Padding::zeros && axis.padding != Padding::wrap;
+// The first tap of a centred position, before any boundary rule. The others follow pixel by pixel.
+template <class L, class Filter>
+GRIDWARP_PORTABLE typename L::Value first_tap(const Position<L>& position) {
+  if constexpr (Filter::kTaps == 1) {
+    // The addition rounds half to even.
+    const auto bias = L::splat(kRoundingBias<typename L::Real>);
+    return (position.whole + position.fraction + bias) - bias;
+  } else if constexpr (Filter::kLeadingTaps == 0) {
+    return position.whole;
+  } else {
+    return position.whole - L::splat(Filter::kLeadingTaps);
+  }
 }
 
 // The distance after which a periodic rule repeats.
@@ -103,125 +110,120 @@ GRIDWARP_PORTABLE typename L::Value modulo(typename L::Value value, typename L::
 // The boundary rule, for one tap.
 template <class L>
 GRIDWARP_PORTABLE typename L::Value bound(typename L::Value pixel, const Axis<L>& axis) {
-  if (axis.padding == Padding::zeros) return pixel;
-  if (axis.padding == Padding::border) return clamp<L>(pixel, 0, axis.extent - 1);
+  if (has_fill(axis.padding)) return pixel;
+  if (!is_periodic(axis.padding)) return clamp<L>(pixel, 0, axis.extent - 1);
   const auto phase = modulo<L>(pixel, period_of(axis));
-  if (axis.padding == Padding::wrap) return phase;
+  if (joins_ends(axis.padding)) return phase;
   return L::min(phase, L::splat(turn_of(axis)) - phase);
 }
 
 // Replaces non-finite and far-off positions by whole ones that read the same. Returns the gain.
-template <class L>
-GRIDWARP_PORTABLE typename L::Value tame(Cell<L>& cell, const Axis<L>& axis) {
+template <class L, class Filter>
+GRIDWARP_PORTABLE typename L::Value clamp_far_off(Position<L>& position, const Axis<L>& axis) {
   using Limits = std::numeric_limits<typename L::Real>;
   const auto zero = L::splat(0);
-  auto usable = L::abs(cell.whole) < L::splat(Limits::infinity());
-  if (axis.padding == Padding::zeros || axis.padding == Padding::border) {
-    // From these cells outward, even cubic reads nothing but the fill value or the edge pixel.
-    const typename L::Real low = axis.padding == Padding::zeros ? -3 : -2;
+  auto usable = L::abs(position.whole) < L::splat(Limits::infinity());
+  if (!is_periodic(axis.padding)) {
+    // From these pixels outward, the filter reads nothing but the fill value or the edge pixel.
+    const typename L::Real low = -Filter::kRadius - (has_fill(axis.padding) ? 1 : 0);
     const typename L::Real high = axis.extent - 2 - low;
-    usable = L::both(cell.whole > L::splat(low), cell.whole < L::splat(high));
-    cell.whole = clamp<L>(cell.whole, low, high);
+    usable = L::both(position.whole > L::splat(low), position.whole < L::splat(high));
+    position.whole = clamp<L>(position.whole, low, high);
   } else {
-    cell.whole = L::select(usable, cell.whole, zero);
+    position.whole = L::select(usable, position.whole, zero);
   }
   // The fraction of a tiny negative position rounds up to 1.
   const auto below_one = L::splat(1 - Limits::epsilon() / 2);
-  cell.fraction = L::select(usable, L::min(cell.fraction, below_one), zero);
+  position.fraction = L::select(usable, L::min(position.fraction, below_one), zero);
   return L::select(usable, L::splat(1), zero);
 }
 
 // Moves a position into [0, extent - 1] under a rule that folds. Returns the gain.
 template <class L>
-GRIDWARP_PORTABLE typename L::Value fold(Cell<L>& cell, const Axis<L>& axis) {
+GRIDWARP_PORTABLE typename L::Value fold(Position<L>& position, const Axis<L>& axis) {
   const auto zero = L::splat(0);
   const auto one = L::splat(1);
   const auto last = L::splat(axis.extent - 1);
   auto gain = one;
-  if (axis.padding != Padding::border) {
-    const auto phase = modulo<L>(cell.whole, period_of(axis));
+  if (is_periodic(axis.padding)) {
+    const auto phase = modulo<L>(position.whole, period_of(axis));
     const auto reversed = phase >= last;
-    const auto borrow = L::select(cell.fraction > zero, one, zero);
-    cell.whole = L::select(reversed, L::splat(turn_of(axis)) - phase - borrow, phase);
-    cell.fraction = L::select(reversed, borrow - cell.fraction, cell.fraction);
+    const auto borrow = L::select(position.fraction > zero, one, zero);
+    position.whole = L::select(reversed, L::splat(turn_of(axis)) - phase - borrow, phase);
+    position.fraction = L::select(reversed, borrow - position.fraction, position.fraction);
     gain = L::select(reversed, zero - one, one);
   }
-  const auto between_ends = L::both(cell.whole + cell.fraction > zero, cell.whole < last);
-  cell.whole = clamp<L>(cell.whole, 0, axis.extent - 1);
-  cell.fraction = L::select(between_ends, cell.fraction, zero);
+  const auto between_ends = L::both(position.whole + position.fraction > zero, position.whole < last);
+  position.whole = clamp<L>(position.whole, 0, axis.extent - 1);
+  position.fraction = L::select(between_ends, position.fraction, zero);
   return L::select(between_ends, gain, zero);
 }
 
 // On a whole position, only one tap has any weight. The others move to that pixel if they are
 // outside.
-template <class L, int kTaps>
-GRIDWARP_PORTABLE void keep_weightless_taps_inside(const Cell<L>& cell, const Axis<L>& axis,
-                                                   AxisTaps<L, kTaps>& taps) {
+template <class L, class Filter>
+GRIDWARP_PORTABLE void keep_weightless_taps_inside(const Position<L>& position, const Axis<L>& axis,
+                                                   AxisTaps<L, Filter>& taps) {
   const auto zero = L::splat(0);
   for (auto& pixel : taps.pixel) {
     const auto is_inside = L::both(pixel >= zero, pixel < L::splat(axis.extent));
-    pixel = L::select(cell.fraction > zero, pixel, L::select(is_inside, pixel, cell.whole));
+    pixel = L::select(position.fraction > zero, pixel, L::select(is_inside, pixel, position.whole));
   }
 }
 
-template <class L, int kTaps>
-GRIDWARP_PORTABLE AxisTaps<L, kTaps> axis_taps(Cell<L> cell, const Axis<L>& axis) {
-  AxisTaps<L, kTaps> taps{};  // an implicit constructor would lack Highway's target attribute
-  taps.gain = tame(cell, axis);
-  const bool folded = kTaps <= 2 && folds(axis);
-  if (folded) taps.gain = taps.gain * fold(cell, axis);
-  taps.fraction = cell.fraction;
-  const auto first = first_tap<L, kTaps>(cell);
-  for (int tap = 0; tap < kTaps; ++tap) {
+template <class L, class Filter>
+GRIDWARP_PORTABLE AxisTaps<L, Filter> axis_taps(Position<L> position, const Axis<L>& axis) {
+  AxisTaps<L, Filter> taps{};  // an implicit constructor would lack Highway's target attribute
+  position = centred<L, Filter>(position);
+  taps.gain = clamp_far_off<L, Filter>(position, axis);
+  const bool folded = folds<Filter>(axis.padding);
+  if (folded) taps.gain = taps.gain * fold(position, axis);
+  taps.fraction = position.fraction;
+  const auto first = first_tap<L, Filter>(position);
+  for (int tap = 0; tap < Filter::kTaps; ++tap) {
     const auto pixel = first + L::splat(static_cast<typename L::Real>(tap));
     // A position folded onto the last pixel keeps its second tap outside, with a weight of zero.
     taps.pixel[tap] = folded ? pixel : bound<L>(pixel, axis);
   }
-  if (kTaps > 1 && axis.avoids_fill) keep_weightless_taps_inside(cell, axis, taps);
+  if (Filter::kTaps > 1 && axis.avoids_fill) keep_weightless_taps_inside(position, axis, taps);
   return taps;
 }
 
-// The weights of the two cubic taps on one side of a position, from the distance t to the nearer,
-// differentiated `order` times by t. Keys' kernel with A = -0.75.
-template <class L>
-GRIDWARP_PORTABLE void keys_side(typename L::Value t, int order, typename L::Value& near,
-                                 typename L::Value& far) {
-  if (order == 0) {
-    const auto rest = L::splat(1) - t;
-    // Factored, so that a weight near zero keeps its relative precision.
-    near = rest * ((L::splat(-1.25) * t + L::splat(1)) * t + L::splat(1));
-    far = L::splat(-0.75) * t * rest * rest;
-  } else if (order == 1) {
-    near = (L::splat(3.75) * t - L::splat(4.5)) * t;
-    far = (L::splat(-2.25) * t + L::splat(3)) * t - L::splat(0.75);
-  } else if (order == 2) {
-    near = L::splat(7.5) * t - L::splat(4.5);
-    far = L::splat(-4.5) * t + L::splat(3);
+// One row of the filter's table at s, differentiated kOrder times and times kSign, by Horner's
+// rule. Coefficients of 0 and 1 cost nothing.
+template <class L, class Filter, int kRow, int kOrder, int kSign, int kExponent = 0>
+GRIDWARP_PORTABLE typename L::Value polynomial(typename L::Value s) {
+  constexpr auto kOwn =
+      static_cast<typename L::Real>(kSign * coefficient_of<Filter>(kRow, kOrder, kExponent));
+  if constexpr (kExponent + kOrder == Filter::kDegree) {
+    return L::splat(kOwn);
+  } else if constexpr (Filter::kDegree == 1 && kOwn == 0) {
+    static_assert(coefficient_of<Filter>(kRow, 0, 1) == 1);
+    return s;
   } else {
-    near = L::splat(7.5);
-    far = L::splat(-4.5);
+    const auto higher = polynomial<L, Filter, kRow, kOrder, kSign, kExponent + 1>(s);
+    return kOwn == 0 ? higher * s : L::mul_add(higher, s, L::splat(kOwn));
   }
 }
 
-// The taps' weights, differentiated `order` times by the fraction. Requires order < kTaps; all
-// higher derivatives are zero.
-template <class L, int kTaps>
+// The taps' weights, differentiated kOrder times by the fraction.
+template <class L, class Filter, int kOrder = 0, int kRow = 0>
+GRIDWARP_PORTABLE void weights(typename L::Value fraction,
+                               typename L::Value (&result)[Filter::kTaps]) {
+  constexpr int kSignBelow = kOrder % 2 == 0 ? 1 : -1;  // from the chain rule on 1 - fraction
+  result[kRow] = polynomial<L, Filter, kRow, kOrder, kSignBelow>(L::splat(1) - fraction);
+  result[Filter::kTaps - 1 - kRow] = polynomial<L, Filter, kRow, kOrder, 1>(fraction);
+  if constexpr (kRow + 1 < Filter::kRadius) weights<L, Filter, kOrder, kRow + 1>(fraction, result);
+}
+
+// The same for any order up to the filter's degree. All higher derivatives are zero.
+template <class L, class Filter, int kOrder = 0>
 GRIDWARP_PORTABLE void weights(typename L::Value fraction, int order,
-                               typename L::Value (&result)[kTaps]) {
-  const auto one = L::splat(1);
-  if constexpr (kTaps == 1) {
-    result[0] = one;
-  } else if constexpr (kTaps == 2) {
-    result[0] = order == 0 ? one - fraction : L::splat(-1);
-    result[1] = order == 0 ? fraction : one;
-  } else {
-    keys_side<L>(fraction, order, result[1], result[0]);
-    keys_side<L>(one - fraction, order, result[2], result[3]);
-    if (order % 2 == 1) {
-      result[2] = L::splat(0) - result[2];
-      result[3] = L::splat(0) - result[3];
-    }
+                               typename L::Value (&result)[Filter::kTaps]) {
+  if constexpr (kOrder < Filter::kDegree) {
+    if (order > kOrder) return weights<L, Filter, kOrder + 1>(fraction, order, result);
   }
+  weights<L, Filter, kOrder>(fraction, result);
 }
 
 }  // namespace gridwarp::geometry

@@ -18,6 +18,9 @@ struct Lane {
   GRIDWARP_PORTABLE static Value min(Value first, Value second) {
     return second < first ? second : first;
   }
+  GRIDWARP_PORTABLE static Value mul_add(Value first, Value second, Value addend) {
+    return first * second + addend;
+  }
   GRIDWARP_PORTABLE static Value select(bool which, Value yes, Value no) {
     return which ? yes : no;
   }

@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 
+#include "core/filter.h"
 #include "core/point_array.h"
 #include "core/projection.h"
 #include "gridwarp/grid_sample.h"
@@ -73,9 +74,9 @@ struct Sampling {
   [[nodiscard]] bool is_empty() const { return batch == 0 || channels == 0 || points == 0; }
   [[nodiscard]] std::int64_t pixels() const { return extent[0] * extent[1] * extent[2]; }
   [[nodiscard]] int taps_per_axis() const {
-    return mode == Mode::nearest ? 1 : mode == Mode::cubic ? 4 : 2;
+    return visit_filter(mode, [](auto filter) { return filter.kTaps; });
   }
-  [[nodiscard]] int corners() const { return 1 << (taps_per_axis() / 2 * rank); }
+  [[nodiscard]] int corners() const { return power(taps_per_axis(), rank); }
   [[nodiscard]] bool is_warp() const { return source >= Origin::displacement; }
   [[nodiscard]] bool rounds_half_up() const {
     return mode == Mode::nearest && source != Origin::grid;

@@ -32,8 +32,8 @@ class Box {
       GRIDWARP_UNROLL
       for (int axis = 0; axis < kRank; ++axis) {
         const auto fraction = load(cells.taps.fraction[axis] + point);
-        geometry::weights<L, kTaps>(fraction, 0, weights_[0][axis]);
-        geometry::weights<L, kTaps>(fraction, 1, weights_[1][axis]);
+        geometry::weights<L, FilterWith<kTaps>>(fraction, 0, weights_[0][axis]);
+        geometry::weights<L, FilterWith<kTaps>>(fraction, 1, weights_[1][axis]);
       }
     }
   }
@@ -93,12 +93,12 @@ class Box {
   // Returns the box's first pixel on that axis.
   HWY_INLINE Value fit(const Cells<Real>& cells, int axis, int point) {
     const auto rule = axis_of<Real>(cells.sampling, axis);
-    const auto along = geometry::axis_taps<L, kTaps>(
+    const auto along = geometry::axis_taps<L, FilterWith<kTaps>>(
         cell_of(cells.positions, cells.positions.has_base, axis, point), rule);
     const auto zero = L::splat(0);
     Value weights[2][kTaps];
-    geometry::weights<L, kTaps>(along.fraction, 0, weights[0]);
-    geometry::weights<L, kTaps>(along.fraction, 1, weights[1]);
+    geometry::weights<L, FilterWith<kTaps>>(along.fraction, 0, weights[0]);
+    geometry::weights<L, FilterWith<kTaps>>(along.fraction, 1, weights[1]);
     auto start = L::splat(rule.extent - kTaps);
     GRIDWARP_UNROLL
     for (const Value& pixel : along.pixel) start = L::min(start, pixel);
@@ -132,7 +132,7 @@ class Box {
   }
 
   // Each tap goes to its place in the box, or to place kTaps if it reads the fill value.
-  HWY_INLINE void place_taps(int axis, const geometry::AxisTaps<L, kTaps>& along, Value start,
+  HWY_INLINE void place_taps(int axis, const geometry::AxisTaps<L, FilterWith<kTaps>>& along, Value start,
                              Real extent, const Value (&weights)[2][kTaps]) {
     const auto zero = L::splat(0);
     Value places[kTaps];

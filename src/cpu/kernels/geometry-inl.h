@@ -24,7 +24,7 @@ HWY_NOINLINE HWY_FLATTEN void locate_edge(const Sampling& sampling, const Window
   auto covered = L::splat(1);
   GRIDWARP_UNROLL
   for (int axis = 0; axis < kRank; ++axis) {
-    const auto along = geometry::axis_taps<L, kTaps>(
+    const auto along = geometry::axis_taps<L, FilterWith<kTaps>>(
         cell_of(positions, positions.has_base, axis, point), axis_of<Real>(sampling, axis));
     auto any_inside = zero;
     GRIDWARP_UNROLL
@@ -85,7 +85,7 @@ HWY_INLINE void locate_interior(const Sampling& sampling, const Window& window,
   for (int axis = 0; axis < kRank; ++axis) {
     // A rule that folds gives position 0 no slope, so that pixel counts as an edge.
     const int skipped =
-        kTaps == 2 && geometry::folds(axis_of<Real>(sampling, axis)) && window.origin[axis] == 0
+        kTaps == 2 && folds<Linear>(sampling.padding) && window.origin[axis] == 0
             ? 1
             : 0;
     first_bits[axis] = hn::BitCast(integers, bias) + L::splat_offset(window.origin[axis] + skipped);
@@ -104,7 +104,7 @@ HWY_INLINE void locate_interior(const Sampling& sampling, const Window& window,
       const auto cell = cell_of(positions, kHasBase, axis, point);
       // For nearest, the bias does the rounding.
       const auto first = kTaps == 1 && !kHasBase ? load(positions.along[axis] + point)
-                                                 : geometry::first_tap<L, kTaps>(cell);
+                                                 : geometry::first_tap<L, FilterWith<kTaps>>(cell);
       const auto start = hn::BitCast(integers, first + bias) - first_bits[axis];
       signs = hn::Or(signs, hn::Or(start, last_start[axis] - start));
       offset = offset + start * stride[axis];

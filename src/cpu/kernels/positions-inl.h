@@ -7,7 +7,7 @@
 namespace gridwarp::cpu::HWY_NAMESPACE {
 
 template <class Real>
-HWY_INLINE geometry::Cell<Simd<Real>> cell_of(const Positions<Real>& positions, bool has_base,
+HWY_INLINE geometry::Position<Simd<Real>> cell_of(const Positions<Real>& positions, bool has_base,
                                               int axis, int point) {
   auto cell = geometry::split<Simd<Real>>(load(positions.along[axis] + point));
   if (has_base) cell.whole = cell.whole + load(positions.base[axis] + point);

@@ -53,6 +53,7 @@ struct Simd {
   static HWY_INLINE Value abs(Value value) { return hn::Abs(value); }
   static HWY_INLINE Value min(Value a, Value b) { return hn::Min(a, b); }
   static HWY_INLINE Value max(Value a, Value b) { return hn::Max(a, b); }
+  static HWY_INLINE Value mul_add(Value a, Value b, Value c) { return hn::MulAdd(a, b, c); }
   static HWY_INLINE Mask both(Mask a, Mask b) { return hn::And(a, b); }
   static HWY_INLINE Value select(Mask mask, Value yes, Value no) {
     return hn::IfThenElse(mask, yes, no);
@@ -201,8 +202,8 @@ HWY_INLINE void visit_stencil(int rank, int taps_per_axis, const Visit& visit) {
   });
 }
 
-constexpr int power(int base, int exponent) {
-  return exponent == 0 ? 1 : base * power(base, exponent - 1);
-}
+template <int kTaps>
+using FilterWith =
+    std::conditional_t<kTaps == 1, Nearest, std::conditional_t<kTaps == 2, Linear, Cubic>>;
 
 }  // namespace gridwarp::cpu::HWY_NAMESPACE

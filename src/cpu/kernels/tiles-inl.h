@@ -18,7 +18,7 @@ HWY_FLATTEN void find_tiles_along(const Sampling& sampling, const Tiling& tiling
 
   for (int point = 0; point < positions.points; point += kLanes<Real>) {
     const auto along =
-        geometry::axis_taps<L, kTaps>(cell_of(positions, positions.has_base, axis, point), rule);
+        geometry::axis_taps<L, FilterWith<kTaps>>(cell_of(positions, positions.has_base, axis, point), rule);
     Vec<Real> tile[kTaps];
     GRIDWARP_UNROLL
     for (int tap = 0; tap < kTaps; ++tap) {

@@ -78,7 +78,7 @@ class Stencil {
 
  private:
   HWY_INLINE void weigh_axis(int axis, const Orders& orders, Vec<Real> (&weights)[kTaps]) const {
-    geometry::weights<L, kTaps>(load(taps_.fraction[axis] + point_), orders[axis], weights);
+    geometry::weights<L, FilterWith<kTaps>>(load(taps_.fraction[axis] + point_), orders[axis], weights);
   }
 
   const Sampling& sampling_;

@@ -28,7 +28,7 @@ double moved(const Sampling& sampling, int axis, double pixel) {
   const auto inside = [&](double at) {
     return at - static_cast<double>(excerpt.dropped[axis][interval_at(excerpt.kept[axis], at)]);
   };
-  if (whole.padding == Padding::zeros || whole.padding == Padding::border) {
+  if (!is_periodic(whole.padding)) {
     if (pixel < 0) return pixel;
     return pixel < whole.extent ? inside(pixel) : pixel - whole.extent + own.extent;
   }

@@ -15,7 +15,7 @@ namespace {
 using Box = PerAxis<Interval>;
 using Cell = PerAxis<std::int64_t>;
 
-template <class Real, int kTaps>
+template <class Real, class Filter>
 class Survey {
  public:
   Survey(const Sampling& sampling, const PerAxis<std::span<const std::int64_t>>& cuts)
@@ -35,7 +35,7 @@ class Survey {
   }
 
  private:
-  static constexpr int kLead = kTaps == 4 ? 1 : 0;  // taps before the whole pixel
+  static constexpr int kTaps = Filter::kTaps;
 
   // Halves a range of points until it is clear of the boundary, and every cell of its box is sure
   // to be read. So the cells are exact, and the boxes within them may be larger than need be.
@@ -45,10 +45,10 @@ class Survey {
     bool reads_each_cell = true;
     for (int axis = 0; axis < sampling_.rank; ++axis) {
       const auto [lowest, highest] = extremes(pixels_[axis] + first, end - first);
-      const double start = static_cast<double>(lowest) - kLead;
-      const double stop = static_cast<double>(highest) - kLead + kTaps;
+      const double start = static_cast<double>(lowest) - Filter::kLeadingTaps;
+      const double stop = static_cast<double>(highest) - Filter::kLeadingTaps + kTaps;
       const auto extent = static_cast<double>(sampling_.extent[axis]);
-      if (sampling_.padding == Padding::zeros && (stop <= 0 || start >= extent)) return;
+      if (has_fill(sampling_.padding) && (stop <= 0 || start >= extent)) return;
       is_inside = is_inside && start >= 0 && stop <= extent;
       if (!is_inside) continue;
       box[axis] = {static_cast<std::int64_t>(start), static_cast<std::int64_t>(stop)};
@@ -87,7 +87,7 @@ class Survey {
     for (int axis = 0; axis < sampling_.rank; ++axis) {
       const Real along = positions.along[axis][point];
       const auto extent = static_cast<double>(sampling_.extent[axis]);
-      const auto taps = geometry::axis_taps<Exact, kTaps>(
+      const auto taps = geometry::axis_taps<Exact, Filter>(
           {pixels_[axis][point], static_cast<double>(along) - std::floor(along)},
           {extent, sampling_.padding});
       int& count = counts[axis] = 0;
@@ -152,13 +152,13 @@ class Survey {
   std::map<Cell, Box> boxes_;
 };
 
-template <class Real, int kTaps>
+template <class Real, class Filter>
 std::vector<Box> survey(const Sampling& sampling,
                         const PerAxis<std::span<const std::int64_t>>& cuts,
                         const Machine& machine) {
   const KernelsFor<Real>& kernels = machine.kernels.in<Real>();
   const Scratch<BlockGeometry<Real>> geometry(1);
-  Survey<Real, kTaps> found(sampling, cuts);
+  Survey<Real, Filter> found(sampling, cuts);
   for (std::int64_t item = 0; item < sampling.coordinates.batch; ++item) {
     for_each_block(0, sampling.points, kBlockPoints, [&](const Run& run) {
       found.add(geometry[0].find_positions(sampling, kernels, item, only(run)), kernels);
@@ -167,17 +167,15 @@ std::vector<Box> survey(const Sampling& sampling,
   return found.boxes();
 }
 
-template <class Real>
-constexpr std::array kSurveys{survey<Real, 1>, survey<Real, 2>, survey<Real, 4>};
-
 }  // namespace
 
 std::vector<Box> find_reach(const Sampling& sampling,
                             const PerAxis<std::span<const std::int64_t>>& cuts,
                             const Machine& machine) {
-  return (sampling.suits_float32()
-              ? kSurveys<float>
-              : kSurveys<double>)[sampling.taps_per_axis() / 2](sampling, cuts, machine);
+  return visit_filter(sampling.mode, [&]<class Filter>(Filter) {
+    return sampling.suits_float32() ? survey<float, Filter>(sampling, cuts, machine)
+                                    : survey<double, Filter>(sampling, cuts, machine);
+  });
 }
 
 }  // namespace gridwarp::cpu
