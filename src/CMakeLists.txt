@@ -17,15 +17,18 @@ add_library(gridwarp
   cpu/bags/sort.cpp
   cpu/dispatch.cpp
   cpu/process.cpp
-  cpu/sampling/bins.cpp
   cpu/sampling/excerpt.cpp
+  cpu/sampling/label.cpp
+  cpu/sampling/nearest.cpp
+  cpu/sampling/order.cpp
+  cpu/sampling/pass.cpp
   cpu/sampling/pull_back.cpp
   cpu/sampling/reach.cpp
   cpu/sampling/reader.cpp
   cpu/sampling/sampling.cpp
-  cpu/sampling/scatter.cpp
-  cpu/sampling/sorted_points.cpp
-  cpu/sampling/tiling.cpp
+  cpu/sampling/schedule.cpp
+  cpu/sampling/sorted_copy.cpp
+  cpu/sampling/tile_sums.cpp
   cpu/scratch.cpp
   cpu/threads.cpp
   shaders/bags.cpp
@@ -102,6 +105,7 @@ if(GRIDWARP_BUILD_TESTS OR GRIDWARP_BUILD_PYTHON)
   add_library(gridwarp_conformance STATIC
     conformance/array.cpp
     conformance/cases.cpp
+    conformance/cpu_strategies.cpp
     conformance/embedding_bag_case.cpp
     conformance/embedding_bag_cases.cpp
     conformance/grid_sample_case.cpp

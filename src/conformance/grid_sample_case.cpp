@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "conformance/cpu_strategies.h"
 #include "conformance/judge.h"
 #include "conformance/random.h"
 #include "core/element.h"
@@ -80,7 +81,7 @@ double step_of(const ConstView& upstream, const Dims& input_shape,
   return fixed_point_step(reference::element_count(upstream.shape) / planes, largest, summed);
 }
 
-Failures GridSampleCase::run(std::span<const Target> targets) const {
+Failures GridSampleCase::run(std::span<const Target> usual) const {
   Random random(seed);
   const auto data = [&](std::int64_t) { return data_value(data_type, non_finite_data, random); };
   const Array input(data_type, input_shape, input_layout, data);
@@ -109,12 +110,14 @@ Failures GridSampleCase::run(std::span<const Target> targets) const {
   const Expected output(exact.output, data_type, mode == Mode::nearest ? DType::float64 : summed);
   const Expected float_gradient(exact.grad_input, data_type, summed);
   std::optional<Expected> fixed_gradient;
-  if (std::ranges::any_of(targets, &Target::sums_in_fixed_point)) {
+  if (std::ranges::any_of(usual, &Target::sums_in_fixed_point)) {
     fixed_gradient.emplace(exact.grad_input, data_type, summed,
                            step_of(upstream.view(), input_shape, along, summed));
   }
   const Expected grid_gradient(exact.grad_grid, grid_type, summed);
 
+  const StrategyTargets strategies(usual, {input.view(), shape, mode, summed, false, directions, is_interpolable(data_type)}, seed);
+  const std::span<const Target> targets = strategies.all();
   Judge judge;
   for (const Target& target : targets) {
     Array result(data_type, shape, writable(output_layout));
@@ -145,7 +148,7 @@ Failures GridSampleCase::run(std::span<const Target> targets) const {
       backward(false, true);
     }
   }
-  return judge.failures();
+  return strategies.checked(judge.failures());
 }
 
 }  // namespace gridwarp::conformance

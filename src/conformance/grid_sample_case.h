@@ -21,7 +21,7 @@ enum class GridKind : std::uint8_t {
 enum class FillKind : std::uint8_t { zero, scalar, per_channel };
 
 struct GridSampleCase {
-  [[nodiscard]] Failures run(std::span<const Target> targets) const;
+  [[nodiscard]] Failures run(std::span<const Target> usual) const;
 
   std::uint64_t seed = 0;
   Mode mode = Mode::linear;

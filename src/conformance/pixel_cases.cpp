@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "conformance/critical.h"
+#include "conformance/cpu_strategies.h"
 #include "conformance/grid_sample_case.h"
 #include "conformance/judge.h"
 #include "conformance/strategies.h"
@@ -176,8 +177,9 @@ Failures PixelCase::run(std::span<const Target> targets) const {
   const double step = step_of(upstream.view(), input_shape, arrays.directions, summed);
   const bool has_gradients = mode != Mode::label && is_floating(data_type);
 
+  const StrategyTargets strategies(targets, {input.view(), shape, mode, summed, !map.points, directions, has_gradients}, seed);
   Judge judge;
-  for (const Target& target : targets) {
+  for (const Target& target : strategies.all()) {
     Array result(data_type, shape, layout);
     resample(input.view(), map, result.view(), options, target.context);
     judge.check(target, "output", std::move(result), output);
@@ -198,7 +200,7 @@ Failures PixelCase::run(std::span<const Target> targets) const {
   }
   if (has_gradients && has_matrix())
     check_matrix(*this, map, exact.grad_grid.value, targets, judge);
-  return judge.failures();
+  return strategies.checked(judge.failures());
 }
 
 std::vector<Strategy> strategies_for(const PixelCase& spec) {

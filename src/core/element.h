@@ -16,8 +16,15 @@ namespace gridwarp {
 enum class Float16 : std::uint16_t {};
 enum class BFloat16 : std::uint16_t {};
 
-template <class Real>
-inline constexpr DType kDTypeOf = std::is_same_v<Real, float> ? DType::float32 : DType::float64;
+// For the types of visit_interpolable().
+template <class T>
+inline constexpr DType kDTypeOf = std::is_same_v<T, float>           ? DType::float32
+                                  : std::is_same_v<T, double>        ? DType::float64
+                                  : std::is_same_v<T, Float16>       ? DType::float16
+                                  : std::is_same_v<T, BFloat16>      ? DType::bfloat16
+                                  : std::is_same_v<T, std::uint8_t>  ? DType::uint8
+                                  : std::is_same_v<T, std::uint16_t> ? DType::uint16
+                                                                     : DType::int16;
 
 constexpr bool is_floating(DType dtype) { return dtype <= DType::float64; }
 

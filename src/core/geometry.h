@@ -117,6 +117,12 @@ GRIDWARP_PORTABLE typename L::Value bound(typename L::Value pixel, const Axis<L>
   return L::min(phase, L::splat(turn_of(axis)) - phase);
 }
 
+// The fraction of a tiny negative position rounds up to 1.
+template <class L>
+GRIDWARP_PORTABLE typename L::Value below_one(typename L::Value fraction) {
+  return L::min(fraction, L::splat(1 - std::numeric_limits<typename L::Real>::epsilon() / 2));
+}
+
 // Replaces non-finite and far-off positions by whole ones that read the same. Returns the gain.
 template <class L, class Filter>
 GRIDWARP_PORTABLE typename L::Value clamp_far_off(Position<L>& position, const Axis<L>& axis) {
@@ -132,9 +138,7 @@ GRIDWARP_PORTABLE typename L::Value clamp_far_off(Position<L>& position, const A
   } else {
     position.whole = L::select(usable, position.whole, zero);
   }
-  // The fraction of a tiny negative position rounds up to 1.
-  const auto below_one = L::splat(1 - Limits::epsilon() / 2);
-  position.fraction = L::select(usable, L::min(position.fraction, below_one), zero);
+  position.fraction = L::select(usable, below_one<L>(position.fraction), zero);
   return L::select(usable, L::splat(1), zero);
 }
 

@@ -43,8 +43,6 @@ struct Sampling {
   std::int64_t batch = 0;
   std::int64_t channels = 0;
   std::int64_t points = 0;  // in one item of the batch
-  // If set, the points of every array but the image go on into the following items of the batch.
-  bool points_run_on = false;
   PerAxis<std::int64_t> extent{1, 1, 1};
   PerAxis<std::int64_t> point_extent{1, 1, 1};  // the shape of the points
 

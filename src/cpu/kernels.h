@@ -2,6 +2,7 @@
 // points, and know nothing of threads or allocation; the code that drives them is built once.
 #pragma once
 
+#include <functional>
 #include <span>
 
 #include "core/sampling.h"
@@ -21,13 +22,12 @@ struct RowKernels {
   Rows<Real> (*read)(const Slice& slice, const PointSet& points, Rows<Real> buffer);
 
   // Rounds rows into the slice. Does nothing if they are its own memory, from rows_for().
-  // This alone takes more points than a block has.
   void (*write)(const Slice& slice, const PointSet& points, Rows<Real> rows);
 };
 
-// One set of rows for each direction, with one row for each axis.
+// Takes the corners of one vector, its first point, and how many points it has.
 template <class Real>
-using Directions = std::span<const Rows<Real>>;
+using CornerVisit = std::function<void(const Corners<Real>&, int, int)>;
 
 template <class Real>
 struct GeometryKernels {
@@ -37,42 +37,39 @@ struct GeometryKernels {
   // The pixel at or below each position. NaN becomes minus infinity.
   void (*whole_pixels)(const Positions<Real>& positions, int axis, Real* pixels);
 
-  // Sets everything in `taps` but the weights.
-  void (*locate)(const Sampling& sampling, const Window& window, const Positions<Real>& positions,
-                 Edges edges, Taps<Real>& taps);
+  void (*locate)(const Sampling& sampling, const Positions<Real>& positions, Taps<Real>& taps);
 
-  void (*weigh)(const Sampling& sampling, Directions<Real> directions, Taps<Real>& taps);
+  // Requires the whole image, at least as long on each axis as the filter.
+  void (*fit_boxes)(const Block<Real>& block, const Window& window, bool with_slopes, Boxes<Real>& boxes);
 
-  // The gradient of the sum of weight * dots with respect to the coordinates.
-  void (*slope)(const Sampling& sampling, Directions<Real> directions, const Taps<Real>& taps,
-                const Real* dots, Rows<Real> gradient);
+  // Leaves out the vectors that are outside.
+  void (*for_each_vector_of_corners)(const Block<Real>& block, const Window& window, const CornerVisit<Real>& visit);
 
-  void (*find_tiles)(const Sampling& sampling, const Tiling& tiling,
-                     const Positions<Real>& positions, TileSpans<Real>& spans);
+  void (*find_bins)(const Block<Real>& block, const Tiling& tiling, Offset<Real>* bins);
+
+  // Lists the points whose bin is not that of the point before, and returns how many there are.
+  int (*find_changes)(const Offset<Real>* bins, int points, Offset<Real>* changes);
+
+  // Counts the points by their first tap, in a hash table whose size is a power of two. Returns the
+  // bitwise or of all the counts that it has reached.
+  int (*count_points)(const Block<Real>& block, const Window& tile, std::span<std::uint8_t> counts);
 };
 
 template <class Real>
 struct MoverKernels {
   // values[channel][point] = sum over corners of weight * pixel
-  void (*gather)(const Taps<Real>& taps, const Source<Real>& source, Fetched<Real>& fetched,
-                 Rows<Real> values);
+  void (*gather_corners)(const Block<Real>& block, const Planes<Real>& planes, Rows<Real> values);
+  void (*gather_boxes)(const Block<Real>& block, const Boxes<Real>& boxes, const Planes<Real>& planes, Rows<Real> values);
 
-  // dots[slot] += sum over channels of values[channel][point] * pixel
-  void (*dot)(const Taps<Real>& taps, const Source<Real>& source, Fetched<Real>& fetched,
-              Rows<Real> values, Real* dots);
+  // gradient[axis][point] += the derivative, by that coordinate, of the sum of values * samples
+  void (*slope_of_corners)(const Block<Real>& block, const Planes<Real>& planes, Rows<Real> values, Rows<Real> gradient);
+  void (*slope_of_boxes)(const Block<Real>& block, const Boxes<Real>& boxes, const Planes<Real>& planes,
+                         Rows<Real> values, Rows<Real> gradient);
 
-  // Quicker forms, for the calls that has_boxes() picks. The second adds to `gradient`.
-  void (*gather_boxes)(const Cells<Real>& cells, const Source<Real>& source, Rows<Real> values);
-  void (*slope_of_boxes)(const Cells<Real>& cells, const Source<Real>& source, Rows<Real> values,
-                         Rows<Real> gradient);
-
-  // sums[offset + channel] += weight * rows[channel][point], point after point. A pixel has room
-  // for a group of 1, 2, 4 or 8 channels. Outside corners land in kSparePixels from offset `spare`.
-  void (*scatter)(const Taps<Real>& taps, const Addends<Real>& addends, int group, double* sums,
-                  std::int64_t spare);
-
-  // Rounds a line of such pixels into rows. It must be at least one vector long.
-  void (*round_sums)(const double* sums, int count, int channels, int group, Rows<Real> rows);
+  // sums[offset + channel] += weight * values[channel][point]. The window's stride along x is the
+  // room in a pixel, a power of two.
+  void (*scatter)(const Block<Real>& block, const Window& window, Rows<Real> values, int channels, Real* sums);
+  void (*scatter_to_float64)(const Block<Real>& block, const Window& window, Rows<Real> values, int channels, double* sums);
 };
 
 template <class Real>
@@ -96,9 +93,6 @@ struct KernelsFor {
 struct Kernels {
   KernelsFor<float> float32;
   KernelsFor<double> float64;
-  // gather, for interleaved pictures of float32 and of uint8. Null where there are no vectors.
-  void (*gather_pixels)(const Taps<float>& taps, const Picture& picture);
-  void (*gather_bytes)(const Cells<float>& cells, const Picture& picture);
 
   template <class Real>
   [[nodiscard]] const KernelsFor<Real>& in() const {

@@ -9,10 +9,11 @@ namespace gridwarp::cpu {
 struct Machine {
   const Kernels& kernels;
   Threads threads;
+  StrategyProbe* probe = nullptr;
 };
 
 inline Machine machine_for(const Context& context) {
-  return {kernels_for(context), Threads(context)};
+  return {kernels_for(context), Threads(context), context.probe};
 }
 
 }  // namespace gridwarp::cpu

@@ -44,15 +44,23 @@ struct Rows {
   std::int64_t stride;
 
   Real* operator[](std::int64_t row) const { return data + row * stride; }
+  [[nodiscard]] Rows from_row(std::int64_t row) const { return {(*this)[row], stride}; }
+  [[nodiscard]] Rows from_point(int point) const { return {data + point, stride}; }
+  [[nodiscard]] Rows reversed(int rows) const { return {(*this)[rows - 1], -stride}; }
 };
+
+// The extra line takes a vector that runs over, and keeps rows out of each other's cache sets.
+template <class T>
+inline constexpr int kRowStride = kBlockPoints + kCacheLine / sizeof(T);
+
+template <class T>
+using Row = T[kRowStride<T>];
 
 template <class Real, int kRows>
 struct RowBuffer {
-  // The extra line keeps the rows out of each other's cache sets.
-  static constexpr int kStride = kBlockPoints + kCacheLine / sizeof(Real);
-  alignas(kCacheLine) Real data[kRows * kStride];
+  alignas(kCacheLine) Real data[kRows * kRowStride<Real>];
 
-  Rows<Real> rows() { return {data, kStride}; }
+  Rows<Real> rows() { return {data, kRowStride<Real>}; }
 };
 
 // For a row that is an array's own memory, whose next `points` follow it.

@@ -20,6 +20,9 @@ inline constexpr std::size_t kCacheLine = 64;
 // cheaper. Does nothing for a small buffer, or where there is no such request.
 void advise_huge_pages(void* data, std::size_t bytes);
 
+// Huge pages are wasted on room of which little is touched.
+enum class Pages : std::uint8_t { huge, small };
+
 // An uninitialised array that starts on a cache line.
 template <class T>
 class Scratch {
@@ -27,13 +30,13 @@ class Scratch {
 
  public:
   Scratch() = default;
-  explicit Scratch(std::int64_t count) {
+  explicit Scratch(std::int64_t count, Pages pages = Pages::huge) {
     // Aligned by hand: glibc's aligned allocator fragments its heap when it is called repeatedly.
     std::size_t space = count * sizeof(T) + kCacheLine;
     memory_ = std::make_unique_for_overwrite<std::byte[]>(space);
     void* start = memory_.get();
     data_ = static_cast<T*>(std::align(kCacheLine, count * sizeof(T), start, space));
-    advise_huge_pages(data_, space);
+    if (pages == Pages::huge) advise_huge_pages(data_, space);
     std::uninitialized_default_construct_n(data_, count);
   }
 

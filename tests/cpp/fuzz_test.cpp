@@ -6,8 +6,15 @@ namespace {
 
 TEST(Fuzz, Operators) {
   const std::vector<Isa> isas = available_isas();
-  for_each_seed(
-      2000, [&](std::uint64_t seed) { fuzz_operators(seed, {.isa = isas[seed % isas.size()]}); });
+  for_each_seed(2000, [&](std::uint64_t seed) {
+    Random random(~seed);
+    StrategyProbe probe{.is_miniature = random.below(2) == 0};
+    if (random.below(4) > 0) {
+      probe.forced_on_cpu = {static_cast<CpuStrategy::Order>(random.below(3)), static_cast<CpuStrategy::Reader>(random.below(4)),
+                             static_cast<CpuStrategy::Accumulator>(random.below(4))};
+    }
+    fuzz_operators(seed, {.isa = isas[seed % isas.size()], .probe = &probe});
+  });
 }
 
 TEST(Fuzz, Parts) {

@@ -3,7 +3,8 @@
 
 #include <bit>
 #include <utility>
-#include <vector>
+
+#include "cpu/counting_sort.h"
 
 namespace gridwarp::cpu {
 namespace {
@@ -15,35 +16,22 @@ int bits_for(std::int64_t count) {
   return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count)));
 }
 
-// Moves key_at(0 .. count - 1) into `sorted`, stably by one digit. There is only one such order, so
-// the chunks may follow the number of threads.
+// Moves key_at(0 .. count - 1) into `sorted`, stably by one digit.
 template <class KeyAt>
 void sort_by_digit(const KeyAt& key_at, std::int64_t count, int shift, int bits,
                    std::uint64_t* sorted, const Threads& threads) {
   const std::int64_t digits = std::int64_t{1} << bits;
-  const int chunks = threads.workers_for(count / std::max(kLeastChunk, digits));
-  std::vector<std::int64_t> places(chunks * digits);
-  const auto for_each_key = [&](const auto& visit) {
-    threads.parallel_for(chunks, [&](std::int64_t chunk, int /*worker*/) {
-      std::int64_t* const own = &places[chunk * digits];
-      const KeyAt key_of = key_at;  // copies, which the stores cannot alias
-      const std::uint64_t mask = digits - 1;
-      const int down = shift;
-      for (std::int64_t at = count * chunk / chunks, end = count * (chunk + 1) / chunks; at < end;
-           ++at) {
-        const std::uint64_t key = key_of(at);
-        visit(own[(key >> down) & mask], key);
-      }
-    });
+  CountingSort sort(threads.workers_for(count / std::max(kLeastChunk, digits)), digits);
+  const auto for_each_key = [&](int chunk, const auto& visit) {
+    const KeyAt key_of = key_at;  // copies, which the stores cannot alias
+    const std::uint64_t mask = digits - 1;
+    const int down = shift;
+    for (std::int64_t at = count * chunk / sort.chunks(), end = count * (chunk + 1) / sort.chunks(); at < end; ++at) {
+      const std::uint64_t key = key_of(at);
+      visit((key >> down) & mask, key);
+    }
   };
-
-  for_each_key([](std::int64_t& seen, std::uint64_t /*key*/) { ++seen; });
-  std::int64_t next = 0;
-  for (std::int64_t digit = 0; digit < digits; ++digit) {
-    for (int chunk = 0; chunk < chunks; ++chunk)
-      next += std::exchange(places[chunk * digits + digit], next);
-  }
-  for_each_key([sorted](std::int64_t& place, std::uint64_t key) { sorted[place++] = key; });
+  sort.run(threads, for_each_key, [sorted](std::uint64_t key, std::int64_t rank) { sorted[rank] = key; });
 }
 
 }  // namespace

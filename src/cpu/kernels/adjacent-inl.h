@@ -6,6 +6,10 @@
 
 namespace gridwarp::cpu::HWY_NAMESPACE {
 
+// Under a smooth map, later lines of the output read about this many rows further on. Rotated or
+// rippled reads are not a stream that hardware can follow, so the readers prefetch them.
+constexpr int kRowsAhead = 2;
+
 #if HWY_TARGET != HWY_SCALAR
 // The 16 bytes at address(first), address(first + 1) and so on.
 template <class Tag, class Address>
@@ -44,35 +48,75 @@ HWY_INLINE hn::Vec<Tag> load_singly(Tag tag, const Address& address, int first =
   }
 }
 
-// elements[k] has address(lane)[k] in each lane. Every load is of 16 bytes, so 8 bytes come with
-// those after them or, for `ends_load`, before them. The caller must know that these exist.
-template <class T, int kCount, class Address>
-HWY_INLINE void load_adjacent(const Address& address, bool ends_load, Vec<T> (&elements)[kCount]) {
-  const auto bytes = [&](int lane) GRIDWARP_INLINE {
-    return reinterpret_cast<const std::byte*>(address(lane));
-  };
-#if HWY_TARGET == HWY_SCALAR
-  static_cast<void>(ends_load);
-  for (int index = 0; index < kCount; ++index)
-    std::memcpy(&elements[index].raw, bytes(0) + index * sizeof(T), sizeof(T));
-#else
-  constexpr int kSide = kLeastLanes<T>;
-  constexpr int kTaken = std::min(kSide, kCount);
-  const int lead = ends_load ? kSide - kTaken : 0;
-  GRIDWARP_UNROLL
-  for (int first = 0; first < kCount; first += kSide) {
-    Vec<T> square[kSide];
-    GRIDWARP_UNROLL
-    for (int row = 0; row < kSide; ++row) {
-      square[row] = load_blocks(Full<T>(), [&](int block) GRIDWARP_INLINE {
-        return bytes(block * kSide + row) + (first - lead) * int{sizeof(T)};
-      });
-    }
-    transpose_blocks(Full<T>(), square);
-    GRIDWARP_UNROLL
-    for (int index = 0; index < kTaken; ++index) elements[first + index] = square[lead + index];
+#if HWY_TARGET != HWY_SCALAR
+// Element number kIndex of those of type T that each lane of `words` has the bits of.
+template <class T, int kIndex, class Real>
+HWY_INLINE Vec<Real> unpack(Vec<Real> words) {
+  using Word = hwy::MakeUnsigned<Real>;
+  const Full<Word> tag;
+  constexpr int kBits = 8 * sizeof(T);
+  const auto bits = hn::BitCast(tag, words);
+  const auto lowest = kIndex == 0 ? bits : hn::ShiftRight<kIndex * kBits>(bits);
+  if constexpr (std::is_same_v<T, Real>) {
+    return words;
+  } else if constexpr (std::is_integral_v<T>) {
+    constexpr Word kMask = (Word{1} << kBits) - 1;
+    const auto own =
+        (kIndex + 1) * sizeof(T) == sizeof(Real) ? lowest : hn::And(lowest, hn::Set(tag, kMask));
+    if constexpr (std::is_unsigned_v<T> && std::is_same_v<Real, float>)
+      return hn::ConvertTo(Full<Real>(), hn::BitCast(Full<std::int32_t>(), own));
+    // In the low bits of kRoundingBias, a whole number adds to it. The Xor also flips a sign bit,
+    // which adds half of the type's range.
+    const auto bias = hn::Set(Full<Real>(), kRoundingBias<Real> - std::numeric_limits<T>::min());
+    return hn::Xor(hn::BitCast(Full<Real>(), own), bias) - bias;
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
+    return hn::BitCast(Full<Real>(), hn::ShiftLeft<kBits>(lowest));
+  } else if constexpr (std::is_same_v<T, float> || kHasHalfInstructions) {
+    using Stored = std::conditional_t<std::is_same_v<T, float>, float, hwy::float16_t>;
+    const auto own = hn::TruncateTo(hn::Rebind<hwy::UnsignedFromSize<sizeof(T)>, Full<Real>>(), lowest);
+    return hn::PromoteTo(Full<Real>(), hn::BitCast(hn::Rebind<Stored, Full<Real>>(), own));
+  } else {
+    Word lanes[kLanes<Real>];
+    Real values[kLanes<Real>];
+    store(lowest, lanes);
+    for (int lane = 0; lane < kLanes<Real>; ++lane)
+      values[lane] = widen<Real>(static_cast<T>(lanes[lane] & 0xFFFF));
+    return load(values);
   }
+}
 #endif
+
+// How many bytes for_each_adjacent() loads for that many elements. All of them must be readable.
+template <class T>
+constexpr int loaded_bytes(int count) {
+  return static_cast<int>(divide_up(count * std::int64_t{sizeof(T)}, 16)) * 16;
+}
+
+// Calls visit(Constant<k>(), a vector with start[offsets[lane] + k] in each lane) for k < kCount.
+// Each lane loads 16 bytes at a time, and a transposition then sorts their words into vectors.
+template <class Real, int kCount, int kIndex = 0, class T, class Visit>
+HWY_INLINE void for_each_adjacent(const T* start, const Offset<Real>* offsets, const Visit& visit) {
+#if HWY_TARGET == HWY_SCALAR
+  constexpr int kTaken = 1;
+  visit(Constant<kIndex>(), Simd<Real>::splat(widen<Real>(start[offsets[0] + kIndex])));
+#else
+  constexpr int kSide = kLeastLanes<Real>;
+  constexpr int kPerWord = sizeof(Real) / sizeof(T);
+  constexpr int kTaken = std::min(kSide * kPerWord, kCount - kIndex);
+  Vec<Real> words[kSide];
+  GRIDWARP_UNROLL
+  for (int row = 0; row < kSide; ++row) {
+    words[row] = load_blocks(Full<Real>(), [&](int block) GRIDWARP_INLINE {
+      return start + offsets[block * kSide + row] + kIndex;
+    });
+  }
+  transpose_blocks(Full<Real>(), words);
+  repeat<kTaken>([&](auto index) GRIDWARP_INLINE {
+    visit(Constant<kIndex + index>(), unpack<T, index % kPerWord, Real>(words[index / kPerWord]));
+  });
+#endif
+  if constexpr (kIndex + kTaken < kCount)
+    for_each_adjacent<Real, kCount, kIndex + kTaken>(start, offsets, visit);
 }
 
 }  // namespace gridwarp::cpu::HWY_NAMESPACE

@@ -7,11 +7,11 @@
 namespace gridwarp::cpu::HWY_NAMESPACE {
 
 template <class Real>
-HWY_INLINE geometry::Position<Simd<Real>> cell_of(const Positions<Real>& positions, bool has_base,
+HWY_INLINE geometry::Position<Simd<Real>> position_of(const Positions<Real>& positions, bool has_base,
                                               int axis, int point) {
-  auto cell = geometry::split<Simd<Real>>(load(positions.along[axis] + point));
-  if (has_base) cell.whole = cell.whole + load(positions.base[axis] + point);
-  return cell;
+  auto position = geometry::split<Simd<Real>>(load(positions.along[axis] + point));
+  if (has_base) position.whole = position.whole + load(positions.base[axis] + point);
+  return position;
 }
 
 template <class Real>
@@ -19,7 +19,7 @@ void whole_pixels(const Positions<Real>& positions, int axis, Real* pixels) {
   using L = Simd<Real>;
   const auto lowest = L::splat(-std::numeric_limits<Real>::infinity());
   for (int point = 0; point < positions.points; point += kLanes<Real>) {
-    const auto whole = cell_of(positions, positions.has_base, axis, point).whole;
+    const auto whole = position_of(positions, positions.has_base, axis, point).whole;
     store(L::select(whole > lowest, whole, lowest), pixels + point);
   }
 }

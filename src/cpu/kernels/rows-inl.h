@@ -1,12 +1,10 @@
 // Moves points between arrays of any type and strides, and rows.
 #pragma once
 
+#include "core/geometry.h"
 #include "cpu/kernels/simd-inl.h"
 
 namespace gridwarp::cpu::HWY_NAMESPACE {
-
-// Highway's own conversions mistake infinities where they have no instruction to use.
-constexpr bool kHasHalfInstructions = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3;
 
 // Reading and writing share their loops; this says which way the numbers go.
 enum class Flow : std::uint8_t { to_rows, to_array };
@@ -20,58 +18,107 @@ HWY_INLINE void move_one(T& element, Real& value) {
   }
 }
 
+// Whether move_vector() has instructions for it. Other conversions are left to the compiler.
 template <Flow kFlow, class T, class Real>
-HWY_NOINLINE void move_line(T* HWY_RESTRICT array, std::int64_t step, Real* HWY_RESTRICT row,
-                            int count) {
-  if (step == 1) {
-    int index = 0;
-    if constexpr (kHasHalfInstructions && std::is_same_v<T, Float16> &&
-                  std::is_same_v<Real, float>) {
-      const hn::Rebind<hwy::float16_t, Full<Real>> halves;
-      for (; index + kLanes<Real> <= count; index += kLanes<Real>) {
-        auto* const elements = reinterpret_cast<hwy::float16_t*>(array + index);
-        if constexpr (kFlow == Flow::to_rows) {
-          store(hn::PromoteTo(Full<Real>(), hn::LoadU(halves, elements)), row + index);
-        } else {
-          hn::StoreU(hn::DemoteTo(halves, load(row + index)), halves, elements);
-        }
-      }
-    }
-    for (; index < count; ++index) move_one<kFlow>(array[index], row[index]);
+constexpr bool kMovesVectors =
+    std::is_same_v<T, Real> ||
+    (std::is_same_v<Real, float> && (std::is_integral_v<T> ? kFlow == Flow::to_array
+                                     : std::is_same_v<T, Float16> && kHasHalfInstructions));
+
+template <Flow kFlow, class T, class Real>
+HWY_INLINE void move_vector(T* array, Real* row) {
+  if constexpr (std::is_same_v<T, Real>) {
+    kFlow == Flow::to_rows ? store(load(array), row) : store(load(row), array);
+  } else if constexpr (std::is_integral_v<T>) {
+    using L = Simd<Real>;
+    using Limits = std::numeric_limits<T>;
+    const hn::Rebind<T, Full<Real>> tag;
+    auto value = load(row);
+    if constexpr (Limits::is_signed) value = hn::IfThenZeroElse(hn::IsNaN(value), value);
+    const auto rounded = L::to_offset(geometry::clamp<L>(value, Limits::min(), Limits::max()));
+    hn::StoreU(hn::DemoteTo(tag, rounded), tag, array);
   } else {
-    for (int index = 0; index < count; ++index) move_one<kFlow>(array[index * step], row[index]);
+    const hn::Rebind<hwy::float16_t, Full<Real>> tag;
+    auto* const halves = reinterpret_cast<hwy::float16_t*>(array);
+    if constexpr (kFlow == Flow::to_rows) {
+      store(hn::PromoteTo(Full<Real>(), hn::LoadU(tag, halves)), row);
+    } else {
+      hn::StoreU(hn::DemoteTo(tag, load(row)), tag, halves);
+    }
   }
 }
 
-// The next two need count >= kLanes. Their last vector overlaps the one before.
-template <Flow kFlow, int kChannels, class Real>
-void move_interleaved(Real* array, Rows<Real> rows, int count) {
-  for (int next = 0; next < count; next += kLanes<Real>) {
-    const int point = std::min(next, count - kLanes<Real>);
-    Vec<Real> vectors[kChannels];
-    if constexpr (kFlow == Flow::to_rows) {
-      load_interleaved(array + point * kChannels, vectors);
-      GRIDWARP_UNROLL
-      for (int channel = 0; channel < kChannels; ++channel) {
-        store(vectors[channel], rows[channel] + point);
+// Calls visit(first) for vectors that cover count >= kWidth. The last overlaps the one before.
+template <int kWidth, class Visit>
+HWY_INLINE void cover(int count, const Visit& visit) {
+  for (int first = 0; first < count; first += kWidth) visit(std::min(first, count - kWidth));
+}
+
+template <Flow kFlow, class T, class Real>
+HWY_NOINLINE void move_line(T* HWY_RESTRICT array, std::int64_t step, Real* HWY_RESTRICT row,
+                            int count) {
+  if (step != 1) {
+    for (int index = 0; index < count; ++index) move_one<kFlow>(array[index * step], row[index]);
+  } else if constexpr (!kMovesVectors<kFlow, T, Real>) {
+    for (int index = 0; index < count; ++index) move_one<kFlow>(array[index], row[index]);
+  } else if (count >= kLanes<Real>) {
+    cover<kLanes<Real>>(
+        count, [&](int first) GRIDWARP_INLINE { move_vector<kFlow>(array + first, row + first); });
+  } else {
+    HWY_UNROLL(1)
+    for (int index = 0; index < count; ++index) move_one<kFlow>(array[index], row[index]);
+  }
+}
+
+// Between pixels of kStep elements and rows of the same type. Only reading may skip elements.
+template <Flow kFlow, int kStep, int kWidth, class T>
+void move_interleaved(T* array, Rows<T> rows, int channels, int count) {
+  const hn::CappedTag<T, kWidth> tag;
+  cover<kWidth>(count, [&](int point) GRIDWARP_INLINE {
+    hn::Vec<decltype(tag)> vectors[kStep];
+    if constexpr (kFlow == Flow::to_rows) load_interleaved(tag, array + point * kStep, vectors);
+    GRIDWARP_UNROLL
+    for (int channel = 0; channel < kStep; ++channel) {
+      if constexpr (kFlow == Flow::to_array) {
+        vectors[channel] = hn::LoadU(tag, rows[channel] + point);
+      } else if (channel < channels) {
+        hn::StoreU(vectors[channel], tag, rows[channel] + point);
       }
-    } else {
-      GRIDWARP_UNROLL
-      for (int channel = 0; channel < kChannels; ++channel) {
-        vectors[channel] = load(rows[channel] + point);
-      }
-      store_interleaved(vectors, array + point * kChannels);
     }
+    if constexpr (kFlow == Flow::to_array) store_interleaved(tag, vectors, array + point * kStep);
+  });
+}
+
+// For pixels of up to 4 elements. Other types than Real go by way of rows of their own type.
+template <Flow kFlow, class T, class Real>
+void move_pixels(T* array, int step, Rows<Real> rows, int channels, int count) {
+  const auto move = [&]<class Word>(Rows<Word> words) {
+    visit_up_to<4>(step, [&](auto size) {
+      if constexpr (size > 1) {
+        constexpr int kWidth = std::min(kLanes<Real>, kLanes<Word>);
+        move_interleaved<kFlow, size, kWidth>(reinterpret_cast<Word*>(array), words, channels, count);
+      }
+    });
+  };
+  if constexpr (std::is_same_v<T, Real>) {
+    move(rows);
+  } else {
+    using Word = std::conditional_t<std::is_floating_point_v<T>, T, hwy::UnsignedFromSize<sizeof(T)>>;
+    RowBuffer<T, 4> own;
+    const Rows<Word> words{reinterpret_cast<Word*>(own.data), kRowStride<T>};
+    if (kFlow == Flow::to_rows) move(words);
+    for (int channel = 0; channel < channels; ++channel)
+      move_line<kFlow>(own.rows()[channel], 1, rows[channel], count);
+    if (kFlow == Flow::to_array) move(words);
   }
 }
 
 template <Flow kFlow, int kWidth, class Real>
 void move_transposed(Real* array, std::int64_t step, Rows<Real> rows, int count) {
   const hn::CappedTag<Real, kWidth> tag;
-  for (int next = 0; next < count; next += kWidth) {
-    const int point = std::min(next, count - kWidth);
+  cover<kWidth>(count, [&](int point) GRIDWARP_INLINE {
     const Rows<Real> by_point{array + point * step, step};
-    const Rows<Real> by_channel{rows.data + point, rows.stride};
+    const Rows<Real> by_channel = rows.from_point(point);
     const Rows<Real> from = kFlow == Flow::to_rows ? by_point : by_channel;
     const Rows<Real> to = kFlow == Flow::to_rows ? by_channel : by_point;
     hn::Vec<decltype(tag)> vectors[kWidth];
@@ -84,42 +131,46 @@ void move_transposed(Real* array, std::int64_t step, Rows<Real> rows, int count)
     transpose(tag, vectors);
     GRIDWARP_UNROLL
     for (int index = 0; index < kWidth; ++index) hn::StoreU(vectors[index], tag, to[index]);
-  }
+  });
 }
 
-// For channels that are adjacent in memory. Returns how many it has moved.
-template <Flow kFlow, class Real>
-int move_channels_last(Real* array, std::int64_t step, Rows<Real> rows, int channels, int count) {
-  if (step == channels && channels >= 2 && channels <= 4) {
-    if (channels == 2) move_interleaved<kFlow, 2>(array, rows, count);
-    if (channels == 3) move_interleaved<kFlow, 3>(array, rows, count);
-    if (channels == 4) move_interleaved<kFlow, 4>(array, rows, count);
-    return channels;
+// For at least one vector of points whose channels are adjacent. Returns whether it had a way.
+template <Flow kFlow, class T, class Real>
+bool move_channels_last(T* array, std::int64_t step, Rows<Real> rows, int channels, int count) {
+  const bool has_gaps = step > channels;
+  if (step >= std::max(channels, 2) && step <= 4 &&
+      (!has_gaps || (kFlow == Flow::to_rows && count > kLanes<Real>))) {
+    const int last = count - 1;  // the gap after this one may be beyond the array
+    move_pixels<kFlow>(array, static_cast<int>(step), rows, channels, has_gaps ? last : count);
+    for (int channel = 0; channel < channels && has_gaps; ++channel)
+      move_one<kFlow>(array[last * step + channel], rows[channel][last]);
+    return true;
   }
-  return for_each_channel_vector<Real>(0, channels, [&](auto width, int channel) {
-    move_transposed<kFlow, width>(array + channel, step, {rows[channel], rows.stride}, count);
-  });
+  if constexpr (std::is_same_v<T, Real> && kLanes<Real> >= kLeastLanes<Real>) {
+    if (channels < kLeastLanes<Real>) return false;
+    const auto move = [&](auto width, int channel) {
+      move_transposed<kFlow, width>(array + channel, step, rows.from_row(channel), count);
+    };
+    if (for_each_channel_vector<Real>(0, channels, move) < channels)
+      move(Constant<kLeastLanes<Real>>(), channels - kLeastLanes<Real>);
+    return true;
+  }
+  return false;
 }
 
 template <Flow kFlow, class T, class Real>
 HWY_NOINLINE void move_piece(T* array, std::int64_t step, const Slice& slice, Rows<Real> rows,
                              int count) {
   const std::int64_t channel_stride = slice.array.channel_stride;
-  int channel = 0;
-  if constexpr (std::is_same_v<T, Real>) {
-    if (channel_stride == 1 && count >= kLanes<Real>) {
-      channel = move_channels_last<kFlow>(array, step, rows, slice.channels, count);
-    }
-    // As coordinates in array order are.
-    if (const int last = slice.channels - 1;
-        channel_stride == -1 && step == last + 1 && last > 0 && last < 4 && count >= kLanes<Real>) {
-      channel = move_channels_last<kFlow>(array - last, step, Rows<Real>{rows[last], -rows.stride},
-                                          slice.channels, count);
-    }
+  const int channels = slice.channels;
+  if (step != 1 && count >= kLanes<Real> && (channels == 1 || std::abs(channel_stride) == 1)) {
+    const bool is_reversed = channel_stride == -1;  // as coordinates in array order are
+    if (move_channels_last<kFlow>(is_reversed ? array - (channels - 1) : array, step,
+                                  is_reversed ? rows.reversed(channels) : rows, channels, count))
+      return;
   }
-  for (; channel < slice.channels; ++channel) {
+  for (int channel = 0; channel < channels; ++channel)
     move_line<kFlow>(array + channel * channel_stride, step, rows[channel], count);
-  }
 }
 
 template <Flow kFlow, class T, class Real>
@@ -130,7 +181,7 @@ void move_typed(const Slice& slice, const PointSet& points, Rows<Real> rows) {
   const int channels = slice.channels;
   for_each_piece(slice.array.points, points, [=, &slice](std::int64_t at, int index, int count) {
     if (count > 1) {
-      move_piece<kFlow>(array + at, step, slice, Rows<Real>{rows.data + index, rows.stride}, count);
+      move_piece<kFlow>(array + at, step, slice, rows.from_point(index), count);
       return;
     }
     for (int channel = 0; channel < channels; ++channel) {

@@ -1,178 +1,124 @@
-// The mover that adds into an image, with a channel in each lane.
+// The mover that adds into the sums of a tile, with a channel in each lane.
 #pragma once
 
-#include "cpu/kernels/adjacent-inl.h"
+#include "cpu/kernels/corners-inl.h"
 
 namespace gridwarp::cpu::HWY_NAMESPACE {
 
-template <class Tag, class Real>
-HWY_INLINE hn::Vec<Tag> load_as_double(Tag tag, const Real* from) {
-  const auto own = hn::LoadU(hn::Rebind<Real, Tag>(), from);
-  if constexpr (std::is_same_v<Real, double>) {
-    return own;
+// Leaves one vector of points in `to`, with kWidth channels of each side by side. Channels beyond
+// the last repeat it: they are summed too, and dropped.
+template <int kWidth, class Real>
+HWY_INLINE void interleave(Rows<Real> values, int channels, Real* to) {
+  const auto row = [&](int channel) GRIDWARP_INLINE { return values[std::min(channel, channels - 1)]; };
+  if constexpr (kWidth <= 4) {
+    Vec<Real> vectors[kWidth];
+    GRIDWARP_UNROLL
+    for (int channel = 0; channel < kWidth; ++channel) vectors[channel] = load(row(channel));
+    store_interleaved(Full<Real>(), vectors, to);
   } else {
-    return hn::PromoteTo(tag, own);
-  }
-}
-
-// One vector of points, with the channels of each side by side, in parts of up to 4.
-template <int kChannels, class Real>
-struct Interleaved {
-  static constexpr int kPart = std::min(kChannels, 4);
-
-  // Channels beyond the last repeat it. They are summed too, and dropped.
-  HWY_INLINE Interleaved(const Addends<Real>& addends, int point) {
-    GRIDWARP_UNROLL
-    for (int first = 0; first < kChannels; first += kPart) {
-      Vec<Real> vectors[kPart];
-      GRIDWARP_UNROLL
-      for (int index = 0; index < kPart; ++index) {
-        const int channel = std::min(first + index, addends.channels - 1);
-        vectors[index] = load(addends.rows[channel] + point);
-        prefetch(addends.upcoming + channel * addends.upcoming_stride + point * sizeof(Real));
-      }
-      store_interleaved(vectors, values + first * kLanes<Real>);
-    }
-  }
-
-  [[nodiscard]] HWY_INLINE const Real* at(int lane, int channel) const {
-    return values + channel / kPart * kPart * kLanes<Real> + lane * kPart + channel % kPart;
-  }
-
-  alignas(kCacheLine) Real values[kChannels * kLanes<Real>];
-};
-
-// Adds `count` points of one vector. address(lane, corner) gives the sums of that corner's pixel.
-template <int kCorners, int kChannels, class Real, class Address>
-HWY_INLINE void add_points(const double* weights, const Interleaved<kChannels, Real>& values,
-                           int count, const Address& address) {
-  constexpr int kWidth = std::min(kChannels, kLanes<double>);
-  const hn::CappedTag<double, kWidth> tag;
-  for (int lane = 0; lane < count; ++lane) {
-    hn::Vec<decltype(tag)> value[kChannels / kWidth];
-    if constexpr (kWidth > Interleaved<kChannels, Real>::kPart) {
-      const hn::Half<decltype(tag)> half;
-      value[0] = Combine(tag, load_as_double(half, values.at(lane, kWidth / 2)),
-                         load_as_double(half, values.at(lane, 0)));
-    } else {
-      GRIDWARP_UNROLL
-      for (int part = 0; part < kChannels / kWidth; ++part)
-        value[part] = load_as_double(tag, values.at(lane, part * kWidth));
-    }
-    GRIDWARP_UNROLL
-    for (int corner = 0; corner < kCorners; ++corner) {
-      const auto weight = hn::Set(tag, weights[corner * kLanes<Real> + lane]);
-      double* const pixel = address(lane, corner);
-      GRIDWARP_UNROLL
-      for (int part = 0; part < kChannels / kWidth; ++part) {
-        double* const sums = pixel + part * kWidth;
-        hn::StoreU(hn::MulAdd(weight, value[part], hn::LoadU(tag, sums)), tag, sums);
+    constexpr int kSide = std::min(kWidth, kLanes<Real>);
+    const hn::CappedTag<Real, kSide> tag;
+    for (int point = 0; point < kLanes<Real>; point += kSide) {
+      for (int channel = 0; channel < kWidth; channel += kSide) {
+        hn::Vec<decltype(tag)> square[kSide];
+        GRIDWARP_UNROLL
+        for (int index = 0; index < kSide; ++index) square[index] = hn::LoadU(tag, row(channel + index) + point);
+        transpose(tag, square);
+        GRIDWARP_UNROLL
+        for (int index = 0; index < kSide; ++index)
+          hn::StoreU(square[index], tag, to + (point + index) * kWidth + channel);
       }
     }
   }
 }
 
-template <int kChannels, int kCorners, class Real>
-void scatter_block(const Taps<Real>& taps, const Addends<Real> addends, double* sums,
-                   std::int64_t spare) {
-  using L = Simd<Real>;
-  constexpr int kSlots = kCorners * kLanes<Real>;
+// `from` itself if it has the type of `room`, or else a converted copy in there.
+template <int kCount, class Real, class Sum>
+HWY_INLINE const Sum* as_sums(const Real* from, Sum (&room)[kCount]) {
+  if constexpr (std::is_same_v<Real, Sum>) {
+    return from;
+  } else {
+    std::copy_n(from, kCount, room);
+    return room;
+  }
+}
+
+// Lanes beyond the block's last point add their values of 0.
+template <int kWidth, class Real, class Sum>
+void scatter_pixels(const Block<Real>& block, const Window& window, Rows<Real> values, int channels, Sum* sums) {
+  constexpr int kPart = std::min(kWidth, kLanes<Sum>);
+  const hn::CappedTag<Sum, kPart> tag;
+  Corners<Real> corners;
+  const CornerWalk<Real> walk(block, window, corners);
+  for (int point = 0; point < block.taps.points; point += kLanes<Real>) {
+    prefetch_coordinates<Real>(block.upcoming, point);
+    if (block.taps.region[point] == Region::outside) continue;
+    walk.find_offsets(point);
+    walk.find_weights(point);
+    for (int channel = 0; channel < channels; ++channel) prefetch_next_block(values[channel] + point, kBlockPoints);
+    alignas(kCacheLine) Real interleaved[kWidth * kLanes<Real>];
+    alignas(kCacheLine) Sum converted[kWidth * kLanes<Real>];
+    interleave<kWidth>(values.from_point(point), channels, interleaved);
+    const Sum* const addends = as_sums(interleaved, converted);
+    for (int part = 0; part < kWidth; part += kPart) {
+      hn::Vec<decltype(tag)> of_lane[kLanes<Real>];
+      GRIDWARP_UNROLL
+      for (int lane = 0; lane < kLanes<Real>; ++lane) of_lane[lane] = hn::LoadU(tag, addends + lane * kWidth + part);
+      // Corner by corner, since neighbouring points then add to different pixels, and no load waits
+      // for the store before it.
+      for (int corner = 0, count = corners.count; corner < count; ++corner) {
+        Sum room[kLanes<Real>];
+        const Sum* const weights = as_sums(corners.weight[corner], room);
+        const Offset<Real>* const offsets = corners.offsets_of(corner);
+        Sum* const start = opaque(sums + corners.step_of(corner) + part);
+        GRIDWARP_UNROLL
+        for (int lane = 0; lane < kLanes<Real>; ++lane) {
+          Sum* const pixel = start + offsets[lane];
+          hn::StoreU(hn::MulAdd(hn::Set(tag, weights[lane]), of_lane[lane], hn::LoadU(tag, pixel)), tag, pixel);
+        }
+      }
+    }
+  }
+}
+
+template <class Real, class Sum>
+void scatter(const Block<Real>& block, const Window& window, Rows<Real> values, int channels, Sum* sums) {
   static_assert(kLanes<Real> <= kSparePixels);
-  // Each lane has a spare pixel of its own, so that outside corners do not wait for each other.
-  const auto spare_offsets =
-      L::splat_offset(spare) + hn::Iota(Full<Offset<Real>>(), 0) * L::splat_offset(kChannels);
-  double* stepped[kCorners];
-  for (int corner = 0; corner < kCorners; ++corner) stepped[corner] = sums + taps.step[corner];
+  const auto width = static_cast<unsigned>(window.stride[0]);
+  assert(std::has_single_bit(width) && channels <= window.stride[0]);
+  visit_up_to<std::bit_width(unsigned{kGroupChannels})>(static_cast<int>(std::bit_width(width)), [&](auto bits) {
+    scatter_pixels<1 << (bits - 1)>(block, window, values, channels, sums);
+  });
+}
 
+template <class Real>
+int count_points(const Block<Real>& block, const Window& tile, std::span<std::uint8_t> counts) {
+  using L = Simd<Real>;
+  assert(std::has_single_bit(counts.size()));
+  const Taps<Real>& taps = block.taps;
+  const int rank = block.sampling.rank;
+  alignas(kCacheLine) Row<Offset<Real>> slots;
+  const Full<Offset<Real>> tag;
+  int count = 0;
   for (int point = 0; point < taps.points; point += kLanes<Real>) {
-    if (taps.reach[point] == Reach::outside) continue;
-    const int first = point * kCorners;
-    const int count = std::min(kLanes<Real>, taps.points - point);
-    const Interleaved<kChannels, Real> vector_values(addends, point);
-    for (int axis = 0; axis < taps.rank; ++axis)
-      prefetch(taps.next_coordinates[axis] + point * sizeof(Real));
-    alignas(kCacheLine) double weights[kSlots];
-    for (int slot = 0; slot < kSlots; ++slot) weights[slot] = taps.weight[first + slot];
-
-    if (taps.reach[point] == Reach::interior) {
-      // A local copy, which the stores cannot alias.
-      alignas(kCacheLine) Offset<Real> offsets[kLanes<Real>];
-      store(load(taps.offset + first), offsets);
-      add_points<kCorners>(weights, vector_values, count,
-                           [&](int lane, int corner)
-                               GRIDWARP_INLINE { return stepped[corner] + offsets[lane]; });
+    if (taps.region[point] == Region::outside) continue;
+    auto index = item_offsets(taps, 1, point);
+    for (int axis = rank - 1; axis >= 0; --axis)
+      index = index * L::splat_offset(tile.size[axis]) + load(taps.pixel[axis][0] + point);
+    index = hn::And(index, L::splat_offset(std::ssize(counts) - 1));
+    const int points = std::min(kLanes<Real>, taps.points - point);
+    if (taps.region[point] == Region::interior) {
+      store(index, slots + count);
+      count += points;
     } else {
-      alignas(kCacheLine) Offset<Real> offsets[kSlots];
-      for (int slot = 0; slot < kSlots; slot += kLanes<Real>) {
-        const auto inside = L::is_set(load(taps.inside + first + slot));
-        store(L::select_offset(inside, load(taps.offset + first + slot), spare_offsets),
-              offsets + slot);
-      }
-      add_points<kCorners>(weights, vector_values, count,
-                           [&](int lane, int corner) GRIDWARP_INLINE {
-                             return sums + offsets[corner * kLanes<Real> + lane];
-                           });
+      const auto counts_here = L::both(L::is_set(load(taps.covered + point)), hn::FirstN(Full<Real>(), points));
+      count += static_cast<int>(hn::CompressStore(index, hn::RebindMask(tag, counts_here), tag, slots + count));
     }
   }
-}
-
-template <int kChannels, int kCorners = 1, class Real>
-void scatter_corners(const Taps<Real>& taps, const Addends<Real> addends, double* sums,
-                     std::int64_t spare) {
-  if (taps.corners == kCorners) {
-    scatter_block<kChannels, kCorners>(taps, addends, sums, spare);
-  } else if constexpr (kCorners < kMaxCorners) {
-    scatter_corners<kChannels, kCorners == 16 ? 64 : 2 * kCorners>(taps, addends, sums, spare);
-  }
-}
-
-template <class Visit>
-HWY_INLINE void visit_group(int group, const Visit& visit) {
-  if (group == 1) return visit(Constant<1>());
-  if (group == 2) return visit(Constant<2>());
-  if (group == 4) return visit(Constant<4>());
-  return visit(Constant<8>());
-}
-
-template <class Real>
-void scatter(const Taps<Real>& taps, const Addends<Real>& addends, int group, double* sums,
-             std::int64_t spare) {
-  visit_group(group, [&](auto size) { scatter_corners<size>(taps, addends, sums, spare); });
-}
-
-// Requires count >= kLanes. The last vector overlaps the one before.
-template <int kChannels, class Real>
-void round_pixels(const double* sums, int count, int channels, Rows<Real> rows) {
-  constexpr int kPart = std::min(kChannels, 4);
-  for (int next = 0; next < count; next += kLanes<Real>) {
-    const int point = std::min(next, count - kLanes<Real>);
-    GRIDWARP_UNROLL
-    for (int first = 0; first < kChannels; first += kPart) {
-      alignas(kCacheLine) Real rounded[kPart * kLanes<Real>];
-      GRIDWARP_UNROLL
-      for (int lane = 0; lane < kLanes<Real>; ++lane) {
-        for (int index = 0; index < kPart; ++index)
-          rounded[lane * kPart + index] =
-              static_cast<Real>(sums[(point + lane) * kChannels + first + index]);
-      }
-      Vec<Real> vectors[kPart];
-      if constexpr (kPart == 4) {
-        load_adjacent<Real>([&](int lane) GRIDWARP_INLINE { return rounded + lane * kPart; }, false,
-                            vectors);
-      } else {
-        load_interleaved(rounded, vectors);
-      }
-      GRIDWARP_UNROLL
-      for (int index = 0; index < kPart; ++index) {
-        if (first + index < channels) store(vectors[index], rows[first + index] + point);
-      }
-    }
-  }
-}
-
-template <class Real>
-void round_sums(const double* sums, int count, int channels, int group, Rows<Real> rows) {
-  visit_group(group, [&](auto size) { round_pixels<size>(sums, count, channels, rows); });
+  int seen = 0;
+#pragma GCC unroll 8
+  for (int index = 0; index < count; ++index) seen |= ++counts[slots[index]];
+  return seen;
 }
 
 }  // namespace gridwarp::cpu::HWY_NAMESPACE

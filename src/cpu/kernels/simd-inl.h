@@ -15,12 +15,22 @@ using Vec = hn::Vec<Full<T>>;
 template <class T>
 constexpr int kLanes = static_cast<int>(hn::MaxLanes(Full<T>()));
 
+// Highway's own conversions mistake infinities where they have no instruction to use.
+constexpr bool kHasHalfInstructions = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3;
+
 // The narrowest vector that is worth transposing.
 template <class T>
 constexpr int kLeastLanes = 16 / sizeof(T);
 
 template <int kValue>
 using Constant = std::integral_constant<int, kValue>;
+
+// Calls visit(Constant<0>()) to visit(Constant<kCount - 1>()).
+template <int kCount, class Visit>
+HWY_INLINE void repeat(const Visit& visit) {
+  if constexpr (kCount > 1) repeat<kCount - 1>(visit);
+  visit(Constant<kCount - 1>());
+}
 
 template <class T>
 HWY_INLINE Vec<T> load(const T* from) {
@@ -77,6 +87,17 @@ struct Simd {
   static HWY_INLINE Offsets select_offset(Mask mask, Offsets yes, Offsets no) {
     return hn::IfThenElse(hn::RebindMask(Full<Offset<T>>(), mask), yes, no);
   }
+
+  // Negative unless 0 <= offset <= last. Several of these are tested at once by way of Or.
+  static HWY_INLINE Offsets range_sign(Offsets offset, Offsets last) {
+    return hn::Or(offset, last - offset);
+  }
+  static HWY_INLINE Mask is_in_range(Offsets sign) {
+    return hn::RebindMask(Full<T>(), sign > splat_offset(-1));
+  }
+  static HWY_INLINE Mask is_equal(Offsets a, Offsets b) { return hn::RebindMask(Full<T>(), a == b); }
+  static HWY_INLINE bool all(Mask mask) { return hn::AllTrue(Full<T>(), mask); }
+  static HWY_INLINE bool none(Mask mask) { return hn::AllFalse(Full<T>(), mask); }
 };
 
 // Transposes the square that kLeastLanes vectors have in each 16 bytes.
@@ -157,20 +178,20 @@ HWY_INLINE hn::Vec<Tag> sum_each(Tag tag, hn::Vec<Tag> (&vectors)[kCount]) {
   }
 }
 
-template <class T, int kCount>
-HWY_INLINE void load_interleaved(const T* from, Vec<T> (&v)[kCount]) {
-  if constexpr (kCount == 1) v[0] = load(from);
-  if constexpr (kCount == 2) hn::LoadInterleaved2(Full<T>(), from, v[0], v[1]);
-  if constexpr (kCount == 3) hn::LoadInterleaved3(Full<T>(), from, v[0], v[1], v[2]);
-  if constexpr (kCount == 4) hn::LoadInterleaved4(Full<T>(), from, v[0], v[1], v[2], v[3]);
+template <class Tag, int kCount>
+HWY_INLINE void load_interleaved(Tag tag, const hn::TFromD<Tag>* from, hn::Vec<Tag> (&v)[kCount]) {
+  if constexpr (kCount == 1) v[0] = hn::LoadU(tag, from);
+  if constexpr (kCount == 2) hn::LoadInterleaved2(tag, from, v[0], v[1]);
+  if constexpr (kCount == 3) hn::LoadInterleaved3(tag, from, v[0], v[1], v[2]);
+  if constexpr (kCount == 4) hn::LoadInterleaved4(tag, from, v[0], v[1], v[2], v[3]);
 }
 
-template <class T, int kCount>
-HWY_INLINE void store_interleaved(const Vec<T> (&v)[kCount], T* to) {
-  if constexpr (kCount == 1) store(v[0], to);
-  if constexpr (kCount == 2) hn::StoreInterleaved2(v[0], v[1], Full<T>(), to);
-  if constexpr (kCount == 3) hn::StoreInterleaved3(v[0], v[1], v[2], Full<T>(), to);
-  if constexpr (kCount == 4) hn::StoreInterleaved4(v[0], v[1], v[2], v[3], Full<T>(), to);
+template <class Tag, int kCount>
+HWY_INLINE void store_interleaved(Tag tag, const hn::Vec<Tag> (&v)[kCount], hn::TFromD<Tag>* to) {
+  if constexpr (kCount == 1) hn::StoreU(v[0], tag, to);
+  if constexpr (kCount == 2) hn::StoreInterleaved2(v[0], v[1], tag, to);
+  if constexpr (kCount == 3) hn::StoreInterleaved3(v[0], v[1], v[2], tag, to);
+  if constexpr (kCount == 4) hn::StoreInterleaved4(v[0], v[1], v[2], v[3], tag, to);
 }
 
 // Covers channels [first, count) with the widest vectors that fit, calling
@@ -185,25 +206,23 @@ HWY_INLINE int for_each_channel_vector(int first, int count, const Visit& visit)
   }
 }
 
-template <class Visit>
-HWY_INLINE void visit_taps(int taps_per_axis, const Visit& visit) {
-  if (taps_per_axis == 2) return visit(Constant<2>());
-  if (taps_per_axis == 1) return visit(Constant<1>());
-  return visit(Constant<4>());
+// Calls visit(Constant<value>()) for a value from 1 to kMost.
+template <int kMost, class Visit>
+HWY_INLINE decltype(auto) visit_up_to(int value, const Visit& visit) {
+  if constexpr (kMost > 1) {
+    if (value < kMost) return visit_up_to<kMost - 1>(value, visit);
+  }
+  assert(value == kMost);
+  return visit(Constant<kMost>());
 }
 
-// Calls visit(Constant<rank>(), Constant<taps per axis>()).
+// Returns visit(Constant<rank>(), Filter()).
 template <class Visit>
-HWY_INLINE void visit_stencil(int rank, int taps_per_axis, const Visit& visit) {
-  visit_taps(taps_per_axis, [&](auto taps) {
-    if (rank == 2) return visit(Constant<2>(), taps);
-    if (rank == 3) return visit(Constant<3>(), taps);
-    return visit(Constant<1>(), taps);
+HWY_INLINE decltype(auto) visit_stencil(const Sampling& sampling, const Visit& visit) {
+  return visit_filter(sampling.mode, [&](auto filter) {
+    return visit_up_to<kMaxSpatialRank>(sampling.rank,
+                                        [&](auto rank) { return visit(rank, filter); });
   });
 }
-
-template <int kTaps>
-using FilterWith =
-    std::conditional_t<kTaps == 1, Nearest, std::conditional_t<kTaps == 2, Linear, Cubic>>;
 
 }  // namespace gridwarp::cpu::HWY_NAMESPACE

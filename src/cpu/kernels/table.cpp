@@ -7,11 +7,14 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cassert>
 #include <cstdint>
 #include <cstring>
 #include <limits>
 #include <type_traits>
+#include <utility>
 
+#include "core/boundary.h"
 #include "core/element.h"
 #include "cpu/kernels.h"
 
@@ -19,15 +22,10 @@ HWY_BEFORE_NAMESPACE();
 
 #include "cpu/kernels/bag_dot-inl.h"
 #include "cpu/kernels/bag_pool-inl.h"
-#include "cpu/kernels/geometry-inl.h"
-#include "cpu/kernels/read-inl.h"
 #include "cpu/kernels/read_boxes-inl.h"
-#include "cpu/kernels/read_bytes-inl.h"
-#include "cpu/kernels/read_pixels-inl.h"
 #include "cpu/kernels/rows-inl.h"
 #include "cpu/kernels/scatter-inl.h"
 #include "cpu/kernels/tiles-inl.h"
-#include "cpu/kernels/weights-inl.h"
 
 HWY_AFTER_NAMESPACE();
 
@@ -37,17 +35,16 @@ namespace HWY_NAMESPACE {
 template <class Real>
 constexpr KernelsFor<Real> kKernels{
     .rows = {kLanes<Real>, read_rows<Real>, write_rows<Real>},
-    .geometry = {find_positions<Real>, whole_pixels<Real>, locate<Real>, weigh<Real>, slope<Real>,
-                 find_tiles<Real>},
-    .movers = {gather<Real>, dot<Real>, gather_boxes<Real>, slope_of_boxes<Real>, scatter<Real>,
-               round_sums<Real>},
+    .geometry = {find_positions<Real>, whole_pixels<Real>, locate<Real>, fit_boxes<Real>,
+                 for_each_vector_of_corners<Real>, find_bins<Real>, find_changes<Real>, count_points<Real>},
+    .movers = {gather_corners<Real>, gather_boxes<Real>, slope_of_corners<Real>, slope_of_boxes<Real>,
+               scatter<Real, Real>, scatter<Real, double>},
     .bags = {pool<Real>, dot_terms<Real>},
 };
 
 }  // namespace HWY_NAMESPACE
 
 extern const Kernels GRIDWARP_KERNELS;
-constexpr Kernels GRIDWARP_KERNELS{HWY_NAMESPACE::kKernels<float>, HWY_NAMESPACE::kKernels<double>,
-                                   HWY_NAMESPACE::kGatherPixels, HWY_NAMESPACE::kGatherBytes};
+constexpr Kernels GRIDWARP_KERNELS{HWY_NAMESPACE::kKernels<float>, HWY_NAMESPACE::kKernels<double>};
 
 }  // namespace gridwarp::cpu

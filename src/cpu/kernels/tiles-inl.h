@@ -1,68 +1,65 @@
-// Which tiles of a scatter the taps of each point reach.
+// The bin of each point: see Tiling.
 #pragma once
 
-#include "cpu/kernels/geometry-inl.h"
+#include "cpu/kernels/simd-inl.h"
 
 namespace gridwarp::cpu::HWY_NAMESPACE {
 
-template <class Real, int kTaps>
-HWY_FLATTEN void find_tiles_along(const Sampling& sampling, const Tiling& tiling, int axis,
-                                  const Positions<Real>& positions, TileSpans<Real>& spans) {
+template <class Real>
+void find_bins(const Block<Real>& block, const Tiling& tiling, Offset<Real>* bins) {
   using L = Simd<Real>;
-  const auto rule = axis_of<Real>(sampling, axis);
-  const auto zero = L::splat(0);
-  const auto one = L::splat(1);
-  const auto tiles_per_pixel = L::splat(1 / static_cast<Real>(tiling.size[axis]));
-  std::int64_t tile_stride = 1;
-  for (int inner = 0; inner < axis; ++inner) tile_stride *= tiling.count[inner];
+  const Taps<Real>& taps = block.taps;
+  const int last_tap = block.sampling.taps_per_axis() - 1;
+  // Wrapped taps go round the tiles in order. Under the other rules they may turn back.
+  const bool may_turn = !joins_ends(block.sampling.padding);
+  const auto zero = L::splat_offset(0);
+  const auto nowhere = L::splat_offset(tiling.tiles() * kBinsPerTile);
+  const int points = taps.points;
+  for (int point = 0; point < points; point += kLanes<Real>) store(zero, bins + point);
 
-  for (int point = 0; point < positions.points; point += kLanes<Real>) {
-    const auto along =
-        geometry::axis_taps<L, FilterWith<kTaps>>(cell_of(positions, positions.has_base, axis, point), rule);
-    Vec<Real> tile[kTaps];
-    GRIDWARP_UNROLL
-    for (int tap = 0; tap < kTaps; ++tap) {
-      const auto pixel = geometry::clamp<L>(along.pixel[tap], 0, rule.extent - 1);
-      tile[tap] = L::floor(pixel * tiles_per_pixel);
+  for (std::int64_t axis = 0, stride = kBinsPerTile; axis < kMaxSpatialRank; stride *= tiling.count[axis++]) {
+    if (tiling.count[axis] == 1) continue;
+    const int shift = tiling.shift[axis];
+    const auto last_tile = L::splat_offset(tiling.count[axis] - 1);
+    const auto tile_of = [&](typename L::Offsets pixel) GRIDWARP_INLINE {
+      return hn::Min(hn::ShiftRightSame(hn::Max(pixel, zero), shift), last_tile);
+    };
+    for (int point = 0; point < points; point += kLanes<Real>) {
+      if (taps.region[point] == Region::outside) continue;
+      auto first = load(taps.pixel[axis][0] + point);
+      auto last = first + L::splat_offset(last_tap);
+      if (taps.region[point] == Region::edge) {
+        last = first;
+        for (int tap = 1; tap <= last_tap; ++tap) {
+          const auto pixel = load(taps.pixel[axis][tap] + point);
+          first = may_turn ? hn::Min(first, pixel) : first;
+          last = may_turn ? hn::Max(last, pixel) : pixel;
+        }
+      }
+      const auto tile = tile_of(first);
+      const auto crossing = hn::IfThenZeroElse(tile == tile_of(last), L::splat_offset(1 << axis));
+      store(load(bins + point) + tile * L::splat_offset(stride) + crossing, bins + point);
     }
-    auto lowest = tile[0];
-    auto highest = tile[0];
-    auto visited = one;
-    GRIDWARP_UNROLL
-    for (int tap = 1; tap < kTaps; ++tap) {
-      lowest = L::min(lowest, tile[tap]);
-      highest = L::max(highest, tile[tap]);
-      visited = visited + L::select(tile[tap] == tile[tap - 1], zero, one);
-    }
-    // Wrapped taps go round the tiles in order. Under the other rules they may turn back.
-    const bool wraps = rule.padding == Padding::wrap;
-    const auto first = L::to_offset(wraps ? tile[0] : lowest);
-    const auto count = wraps ? L::min(visited, L::splat(static_cast<Real>(tiling.count[axis])))
-                             : highest - lowest + one;
-    store(first, spans.first[axis] + point);
-    store(L::to_offset(count), spans.count[axis] + point);
+  }
 
-    const auto reaches =
-        L::both(along.pixel[kTaps - 1] >= zero, along.pixel[0] < L::splat(rule.extent));
-    const auto key = load(spans.key + point);
-    const auto more = first * L::splat_offset(tile_stride << kTileKeyShift) +
-                      L::to_offset(count - one) * L::splat_offset(1 << (2 * axis));
-    const auto none = L::splat_offset(-1);
-    store(hn::IfThenElse(key == none, none, L::select_offset(reaches, key + more, none)),
-          spans.key + point);
+  for (int point = 0; point < points && !taps.all_interior; point += kLanes<Real>) {
+    if (taps.region[point] == Region::interior) continue;
+    const auto covered = taps.region[point] == Region::edge ? load(taps.covered + point) : L::splat(0);
+    store(L::select_offset(L::is_set(covered), load(bins + point), nowhere), bins + point);
   }
 }
 
 template <class Real>
-void find_tiles(const Sampling& sampling, const Tiling& tiling, const Positions<Real>& positions,
-                TileSpans<Real>& spans) {
-  std::fill_n(spans.key, kBlockPoints, 0);
-  for (int axis = 0; axis < sampling.rank; ++axis) {
-    if (tiling.count[axis] == 1) continue;
-    visit_taps(sampling.taps_per_axis(), [&](auto width) {
-      find_tiles_along<Real, width>(sampling, tiling, axis, positions, spans);
-    });
+int find_changes(const Offset<Real>* bins, int points, Offset<Real>* changes) {
+  const Full<Offset<Real>> tag;
+  std::size_t count = 0;
+  for (int point = 1; point < points; point += kLanes<Real>) {
+    const auto is_change =
+        hn::AndNot(load(bins + point) == load(bins + point - 1), hn::FirstN(tag, points - point));
+    if (hn::AllFalse(tag, is_change)) continue;
+    count += hn::CompressStore(hn::Iota(tag, 0) + hn::Set(tag, point), is_change, tag, changes + count);
   }
+  return static_cast<int>(count);
 }
 
 }  // namespace gridwarp::cpu::HWY_NAMESPACE

@@ -9,6 +9,9 @@
 
 namespace gridwarp::cpu {
 
+// In elements moved. It takes some microseconds, and less is not worth a task of its own.
+inline constexpr std::int64_t kTaskCost = 32 << 10;
+
 // Calls visit(run) for each block of the points [first, end).
 template <class Visit>
 void for_each_block(std::int64_t first, std::int64_t end, int block_points, const Visit& visit) {
@@ -19,68 +22,56 @@ void for_each_block(std::int64_t first, std::int64_t end, int block_points, cons
 
 // Calls visit(first channel, count) for each group of channels.
 template <class Visit>
-void for_each_group(std::int64_t channels, const Visit& visit, int group = kGroupChannels) {
-  for_each_block(0, channels, group, [&](Run run) { visit(run.first, run.count); });
+void for_each_group(std::int64_t channels, const Visit& visit) {
+  for_each_block(0, channels, kGroupChannels, [&](Run run) { visit(run.first, run.count); });
 }
 
-// The points of several items, laid end to end.
-struct PointRange {
-  std::int64_t item_points;
-  int block_points;
-  bool run_on;  // whether a block may go on into the next item
-
-  // Calls visit(item, run) for each block of [first, end).
-  template <class Visit>
-  void for_each_block(std::int64_t first, std::int64_t end, const Visit& visit) const {
-    std::int64_t item = first / item_points;
-    std::int64_t point = first % item_points;
-    while (first < end) {
-      std::int64_t count = std::min<std::int64_t>(block_points, end - first);
-      if (!run_on) count = std::min(count, item_points - point);
-      visit(item, Run{point, static_cast<int>(count)});
-      first += count;
-      for (point += count; point >= item_points; point -= item_points) ++item;
-    }
-  }
-};
-
+// Items with few points form stacks, within which a block goes on from one item into the next.
 class Blocks {
  public:
   // `point_cost` is roughly the number of elements that one point moves.
-  Blocks(std::int64_t items, const PointRange& range, std::int64_t point_cost)
-      : range_(range),
-        points_(items * range.item_points),
-        stretch_(range.run_on ? points_ : range.item_points),
-        per_stretch_(divide_up(stretch_, range.block_points)),
-        count_(range.run_on ? per_stretch_ : items * per_stretch_) {
-    constexpr std::int64_t kTaskCost = 32 << 10;  // some microseconds
+  Blocks(std::int64_t items, std::int64_t item_points, std::int64_t point_cost, std::int64_t stack = 1)
+      : items_(items),
+        item_points_(item_points),
+        stack_(stack),
+        per_stack_(divide_up(stack * item_points, kBlockPoints)),
+        count_(divide_up(items, stack) * per_stack_) {
     constexpr std::int64_t kGeometryCost = 4;
-    const std::int64_t block = std::clamp<std::int64_t>(stretch_, 32, range.block_points);
+    const std::int64_t block = std::clamp<std::int64_t>(stack * item_points, 32, kBlockPoints);
     per_task_ = divide_up(kTaskCost, block * (std::min(point_cost, kTaskCost) + kGeometryCost));
   }
 
+  [[nodiscard]] std::int64_t count() const { return count_; }
   [[nodiscard]] std::int64_t tasks() const { return divide_up(count_, per_task_); }
 
-  // Calls body(item, run, worker) for each block.
+  // Calls visit(the stack's first item, run) for the blocks [first, end).
+  template <class Visit>
+  void for_each(std::int64_t first, std::int64_t end, const Visit& visit) const {
+    if (first == end) return;
+    for (std::int64_t item = first / per_stack_ * stack_, block = first % per_stack_; first < end;
+         item += stack_, block = 0) {
+      const std::int64_t blocks = std::min(per_stack_ - block, end - first);
+      const std::int64_t points = std::min(stack_, items_ - item) * item_points_;
+      for_each_block(block * kBlockPoints, std::min((block + blocks) * kBlockPoints, points), kBlockPoints,
+                     [&](const Run& run) { visit(item, run); });
+      first += blocks;
+    }
+  }
+
+  // Calls body(item, run, worker) for each block, in parallel.
   template <class Body>
   void run(const Threads& threads, const Body& body) const {
     threads.parallel_for(tasks(), [&](std::int64_t task, int worker) {
-      range_.for_each_block(start_of(task), start_of(task + 1),
-                            [&](std::int64_t item, const Run& run) { body(item, run, worker); });
+      for_each(task * per_task_, std::min((task + 1) * per_task_, count_),
+               [&](std::int64_t item, const Run& run) { body(item, run, worker); });
     });
   }
 
  private:
-  [[nodiscard]] std::int64_t start_of(std::int64_t task) const {
-    const std::int64_t block = task * per_task_;
-    if (block >= count_) return points_;
-    return block / per_stretch_ * stretch_ + block % per_stretch_ * range_.block_points;
-  }
-
-  PointRange range_;
-  std::int64_t points_;
-  std::int64_t stretch_;  // the points that no block crosses the end of
-  std::int64_t per_stretch_;
+  std::int64_t items_;
+  std::int64_t item_points_;
+  std::int64_t stack_;
+  std::int64_t per_stack_;
   std::int64_t count_;
   std::int64_t per_task_;
 };

@@ -1,24 +1,24 @@
-// Which pixels a call reads.
+// Which pixels a call reads, as their bounds in each chunk of the image.
 #include <algorithm>
 #include <map>
 #include <tuple>
 
 #include "core/geometry.h"
 #include "core/lane.h"
-#include "cpu/sampling/block_geometry.h"
 #include "cpu/sampling/blocks.h"
 #include "cpu/sampling/excerpt.h"
+#include "cpu/sampling/locator.h"
 
 namespace gridwarp::cpu {
 namespace {
 
-using Box = PerAxis<Interval>;
-using Cell = PerAxis<std::int64_t>;
+using Bounds = PerAxis<Interval>;
+using Chunk = PerAxis<std::int64_t>;  // its index along each axis
 
 template <class Real, class Filter>
-class Survey {
+class ReachFinder {
  public:
-  Survey(const Sampling& sampling, const PerAxis<std::span<const std::int64_t>>& cuts)
+  ReachFinder(const Sampling& sampling, const PerAxis<std::span<const std::int64_t>>& cuts)
       : sampling_(sampling), cuts_(cuts) {}
 
   void add(const Positions<Real>& positions, const KernelsFor<Real>& kernels) {
@@ -27,22 +27,22 @@ class Survey {
     add_range(positions, 0, positions.points);
   }
 
-  [[nodiscard]] std::vector<Box> boxes() const {
-    std::vector<Box> found;
-    found.reserve(boxes_.size());
-    for (const auto& [cell, box] : boxes_) found.push_back(box);
+  [[nodiscard]] std::vector<Bounds> bounds() const {
+    std::vector<Bounds> found;
+    found.reserve(found_.size());
+    for (const auto& [chunk, bounds] : found_) found.push_back(bounds);
     return found;
   }
 
  private:
   static constexpr int kTaps = Filter::kTaps;
 
-  // Halves a range of points until it is clear of the boundary, and every cell of its box is sure
-  // to be read. So the cells are exact, and the boxes within them may be larger than need be.
+  // Halves a range of points until it is clear of the boundary, and every chunk of its bounds is sure
+  // to be read. So the chunks are exact, and the bounds within them may be larger than need be.
   void add_range(const Positions<Real>& positions, int first, int end) {
-    Box box{{{0, 1}, {0, 1}, {0, 1}}};
+    Bounds bounds{{{0, 1}, {0, 1}, {0, 1}}};
     bool is_inside = true;
-    bool reads_each_cell = true;
+    bool reads_each_chunk = true;
     for (int axis = 0; axis < sampling_.rank; ++axis) {
       const auto [lowest, highest] = extremes(pixels_[axis] + first, end - first);
       const double start = static_cast<double>(lowest) - Filter::kLeadingTaps;
@@ -51,12 +51,12 @@ class Survey {
       if (has_fill(sampling_.padding) && (stop <= 0 || start >= extent)) return;
       is_inside = is_inside && start >= 0 && stop <= extent;
       if (!is_inside) continue;
-      box[axis] = {static_cast<std::int64_t>(start), static_cast<std::int64_t>(stop)};
-      reads_each_cell =
-          reads_each_cell && (lowest == highest ||
-                              cell_at(axis, box[axis].start) == cell_at(axis, box[axis].stop - 1));
+      bounds[axis] = {static_cast<std::int64_t>(start), static_cast<std::int64_t>(stop)};
+      reads_each_chunk =
+          reads_each_chunk && (lowest == highest ||
+                              chunk_at(axis, bounds[axis].start) == chunk_at(axis, bounds[axis].stop - 1));
     }
-    if (is_inside && (reads_each_cell || has_known_cells(box))) return add_box(box);
+    if (is_inside && (reads_each_chunk || has_known_chunks(bounds))) return add_bounds(bounds);
     if (end - first == 1) return add_point(positions, first);
     add_range(positions, first, (first + end) / 2);
     add_range(positions, (first + end) / 2, end);
@@ -102,37 +102,37 @@ class Survey {
     }
     for (const Interval& z : std::span(runs[2]).first(counts[2])) {
       for (const Interval& y : std::span(runs[1]).first(counts[1])) {
-        for (const Interval& x : std::span(runs[0]).first(counts[0])) add_box({x, y, z});
+        for (const Interval& x : std::span(runs[0]).first(counts[0])) add_bounds({x, y, z});
       }
     }
   }
 
-  void add_box(const Box& box) {
-    std::ignore = all_pieces(box, [&](const Cell& cell, const Box& piece) {
-      Box& known = boxes_.try_emplace(cell, piece).first->second;
+  void add_bounds(const Bounds& bounds) {
+    std::ignore = all_pieces(bounds, [&](const Chunk& chunk, const Bounds& piece) {
+      Bounds& known = found_.try_emplace(chunk, piece).first->second;
       for (int axis = 0; axis < kMaxSpatialRank; ++axis) widen(known[axis], piece[axis]);
       return true;
     });
   }
 
-  [[nodiscard]] bool has_known_cells(const Box& box) const {
+  [[nodiscard]] bool has_known_chunks(const Bounds& bounds) const {
     return all_pieces(
-        box, [&](const Cell& cell, const Box& /*piece*/) { return boxes_.contains(cell); });
+        bounds, [&](const Chunk& chunk, const Bounds& /*piece*/) { return found_.contains(chunk); });
   }
 
-  // Calls visit(cell, the box's piece of it) for as long as that returns true.
+  // Calls visit(chunk, the piece of the bounds in it) for as long as that returns true.
   template <int kAxis = 0, class Visit>
-  [[nodiscard]] bool all_pieces(Box box, const Visit& visit, Cell cell = {}) const {
+  [[nodiscard]] bool all_pieces(Bounds bounds, const Visit& visit, Chunk chunk = {}) const {
     if constexpr (kAxis == kMaxSpatialRank) {
-      return visit(cell, box);
+      return visit(chunk, bounds);
     } else {
-      for (const std::int64_t stop = box[kAxis].stop; box[kAxis].start < stop;
-           box[kAxis].start = box[kAxis].stop) {
-        cell[kAxis] = cell_at(kAxis, box[kAxis].start);
-        box[kAxis].stop = cell[kAxis] < std::ssize(cuts_[kAxis])
-                              ? std::min(stop, cuts_[kAxis][cell[kAxis]])
+      for (const std::int64_t stop = bounds[kAxis].stop; bounds[kAxis].start < stop;
+           bounds[kAxis].start = bounds[kAxis].stop) {
+        chunk[kAxis] = chunk_at(kAxis, bounds[kAxis].start);
+        bounds[kAxis].stop = chunk[kAxis] < std::ssize(cuts_[kAxis])
+                              ? std::min(stop, cuts_[kAxis][chunk[kAxis]])
                               : stop;
-        if (!all_pieces<kAxis + 1>(box, visit, cell)) return false;
+        if (!all_pieces<kAxis + 1>(bounds, visit, chunk)) return false;
       }
       return true;
     }
@@ -142,39 +142,39 @@ class Survey {
     interval = {std::min(interval.start, other.start), std::max(interval.stop, other.stop)};
   }
 
-  [[nodiscard]] std::int64_t cell_at(int axis, std::int64_t pixel) const {
+  [[nodiscard]] std::int64_t chunk_at(int axis, std::int64_t pixel) const {
     return std::ranges::upper_bound(cuts_[axis], pixel) - cuts_[axis].begin();
   }
 
   const Sampling& sampling_;
   const PerAxis<std::span<const std::int64_t>>& cuts_;
   alignas(kCacheLine) Real pixels_[kMaxSpatialRank][kBlockPoints];
-  std::map<Cell, Box> boxes_;
+  std::map<Chunk, Bounds> found_;
 };
 
 template <class Real, class Filter>
-std::vector<Box> survey(const Sampling& sampling,
+std::vector<Bounds> reach_with(const Sampling& sampling,
                         const PerAxis<std::span<const std::int64_t>>& cuts,
                         const Machine& machine) {
   const KernelsFor<Real>& kernels = machine.kernels.in<Real>();
-  const Scratch<BlockGeometry<Real>> geometry(1);
-  Survey<Real, Filter> found(sampling, cuts);
+  const Scratch<Locator<Real>> locator(1);
+  ReachFinder<Real, Filter> found(sampling, cuts);
   for (std::int64_t item = 0; item < sampling.coordinates.batch; ++item) {
     for_each_block(0, sampling.points, kBlockPoints, [&](const Run& run) {
-      found.add(geometry[0].find_positions(sampling, kernels, item, only(run)), kernels);
+      found.add(locator[0].find_positions(sampling, kernels, item, only(run)), kernels);
     });
   }
-  return found.boxes();
+  return found.bounds();
 }
 
 }  // namespace
 
-std::vector<Box> find_reach(const Sampling& sampling,
+std::vector<Bounds> find_reach(const Sampling& sampling,
                             const PerAxis<std::span<const std::int64_t>>& cuts,
                             const Machine& machine) {
   return visit_filter(sampling.mode, [&]<class Filter>(Filter) {
-    return sampling.suits_float32() ? survey<float, Filter>(sampling, cuts, machine)
-                                    : survey<double, Filter>(sampling, cuts, machine);
+    return sampling.suits_float32() ? reach_with<float, Filter>(sampling, cuts, machine)
+                                    : reach_with<double, Filter>(sampling, cuts, machine);
   });
 }
 

@@ -1,105 +1,87 @@
 #include "cpu/sampling/reader.h"
 
-#include <numeric>
+#include "core/strided.h"
+#include "cpu/sampling/blocks.h"
 
 namespace gridwarp::cpu {
-namespace {
-
-constexpr std::int64_t kLeastCopiedChannels = 8;
-constexpr std::int64_t kLeastReadsPerPixel = 2;
-constexpr std::int64_t kMaxCopyBytes = 32 << 20;
-constexpr std::int64_t kMaxPlanarCopyBytes = 2 << 20;  // it pays only within the cache
-constexpr std::int64_t kWaveBytesPerThread = 512 << 10;
-
-}  // namespace
 
 template <class Real>
-Reader<Real>::Reader(const Sampling& sampling, const Image& input, const Machine& machine,
-                     bool whole_batch, bool may_copy)
-    : sampling_(sampling),
-      input_(input),
-      machine_(machine),
-      whole_batch_(whole_batch),
-      image_(input.array),
-      window_(whole_image(sampling, input)),
-      wave_items_(sampling.batch) {
-  if (may_copy) plan_copy();
-  const std::int64_t fills = sampling.channel_fill.empty() ? kGroupChannels : sampling.channels;
+InputReader<Real>::InputReader(const Call& call, const Schedule& schedule, const Machine& machine)
+    : machine_(machine),
+      kernels_(machine.kernels.in<Real>()),
+      kind_(schedule.reader),
+      is_forward_(call.is_forward()),
+      has_channel_fill_(!call.sampling.channel_fill.empty()) {
+  const Sampling& sampling = call.sampling;
+  const PointArray& array = call.input.array;
+  end_ = array.data + (strided_image(sampling, call.input).highest() + 1) * array.element_size;
+  const std::int64_t fills = has_channel_fill_ ? sampling.channels : kGroupChannels;
   fill_ = Scratch<Real>(fills);
-  for (std::int64_t channel = 0; channel < fills; ++channel) {
-    fill_[channel] = static_cast<Real>(sampling.fill_of(channel));
-  }
-  std::int64_t tasks = sampling_blocks(wave_items_).tasks();
-  if (copy_.data() != nullptr) tasks = std::max(tasks, copying_blocks(wave_items_).tasks());
-  workers_ = Scratch<Worker>(machine.threads.workers_for(tasks));
+  for (std::int64_t channel = 0; channel < fills; ++channel) fill_[channel] = static_cast<Real>(sampling.fill_of(channel));
+  if (kind_ == CpuStrategy::Reader::staged)
+    staged_ = Scratch<Real>(std::min(schedule.wave_items, array.batch) * sampling.pixels() * sampling.channels);
 }
 
 template <class Real>
-Blocks Reader<Real>::sampling_blocks(std::int64_t items) const {
-  const std::int64_t cost = sampling_.channels * sampling_.corners();
-  return {whole_batch_ ? 1 : items,
-          {sampling_.points, block_points(sampling_), sampling_.points_run_on && !whole_batch_},
-          whole_batch_ ? cost * items : cost};
-}
-
-template <class Real>
-Blocks Reader<Real>::copying_blocks(std::int64_t items) const {
-  return {std::min(items, input_.array.batch),
-          {sampling_.pixels(), kBlockPoints, false},
-          sampling_.channels};
-}
-
-template <class Real>
-void Reader<Real>::plan_copy() {
-  const PointArray& array = input_.array;
-  const std::int64_t channels = sampling_.channels;
-  const std::int64_t pixels = sampling_.pixels();
-  const std::int64_t item_bytes = pixels * channels * std::int64_t{sizeof(Real)};
-  const std::int64_t reads =
-      sampling_.points * (sampling_.batch / array.batch) * sampling_.corners();
-  const bool is_ready = array.dtype == kDTypeOf<Real> && array.channel_stride == 1;
-  if (is_ready || reads < kLeastReadsPerPixel * pixels) return;
-  const bool is_planar = channels < kLeastCopiedChannels;
-  if (is_planar &&
-      (array.dtype == kDTypeOf<Real> || !has_boxes(sampling_) || item_bytes > kMaxPlanarCopyBytes))
-    return;
-
-  const std::int64_t wave_bytes =
-      std::min(kWaveBytesPerThread * machine_.threads.count(), kMaxCopyBytes);
-  // Which points share a vector decides the path that they take. So a wave must end where a block
-  // does, or the number of threads would move the blocks.
-  const std::int64_t block = block_points(sampling_);
-  const std::int64_t unit = sampling_.points_run_on ? block / std::gcd(block, sampling_.points) : 1;
-  const std::int64_t units = std::max<std::int64_t>(wave_bytes / item_bytes / unit, 1);
-  const std::int64_t items = whole_batch_ ? array.batch : std::min(units * unit, array.batch);
-  if (items * item_bytes > kMaxCopyBytes) return;
-
-  if (array.batch > 1) wave_items_ = items;
-  copy_ = Scratch<Real>(items * pixels * channels);
-  image_ = interleaved_array(copy_.data(), kDTypeOf<Real>, items, pixels, channels);
-  if (is_planar) {
-    image_.channel_stride = pixels;
-    image_.points = FlatAxes().within(pixels, 1);
-  }
-  const std::int64_t step = is_planar ? 1 : channels;
-  window_.item_stride = image_.batch_stride;
-  window_.stride = {step, step * sampling_.extent[0],
-                    step * sampling_.extent[0] * sampling_.extent[1]};
-}
-
-template <class Real>
-void Reader<Real>::copy_wave(std::int64_t items) {
-  const RowKernels<Real>& rows = machine_.kernels.template in<Real>().rows;
-  copying_blocks(items).run(machine_.threads, [&](std::int64_t item, Run run, int worker) {
-    for_each_group(sampling_.channels, [&](std::int64_t channel, int count) {
-      const Rows<Real> values = rows.read({input_.array, first_item_ + item, channel, count},
-                                          only(run), workers_[worker].values.rows());
-      rows.write({image_, item, channel, count}, only(run), values);
+void InputReader<Real>::open(const Call& wave) {
+  const Sampling& sampling = wave.sampling;
+  image_ = wave.input;
+  if (kind_ == CpuStrategy::Reader::staged) {
+    const std::int64_t items = wave.input.array.batch;
+    const std::int64_t channels = sampling.channels;
+    image_ = {interleaved_array(staged_.data(), kDTypeOf<Real>, items, sampling.pixels(), channels),
+              {channels, channels * sampling.extent[0], channels * sampling.extent[0] * sampling.extent[1]}};
+    Blocks(items, sampling.pixels(), channels).run(machine_.threads, [&](std::int64_t item, const Run& run, int /*worker*/) {
+      RowBuffer<Real, kGroupChannels> buffer;
+      for_each_group(channels, [&](std::int64_t channel, int count) {
+        kernels_.rows.write({image_.array, item, channel, count}, only(run),
+                            kernels_.rows.read({wave.input.array, item, channel, count}, only(run), buffer.rows()));
+      });
     });
+  }
+  window_ = whole_image(sampling, image_);
+}
+
+template <class Real>
+Planes<Real> InputReader<Real>::planes_for(const Slice& slice) const {
+  return {{image_.array, slice.item, slice.first_channel, slice.channels},
+          window_,
+          fill_.data() + (has_channel_fill_ ? slice.first_channel : 0),
+          end_};
+}
+
+template <class Real>
+void InputReader<Real>::prepare(const Block<Real>& block, Worker<Real>& worker) const {
+  if (kind_ == CpuStrategy::Reader::boxes) kernels_.geometry.fit_boxes(block, window_, !is_forward_, worker.boxes);
+}
+
+template <class Real>
+void InputReader<Real>::gather(const Call& wave, const Block<Real>& block, std::int64_t item, const Run& run,
+                               Worker<Real>& worker) const {
+  if (wave.sampling.mode == Mode::nearest) return copy_nearest(wave, block, worker.boxes, item, run);
+  if (wave.sampling.mode == Mode::label) return vote_for_labels(wave, block, kernels_, item, run);
+  for_each_group(wave.sampling.channels, [&](std::int64_t channel, int count) {
+    const Slice target{wave.values, item, channel, count};
+    const Rows<Real> values = rows_for(target, only(run), kernels_.rows.lanes, worker.values.rows());
+    if (kind_ == CpuStrategy::Reader::boxes) {
+      kernels_.movers.gather_boxes(block, worker.boxes, planes_for(target), values);
+    } else {
+      kernels_.movers.gather_corners(block, planes_for(target), values);
+    }
+    kernels_.rows.write(target, only(run), values);
   });
 }
 
-template class Reader<float>;
-template class Reader<double>;
+template <class Real>
+void InputReader<Real>::add_slopes(const Block<Real>& block, const Slice& slice, Rows<Real> values, Worker<Real>& worker) const {
+  if (kind_ == CpuStrategy::Reader::boxes) {
+    kernels_.movers.slope_of_boxes(block, worker.boxes, planes_for(slice), values, worker.slopes.rows());
+  } else {
+    kernels_.movers.slope_of_corners(block, planes_for(slice), values, worker.slopes.rows());
+  }
+}
+
+template class InputReader<float>;
+template class InputReader<double>;
 
 }  // namespace gridwarp::cpu

@@ -1,142 +1,149 @@
 // What geometry works out for a block of points, and the movers then use for every channel.
 //
-// A corner is one tap on each axis; x varies fastest. With F = sum of weight * pixel * value over
-// corners and channels, the three movers are the partial derivatives of F: gather by the value,
-// dot by the weight, and scatter by the pixel.
+//   Positions -> Taps -> Boxes     for the quick reader
+//                     -> Corners   for the general reader, and for scatter
+//
+// With F = sum of weight * pixel * value over corners and channels, the three movers are the partial
+// derivatives of F: gather by the value, slope by the position, and scatter by the pixel.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
+#include <cstdlib>
+#include <span>
 #include <type_traits>
+#include <utility>
 
 #include "core/sampling.h"
 #include "cpu/rows.h"
 
 namespace gridwarp::cpu {
 
-inline constexpr int kMaxCorners = 64;
-inline constexpr int kCornerSlots = 2048;
-inline constexpr int kLoadBytes = 16;  // of a row of a box, however few of them are used
+inline constexpr int kMaxCorners = power(kMaxTaps, kMaxSpatialRank);
 
 // Offsets are as wide as the arithmetic, so arrays too large for 32 bits run in float64.
 template <class Real>
 using Offset = std::conditional_t<sizeof(Real) == 4, std::int32_t, std::int64_t>;
 
-// Modes with many corners take fewer points at a time, so that a block stays in the L1 cache.
-inline int block_points(const Sampling& sampling) {
-  return std::min(kBlockPoints, kCornerSlots / sampling.corners());
-}
+// A warp keeps a whole number of pixels apart in `base`, so that the fraction stays exact.
+template <class Real>
+struct alignas(kCacheLine) Positions {
+  Row<Real> along[kMaxSpatialRank];
+  Row<Real> base[kMaxSpatialRank];
+  bool has_base;
+  int points;
+};
+
+// How one vector of points lies in the image.
+enum class Region : std::uint8_t {
+  interior,  // all taps are inside, and no boundary rule applies
+  edge,
+  outside,  // no tap is inside
+};
+
+template <class Real>
+struct alignas(kCacheLine) Taps {
+  // By axis and tap. An interior vector has tap 0 alone, and the others follow it. A pixel beyond
+  // the image stands for the fill value. Nothing but its region is set for an outside vector.
+  Row<Offset<Real>> pixel[kMaxSpatialRank][kMaxTaps];
+  Row<Real> fraction[kMaxSpatialRank];
+  Row<Real> gain[kMaxSpatialRank];  // d fraction / d coordinate; for edges
+  Row<Real> covered;                // 1 if any corner is inside, or else 0; for edges
+  Row<Offset<Real>> later_items;    // how many items after the block's first a point is in
+  Region region[kBlockPoints];      // at the first point of each vector
+  bool has_later_items;
+  bool all_interior;
+  int points;
+};
+
+// A box is the block of adjacent pixels that one point reads. At an edge, the box is moved into the
+// image and the weights within the box. A point whose taps fit no box has weights of NaN.
+template <class Real>
+struct alignas(kCacheLine) Boxes {
+  Row<Offset<Real>> offset;  // of the box's first pixel
+  // By order of derivative, and then by vector of points, axis, pixel of the box and lane.
+  Real weight[2][kBlockPoints * kMaxSpatialRank * kMaxTaps];
+  // These are for edges. The last two are 1 or 0.
+  Row<Real> fill_weight;
+  Row<Real> reads_fill;
+  Row<Real> is_moved;  // its pixels are not simply its taps, some of which are inside
+  // For nearest, which has no weights: the points that read the fill value, in order.
+  Row<Offset<Real>> filled;
+  int filled_count;
+};
+
+// One vector of points, with a row for each corner: one tap on each axis, x varying fastest.
+template <class Real>
+struct Corners {
+  static constexpr int kLanes = kCacheLine / sizeof(Real);  // of the widest vector
+
+  // Corner k of a lane is step_of(k) + offsets_of(k)[lane]. One outside has the offset `spare`.
+  [[nodiscard]] std::int64_t step_of(int corner) const { return all_inside ? step[corner] : 0; }
+  [[nodiscard]] const Offset<Real>* offsets_of(int corner) const {
+    return offset[all_inside ? 0 : corner];
+  }
+
+  alignas(kCacheLine) Real weight[kMaxCorners][kLanes];
+  Offset<Real> offset[kMaxCorners][kLanes];
+  Real inside[kMaxCorners][kLanes];  // 1 or 0; not set if all_inside
+  std::int64_t step[kMaxCorners];
+  int count;
+  bool all_inside;
+};
 
 // The part of an image that is in memory. Taps beyond it count as outside.
 struct Window {
   PerAxis<std::int64_t> origin{};
   PerAxis<std::int64_t> size{};
   PerAxis<std::int64_t> stride{};
-  std::int64_t item_stride = 0;  // for points that run on into later items
+  std::int64_t item_stride = 0;
+  std::int64_t spare = 0;       // the offset for a corner outside, which must be safe to use
+  std::int64_t spare_step = 0;  // from one lane's such offset to the next's
 };
 
-// Whether a row of taps can be one load. That is longer than the row, and reaches toward the other
-// rows to stay within the array, so they must go upward in memory.
-inline bool has_adjacent_rows(const Window& window, int rank) {
-  return window.stride[0] == 1 && std::min(window.stride[1], window.stride[rank - 1]) >= 2;
+inline Window whole_image(const Sampling& sampling, const Image& image) {
+  return {.size = sampling.extent, .stride = image.stride, .item_stride = image.array.batch_stride};
 }
 
-// How one vector of points lies in the window.
-enum class Reach : std::uint8_t {
-  interior,  // all taps are inside, and no boundary rule applies
-  edge,
-  outside,  // no tap is inside
-};
-
-// The kernels that read boxes see to the edges themselves.
-enum class Edges : std::uint8_t { located, only_marked };
-
-// Arrays with a slot per corner hold one vector of points after another, each corner by corner:
-// lane l of the vector that starts at point p has corner k in slot p * corners + k * lanes + l.
+// One set of rows for each direction, with one row for each axis.
 template <class Real>
-struct Taps {
-  alignas(kCacheLine) Real weight[kCornerSlots];
-  // Interior vectors fill in corner 0 alone, and corner k is step[k] beyond it.
-  // Outside corners have offset 0, which is safe to read.
-  Offset<Real> offset[kCornerSlots];
-  Real inside[kCornerSlots];   // 1 or 0; not set for interior vectors
-  Real covered[kBlockPoints];  // whether any corner is inside; not set for interior vectors
-  Real fraction[kMaxSpatialRank][kBlockPoints];
-  Real gain[kMaxSpatialRank][kBlockPoints];  // d fraction / d coordinate; not set for interior
-  Reach reach[kBlockPoints];                 // at the first point of each vector
+using Directions = std::span<const Rows<Real>>;
 
-  std::int64_t step[kMaxCorners];
-  // Under a smooth map, later lines of the output read the pixels this far beyond a point's offset.
-  // Rotated or rippled reads are not a stream that hardware can follow.
-  std::int64_t ahead;
-  PerAxis<std::uintptr_t> next_coordinates;  // a guess at the next block's, as addresses of rows
-  int points;
-  int rank;
-  int corners;
-  int taps_per_axis;
-  bool all_interior;
-  bool differentiated;  // if so, the weights sum to 0 rather than 1
-};
-
-// The address to prefetch for a point, less the point's own offset.
+// A block of points that has been located.
 template <class Real>
-std::uintptr_t rows_ahead(const Taps<Real>& taps, const void* plane, int element_size) {
-  return reinterpret_cast<std::uintptr_t>(plane) + taps.ahead * element_size;
-}
-
-// Pixel positions of a block of points. A warp keeps a whole number of pixels apart in `base`, so
-// that the fraction stays exact.
-template <class Real>
-struct Positions {
-  static constexpr int kRoom =
-      kBlockPoints + kCacheLine / sizeof(Real);  // for a vector that runs over
-  alignas(kCacheLine) Real along[kMaxSpatialRank][kRoom];
-  Real base[kMaxSpatialRank][kRoom];
-  Offset<Real> item_offset[kBlockPoints];  // from the block's first item; only if has_later_items
-  bool has_base;
-  bool has_later_items;
-  int points;
-};
-
-// A block whose edges are only marked.
-template <class Real>
-struct Cells {
+struct Block {
   const Sampling& sampling;
-  const Window& window;
-  const Positions<Real>& positions;
   const Taps<Real>& taps;
+  Directions<Real> directions;
+  // A guess at the next block's coordinates, as addresses of rows. A block goes through its arrays
+  // in bursts, which hardware prefetchers cannot run ahead of, so the movers fetch these meanwhile.
+  PerAxis<std::uintptr_t> upcoming;
 };
 
-// Some channels of one item of an image, for reading.
+// Up to kGroupChannels channels of one item of an image, for reading.
 template <class Real>
-struct Source {
+struct Planes {
   Slice slice;
-  const Real* fill;  // one per channel of the slice
+  const Window& window;
+  const Real* fill;      // one for each channel of the slice
+  const std::byte* end;  // of the memory that may be read
 };
 
-// The values that a block scatters.
-template <class Real>
-struct Addends {
-  Rows<Real> rows;
-  int channels;
-  std::uintptr_t upcoming;  // a guess at a later block's
-  std::int64_t upcoming_stride;
-};
+// The box reader takes a row of a box in one piece, so its pixels must be close on some axis.
+inline constexpr int kMaxPixelStep = 4;
 
-// One item of an interleaved image of up to 4 channels, and where a block of its output goes.
-struct Picture {
-  const std::byte* pixels;
-  std::int64_t last_offset;  // the greatest of any of its elements
-  int channels;
-  const float* fill;
-  std::byte* output;  // dense and interleaved
-};
+// The axes, starting with that on which pixels are closest.
+inline PerAxis<int> box_axes(const PerAxis<std::int64_t>& stride, int rank) {
+  PerAxis<int> axes{0, 1, 2};
+  for (int axis = 1; axis < rank; ++axis) {
+    if (std::abs(stride[axis]) < std::abs(stride[axes[0]])) std::swap(axes[0], axes[axis]);
+  }
+  return axes;
+}
 
-// Room for the taps of one channel, as they are in memory and as Real.
-template <class Real>
-struct Fetched {
-  alignas(kCacheLine) Real values[kCornerSlots];
-  std::byte raw[kCornerSlots * sizeof(Real)];
-};
+// Whether the box reader takes data of that type. Slopes of integers are too rare for more code.
+constexpr bool has_box_reader(DType data, DType real, bool is_slope) {
+  if (!is_floating(data)) return !is_slope;
+  return real == DType::float32 ? data != DType::float64 : data >= DType::float32;
+}
 
 }  // namespace gridwarp::cpu

@@ -1,56 +1,70 @@
-// How scatter divides its work. This depends on the arguments alone, never on the number of
-// threads, so every element is always summed in the same order.
+// An image cut into tiles, and the bins by which points are put in the order of the tiles.
 //
-// A task owns one tile of one item and one group of channels, and sums it in a float64 buffer that
-// fits the L2 cache. A small image is one tile; if that leaves too few tasks, its points are cut
-// into chunks whose private sums are added in order.
+// The taps of a point are in at most two tiles on each axis: its first, and the next, which after
+// the last is tile 0. Tiles are numbered with x fastest, and a point's bin is
+//
+//   first tile << 3 | crosses z << 2 | crosses y << 1 | crosses x
+//
+// Points with no tap inside have the first bin of one more tile, which has no pixels.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
-#include "core/sampling.h"
 #include "cpu/sampling/taps.h"
 
 namespace gridwarp::cpu {
 
-inline constexpr int kMaxGroupChannels = 8;
+inline constexpr int kBinsPerTile = 1 << kMaxSpatialRank;
 
-// After the pixels of a tile, to take the sums that fall outside it. One for each lane.
+// These follow the sums of a tile, and take what falls outside it. There is one for each lane, so
+// that the lanes do not wait for each other.
 inline constexpr int kSparePixels = 16;
 
 struct Tiling {
-  // Scattered points are slow to bin, so their image stays whole up to a greater size.
-  Tiling(const Sampling& sampling, std::int64_t items, bool is_scattered = false);
+  [[nodiscard]] std::int64_t tiles() const { return count[0] * count[1] * count[2]; }
+  [[nodiscard]] std::int64_t bins() const { return (tiles() + 1) * kBinsPerTile; }
 
-  // Tiles are numbered with x fastest.
-  [[nodiscard]] Window window_of(const Sampling& sampling, std::int64_t tile) const;
+  // The last tile of an axis goes on to the end, and is at least as long as the filter.
+  [[nodiscard]] Window window_of(const Sampling& sampling, std::int64_t tile) const {
+    Window window{.size = sampling.extent};
+    for (int axis = 0; axis < kMaxSpatialRank; ++axis) {
+      if (count[axis] == 1) continue;
+      const std::int64_t index = tile % count[axis];
+      tile /= count[axis];
+      window.origin[axis] = index << shift[axis];
+      window.size[axis] = index + 1 < count[axis] ? std::int64_t{1} << shift[axis]
+                                                  : sampling.extent[axis] - window.origin[axis];
+    }
+    return window;
+  }
 
-  int group_channels;  // 1, 2, 4 or 8, interleaved in the buffer
-  std::int64_t groups;
-  PerAxis<std::int64_t> size;     // a power of two, at least 4, on any axis that is cut
-  PerAxis<std::int64_t> count{};  // of tiles along each axis
-  std::int64_t tiles = 1;
-  std::int64_t chunks = 1;  // more than one only if there is one tile
+  [[nodiscard]] PerAxis<std::int64_t> greatest_size(const Sampling& sampling) const {
+    PerAxis<std::int64_t> size = window_of(sampling, 0).size;
+    const Window last = window_of(sampling, tiles() - 1);
+    for (int axis = 0; axis < kMaxSpatialRank; ++axis) size[axis] = std::max(size[axis], last.size[axis]);
+    return size;
+  }
 
-  std::int64_t stacked_items = 1;  // tiny images share a buffer, so that their points share blocks
+  // Calls visit(bin) for the bins of other tiles whose points cross into this one.
+  template <class Visit>
+  void for_each_guest_bin(std::int64_t tile, const Visit& visit) const {
+    for (int from = 1; from < kBinsPerTile; ++from) {  // the axes on which they start a tile earlier
+      std::int64_t neighbour = tile;
+      bool exists = true;
+      for (std::int64_t axis = 0, stride = 1; axis < kMaxSpatialRank; stride *= count[axis++]) {
+        if ((from >> axis & 1) == 0) continue;
+        exists = exists && count[axis] > 1;
+        neighbour += (tile / stride % count[axis] == 0 ? count[axis] - 1 : -1) * stride;
+      }
+      for (int crossing = from; crossing < kBinsPerTile && exists; ++crossing) {
+        if ((crossing & from) == from) visit(neighbour * kBinsPerTile + crossing);
+      }
+    }
+  }
 
-  PerAxis<std::int64_t> stride{};  // in the buffer
-  std::int64_t item_stride;
-  std::int64_t spare;  // the offset of the spare pixels
-  std::int64_t buffer_size;
+  PerAxis<std::int64_t> count{1, 1, 1};
+  PerAxis<int> shift{};  // a tile has 2^shift pixels on an axis that is cut
 };
-
-// The tiles that each point of a block reaches: along each axis, `count` from `first` on, going
-// round to 0 after the last. Only axes that are cut are filled in.
-template <class Real>
-struct TileSpans {
-  alignas(kCacheLine) Offset<Real> first[kMaxSpatialRank][kBlockPoints];
-  Offset<Real> count[kMaxSpatialRank][kBlockPoints];
-  // All of that in one number: the first tile, above two bits for each axis that hold count - 1.
-  // It is -1 for a point that reaches none.
-  Offset<Real> key[kBlockPoints];
-};
-
-inline constexpr int kTileKeyShift = 2 * kMaxSpatialRank;
 
 }  // namespace gridwarp::cpu

@@ -1,0 +1,98 @@
+// Nearest forward, which copies bits.
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "cpu/sampling/reader.h"
+
+namespace gridwarp::cpu {
+namespace {
+
+// Some channels of one item, which are adjacent in the input and in the output.
+template <class Word>
+struct PixelCopy {
+  const Word* from;  // the lowest of the first pixel
+  Word* to;
+  std::int64_t step;  // between points of the output
+  std::int64_t channels;
+  std::uintptr_t ahead;  // the address to prefetch for a pixel at offset 0
+};
+
+// kChannels is 0 for any number.
+template <int kChannels, bool kIsReversed, class Word, class Real>
+void copy_pixels(const PixelCopy<Word> copy, const Block<Real>& block, const Offset<Real>* offsets, int count) {
+  const std::int64_t channels = kChannels > 0 ? kChannels : copy.channels;
+  const auto move = [&](const Word* from, Word* to) {
+    if constexpr (kIsReversed) {
+      std::reverse_copy(from, from + channels, to);
+    } else {
+      std::memcpy(to, from, channels * sizeof(Word));
+    }
+  };
+  constexpr int kAtOnce = 16;
+  const PerAxis<std::uintptr_t> upcoming = block.upcoming;
+  int point = 0;
+  for (; kChannels > 0 && copy.step == kChannels && point + kAtOnce <= count; point += kAtOnce) {
+    for (const std::uintptr_t row : upcoming) prefetch(row + point * sizeof(Real));
+    Word* const to = copy.to + point * kChannels;
+    for (int next = 0; next < kAtOnce; next += std::clamp<int>(kCacheLine / (std::max(kChannels, 1) * sizeof(Word)), 4, kAtOnce)) {
+      prefetch(reinterpret_cast<std::uintptr_t>(to + next * kChannels) + sizeof(Word) * kBlockPoints * kChannels);
+      prefetch(copy.ahead + offsets[point + next] * sizeof(Word));
+    }
+#pragma GCC unroll 16
+    for (int next = 0; next < kAtOnce; ++next) move(copy.from + offsets[point + next], to + next * kChannels);
+  }
+  for (; point < count; ++point) move(copy.from + offsets[point], copy.to + point * copy.step);
+}
+
+template <class Word, class Real>
+auto copier_for(std::int64_t channels, bool is_reversed) {
+  if (is_reversed) return channels == 3 ? copy_pixels<3, true, Word, Real> : copy_pixels<0, true, Word, Real>;
+  constexpr std::array kByChannels{copy_pixels<0, false, Word, Real>, copy_pixels<1, false, Word, Real>,
+                                   copy_pixels<2, false, Word, Real>, copy_pixels<3, false, Word, Real>,
+                                   copy_pixels<4, false, Word, Real>};
+  return kByChannels.at(channels < std::ssize(kByChannels) ? channels : 0);
+}
+
+template <class Word, class Real>
+void copy_block(const Call& call, const Block<Real>& block, const Boxes<Real>& boxes, std::int64_t item, const Run& run) {
+  constexpr std::int64_t kRowsAhead = 2;
+  const Sampling& sampling = call.sampling;
+  const PointArray& input = call.input.array;
+  const PointArray& output = call.values;
+  const std::int64_t step = output.points.inner_stride();
+  const bool has_pixels = std::abs(input.channel_stride) == 1 && output.channel_stride == 1;
+  const std::int64_t together = has_pixels ? sampling.channels : 1;
+  const bool is_reversed = together > 1 && input.channel_stride < 0;
+  const auto copier = copier_for<Word, Real>(together, is_reversed);
+  const Offset<Real>* filled = boxes.filled;
+  for_each_piece(output.points, only(run), [&](std::int64_t at, int first, int count) {
+    const auto target = [&](std::int64_t channel) { return reinterpret_cast<Word*>(output.at(item, channel)) + at; };
+    for (std::int64_t channel = 0; channel < sampling.channels; channel += together) {
+      const auto* const from = reinterpret_cast<const Word*>(input.at(item, is_reversed ? together - 1 : channel));
+      const std::uintptr_t ahead = reinterpret_cast<std::uintptr_t>(from) + kRowsAhead * call.input.stride[1] * sizeof(Word);
+      copier({from, target(channel), step, together, ahead}, block, boxes.offset + first, count);
+    }
+    const std::span own(filled, std::lower_bound(filled, boxes.filled + boxes.filled_count, first + count));
+    filled += own.size();
+    Word fill = 0;
+    for (std::int64_t channel = 0; channel < sampling.channels && !own.empty(); ++channel) {
+      if (channel == 0 || !sampling.channel_fill.empty()) fill = static_cast<Word>(bits_of(sampling.fill_of(channel), output.dtype));
+      Word* const to = target(channel);
+#pragma GCC unroll 4
+      for (const Offset<Real> point : own) to[(point - first) * step] = fill;
+    }
+  });
+}
+
+}  // namespace
+
+template <class Real>
+void copy_nearest(const Call& call, const Block<Real>& block, const Boxes<Real>& boxes, std::int64_t item, const Run& run) {
+  visit_word(call.values.element_size, [&]<class Word>(Word) { copy_block<Word>(call, block, boxes, item, run); });
+}
+
+template void copy_nearest(const Call&, const Block<float>&, const Boxes<float>&, std::int64_t, const Run&);
+template void copy_nearest(const Call&, const Block<double>&, const Boxes<double>&, std::int64_t, const Run&);
+
+}  // namespace gridwarp::cpu
