@@ -4,8 +4,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS
-  arrays.cpp conformance.cpp devices.cpp embedding_bag.cpp grid_sample.cpp module.cpp pixels.cpp place.cpp
-  shortcut.cpp tosa.cpp)
+  array_shortcut.cpp arrays.cpp conformance.cpp devices.cpp embedding_bag.cpp grid_sample.cpp layout.cpp
+  module.cpp pixels.cpp place.cpp tensor_shortcut.cpp tosa.cpp)
 gridwarp_configure_as_one(_core)
 target_link_libraries(_core PRIVATE gridwarp gridwarp_conformance)
 install(TARGETS _core LIBRARY DESTINATION gridwarp)

@@ -62,8 +62,20 @@ View from_dltensor(const char* name, nb::handle array, const nb::dlpack::dltenso
   return view;
 }
 
+nb::object numpy_dtype(nb::handle array) {
+  static const nb::handle kDtype = PyUnicode_InternFromString("dtype");
+  return array.attr(kDtype);
+}
+
+// By its scalars' type, since the name of a dtype is worked out by Python code.
+bool is_bfloat16(nb::handle array) {
+  static const nb::handle kType = PyUnicode_InternFromString("type");
+  static const nb::handle kName = PyUnicode_InternFromString("__name__");
+  return text_of(numpy_dtype(array).attr(kType).attr(kName)) == "bfloat16";
+}
+
 DType dtype_of(const char* name, nb::handle array, const ArrayStruct& info) {
-  if (info.kind == 'V' && text_of(array.attr("dtype")) == "bfloat16") return DType::bfloat16;
+  if (info.kind == 'V' && is_bfloat16(array)) return DType::bfloat16;
   const std::size_t code = std::string_view("iuf...b").find(info.kind);  // DLPack's codes
   try {
     return dtype_from_dlpack(static_cast<int>(code), 8 * info.item_size, 1);
@@ -73,7 +85,8 @@ DType dtype_of(const char* name, nb::handle array, const ArrayStruct& info) {
 }
 
 View from_numpy(const char* name, nb::handle array, bool written) {
-  const nb::object capsule = array.attr("__array_struct__");
+  static const nb::handle kStruct = PyUnicode_InternFromString("__array_struct__");
+  const nb::object capsule = array.attr(kStruct);
   const auto* const info =
       static_cast<const ArrayStruct*>(PyCapsule_GetPointer(capsule.ptr(), nullptr));
   if (info == nullptr) throw nb::python_error();
@@ -101,15 +114,7 @@ const DlpackExchange* exchange_of(nb::handle type) {
   return table->major_version == 1 && table->describe != nullptr ? table : nullptr;
 }
 
-// Kept for the life of the process. Set when the module loads, since a lazy static could deadlock
-// with the GIL.
-nb::handle numpy_array_type;
-nb::handle numpy_empty;
-
-bool is_numpy(nb::handle array) {
-  return PyObject_TypeCheck(array.ptr(), reinterpret_cast<PyTypeObject*>(numpy_array_type.ptr())) !=
-         0;
-}
+bool is_numpy(nb::handle array) { return has_type(array, numpy.ndarray); }
 
 View from_tensor(const char* name, nb::handle array) {
   if (const DlpackExchange* const exchange = exchange_of(array.type())) {
@@ -163,14 +168,17 @@ View output_view(const char* name, nb::handle array, bool fresh) {
   return view;
 }
 
+Numpy numpy;
+
 void import_numpy() {
-  const nb::module_ numpy = nb::module_::import_("numpy");
-  numpy_array_type = nb::getattr(numpy, "ndarray").release();
-  numpy_empty = nb::getattr(numpy, "empty").release();
+  const nb::module_ module = nb::module_::import_("numpy");
+  const auto get = [&](const char* name) { return nb::getattr(module, name).release(); };
+  numpy = {get("ndarray"),  get("memmap"), get("generic"), get("integer"),
+           get("floating"), get("empty"),  get("asarray")};
 }
 
 nb::object new_array(nb::handle like, const Dims& shape) {
-  if (is_numpy(like)) return numpy_empty(to_tuple(shape), like.attr("dtype"));
+  if (is_numpy(like)) return numpy.empty(to_tuple(shape), numpy_dtype(like));
   // PyTorch parses separate sizes twice as fast as one tuple.
   static const nb::handle kNewEmpty = PyUnicode_InternFromString("new_empty");
   PyObject* const result =

@@ -9,8 +9,19 @@ namespace gridwarp::python {
 
 namespace nb = nanobind;
 
-// Call once, before any of the others.
+// NumPy's objects of these names, kept for the life of the process.
+struct Numpy {
+  nb::handle ndarray, memmap, generic, integer, floating, empty, asarray;
+};
+extern Numpy numpy;
+
+// Call once, before any of the others. A lazy static could deadlock with the GIL.
 void import_numpy();
+
+// Like isinstance(), but it runs no Python code.
+inline bool has_type(nb::handle value, nb::handle type) {
+  return PyObject_TypeCheck(value.ptr(), reinterpret_cast<PyTypeObject*>(type.ptr())) != 0;
+}
 
 // The object must outlive the view. `name` is for error messages.
 ConstView input_view(const char* name, nb::handle array);

@@ -2,6 +2,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <optional>
 #include <vector>
 
 #include "gridwarp/gridwarp.h"
@@ -20,7 +21,8 @@ struct SampleOptions : GridSampleOptions {
   std::vector<double> fills_;
 };
 
-// Under nearest and label, such a value would pass for one of the real labels.
+// A fill that `dtype` cannot hold, under nearest or label, where it would pass for a real label.
+std::optional<double> saturating_fill(const GridSampleOptions& options, DType dtype);
 void warn_if_fill_saturates(const GridSampleOptions& options, DType dtype);
 
 // Reads the tuple (input, offsets, per_sample_weights).
@@ -34,7 +36,8 @@ void bind_embedding_bag(nanobind::module_& module);
 void bind_grid_sample(nanobind::module_& module);
 void bind_tosa(nanobind::module_& module);
 void bind_pixels(nanobind::module_& module);
-void bind_shortcut(nanobind::module_& module);
+void bind_array_shortcut(nanobind::module_& module);
+void bind_tensor_shortcut(nanobind::module_& module);
 void bind_conformance(nanobind::module_& module);
 
 }  // namespace gridwarp::python

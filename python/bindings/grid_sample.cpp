@@ -22,9 +22,10 @@ SampleOptions::SampleOptions(const nb::tuple& fields) {
   channel_fill = fills_;
 }
 
-void warn_if_fill_saturates(const GridSampleOptions& options, DType dtype) {
+std::optional<double> saturating_fill(const GridSampleOptions& options, DType dtype) {
   const bool copies = options.mode == Mode::nearest || options.mode == Mode::label;
-  if (!copies || options.padding != Padding::zeros || is_floating(dtype)) return;
+  std::optional<double> first;
+  if (!copies || options.padding != Padding::zeros || is_floating(dtype)) return first;
   const auto fills =
       options.channel_fill.empty() ? std::span(&options.fill, 1) : options.channel_fill;
   visit_any(dtype, [&](auto type) {
@@ -35,13 +36,22 @@ void warn_if_fill_saturates(const GridSampleOptions& options, DType dtype) {
                                        fill > static_cast<double>(std::numeric_limits<T>::max()));
       };
       const auto found = std::ranges::find_if(fills, saturates);
-      if (found == fills.end()) return;
-      std::ostringstream message;
-      message << "fill is " << *found << ", which " << name_of(dtype)
-              << " cannot hold, so it becomes " << +narrow<T>(*found);
-      if (PyErr_WarnEx(PyExc_UserWarning, message.str().c_str(), 1) != 0) throw nb::python_error();
+      if (found != fills.end()) first = *found;
     }
   });
+  return first;
+}
+
+void warn_if_fill_saturates(const GridSampleOptions& options, DType dtype) {
+  const std::optional<double> fill = saturating_fill(options, dtype);
+  if (!fill) return;
+  std::ostringstream message;
+  message << "fill is " << *fill << ", which " << name_of(dtype) << " cannot hold, so it becomes ";
+  visit_any(dtype, [&](auto type) {
+    using T = decltype(type);
+    if constexpr (std::is_integral_v<T>) message << +narrow<T>(*fill);
+  });
+  if (PyErr_WarnEx(PyExc_UserWarning, message.str().c_str(), 1) != 0) throw nb::python_error();
 }
 
 namespace {

@@ -40,6 +40,7 @@ NB_MODULE(_core, module) {
   gw::python::bind_embedding_bag(module);
   gw::python::bind_tosa(module);
   gw::python::bind_pixels(module);
-  gw::python::bind_shortcut(module);
+  gw::python::bind_array_shortcut(module);
+  gw::python::bind_tensor_shortcut(module);
   gw::python::bind_conformance(module);
 }

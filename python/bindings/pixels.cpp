@@ -166,14 +166,14 @@ void forward_part(const nb::tuple& part_fields, nb::handle excerpt, const Pairs&
 
 void bind_pixels(nb::module_& module) {
   const nb::arg any;
-  const auto or_none = nb::arg().none();
-  module.def("resample_shape", pixel_output_shape, any, any, or_none);
-  module.def("resample", pixel_forward, any, any, any, any, any, or_none);
-  module.def("resample_backward", pixel_backward, any, any, any, any, any, or_none);
-  module.def("matrix_backward", pull_back, any, any, any, or_none);
+  const auto any_or_none = nb::arg().none();
+  module.def("resample_shape", pixel_output_shape, any, any, any_or_none);
+  module.def("resample", pixel_forward, any, any, any, any, any, any_or_none);
+  module.def("resample_backward", pixel_backward, any, any, any, any, any, any_or_none);
+  module.def("matrix_backward", pull_back, any, any, any, any_or_none);
   module.def("find_reach", reach_of_part);
   module.def("warp_part", forward_part);
-  module.def("splat", spread, any, any, any, any, or_none);
+  module.def("splat", spread, any, any, any, any, any_or_none);
 }
 
 }  // namespace gridwarp::python

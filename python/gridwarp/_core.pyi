@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from gridwarp._bag_kernels import Bags
@@ -42,6 +42,29 @@ def open_shortcut(
 ) -> None: ...
 def try_grid_sample(
     input: Any, grid: Any, mode: Any, padding_mode: Any, align_corners: Any, /
+) -> Any: ...
+def try_grid_sample_arrays(
+    input: Any,
+    grid: Any,
+    mode: Any,
+    padding_mode: Any,
+    align_corners: Any,
+    fill: Any,
+    out: Any,
+    device: Any,
+    /,
+) -> Any: ...
+def try_resample(
+    input: Any,
+    where: tuple[Any, ...],
+    mode: Any,
+    padding_mode: Any,
+    fill: Any,
+    layout: Any,
+    layout_axes: Callable[[Any, Any], Any],
+    out: Any,
+    device: Any,
+    /,
 ) -> Any: ...
 def grid_sample_backward(
     grad_output: Any,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -33,11 +34,15 @@ class Layout:
                 f"layout is {text!r}, expected one to three spatial letters side by side, "
                 "with or without N and C, as in 'HW', 'HWC' or 'NCDHW'"
             )
-        self._before, self._after = letters.split(spatial)
+        # The kernels' numbers for the axes on either side of the spatial ones.
+        self.before, self.after = (
+            tuple(["NC".index(letter) for letter in side]) for side in letters.split(spatial)
+        )
         self.has_batch = "N" in letters
         self.rank = None if text is None else len(spatial)
         named = [letter for letter in spatial if letter in "XYZ"]
-        if indexing == "xy" and named != sorted(named, reverse=True):
+        self.belies_xy = named != sorted(named, reverse=True)
+        if indexing == "xy" and self.belies_xy:
             warn(
                 f"indexing 'xy' starts with the last axis, so under layout {text!r}, x moves the "
                 f"axis called {spatial[-1]}. Indexing 'ij' takes the axes in the layout's order"
@@ -45,19 +50,15 @@ class Layout:
 
     def _order(self, spatial_axes: int) -> list[int]:
         """Return the kernels' number for each axis, the absent ones first."""
-        present = self._before + self._after
-        absent = [letter for letter in "NC" if letter not in present]
-        before, after = (
-            ["NC".index(each) for each in part] for part in ([*absent, *self._before], self._after)
-        )
-        return [*before, *range(2, 2 + spatial_axes), *after]
+        absent = [axis for axis in (0, 1) if axis not in self.before + self.after]
+        return [*absent, *self.before, *range(2, 2 + spatial_axes), *self.after]
 
     def to_kernel(self, name: str, array: Any, spatial_axes: int | None = None) -> Any:
         """`spatial_axes` is for an array that has points in their place."""
         if self._text is None:
             return array
         count = (self.rank or 0) if spatial_axes is None else spatial_axes
-        others = len(self._before + self._after)
+        others = len(self.before + self.after)
         self._require_axes(name, array, others + count)
         return permuted(array[(None,) * (2 - others) + (...,)], inverse(self._order(count)))
 
@@ -101,14 +102,24 @@ class Layout:
     def from_kernel(self, array: Any) -> Any:
         if self._text is None:
             return array
-        absent = 2 - len(self._before + self._after)
+        absent = 2 - len(self.before + self.after)
         return permuted(array, self._order(array.ndim - 2))[(0,) * absent + (...,)]
+
+
+@functools.lru_cache(256)
+def layout_axes(text: str | None, indexing: str) -> tuple[Sequence[int], int, Sequence[int]] | None:
+    """Describe a layout to the extension's shortcut, unless it needs a warning."""
+    layout = Layout(text)
+    if indexing == "xy" and layout.belies_xy:
+        return None
+    return layout.before, layout.rank or 0, layout.after
 
 
 def memory_order(shape: Sequence[Any], strides: Sequence[Any]) -> list[int]:
     """Return the axes of (N, C, *S) from the slowest to the fastest, with the batch first.
 
-    An axis that has no order of its own, being broadcast or of size 1, keeps its place.
+    An axis that has no order of its own, being broadcast or of size 1, keeps its place. The
+    extension's shortcut has its own form of this and of `order_for_points`, in layout.cpp.
     """
     axes = list(range(2, len(shape)))
     ordered = [axis for axis in axes if shape[axis] > 1 and strides[axis] != 0]

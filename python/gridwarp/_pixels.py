@@ -20,7 +20,7 @@ from gridwarp._arrays import (
     require_numpy,
     warn_if_masked,
 )
-from gridwarp._layout import Layout, inverse, memory_order, order_for_points
+from gridwarp._layout import Layout, inverse, layout_axes, memory_order, order_for_points
 from gridwarp._options import PixelOptions, device_option, pixel_options
 from gridwarp._places import for_host_arrays
 
@@ -55,6 +55,13 @@ def sample(
     Returns:
         (N, C, *P), of the kind and type of `input`, with its channels as they are in memory.
     """
+    if isinstance(input, np.ndarray):
+        where = indexing, points, None, None, None
+        result: Array | None = _core.try_resample(
+            input, where, mode, padding_mode, fill, layout, layout_axes, out, device
+        )
+        if result is not None:
+            return result
     if (proxy := fx_proxy_among(input, points)) is not None:
         return cast("Array", as_fx_node(proxy, sample, locals()))
     options = pixel_options(mode, padding_mode, indexing, fill)
@@ -88,6 +95,13 @@ def warp(
     The other arguments are those of `sample`. `indexing` holds for the matrix too. If `input` or
     `displacement` is a Dask or Zarr array, the result is a lazy Dask array.
     """
+    if isinstance(input, np.ndarray):
+        where = indexing, None, displacement, matrix, shape
+        result: Array | None = _core.try_resample(
+            input, where, mode, padding_mode, fill, layout, layout_axes, out, device
+        )
+        if result is not None:
+            return result
     if (proxy := fx_proxy_among(input, displacement, matrix)) is not None:
         return cast("Array", as_fx_node(proxy, warp, locals()))
     options = pixel_options(mode, padding_mode, indexing, fill)

@@ -1,9 +1,9 @@
-// The commonest calls on tensors, with no Python code on their way: the general route costs several
-// times what a tiny call does. Whatever is unusual, errors included, is left to that route.
+// The shortcuts for the commonest calls on tensors.
 #include <nanobind/stl/string_view.h>
 
 #include "arrays.h"
 #include "bindings.h"
+#include "shortcut.h"
 
 namespace gridwarp::python {
 namespace {
@@ -87,24 +87,9 @@ nb::object try_embedding_bag(nb::handle weight, const nb::tuple& arrays, const n
   return output;
 }
 
-// Turns an error into None.
-template <class... Arguments>
-auto or_none(nb::object (*attempt)(Arguments...)) {
-  return [attempt](Arguments... arguments) -> nb::object {
-    try {
-      return attempt(arguments...);
-    } catch (const nb::python_error& error) {
-      if (!error.matches(PyExc_Exception)) throw;  // such as KeyboardInterrupt
-      return nb::none();
-    } catch (const std::exception&) {
-      return nb::none();
-    }
-  };
-}
-
 }  // namespace
 
-void bind_shortcut(nb::module_& module) {
+void bind_tensor_shortcut(nb::module_& module) {
   module.def("open_shortcut",
              [](nb::tuple plain_types, nb::tuple watchers, nb::object is_grad_enabled,
                 nb::object forward_ad, nb::object with_autograd) {

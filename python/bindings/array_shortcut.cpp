@@ -1,0 +1,171 @@
+// The shortcuts for grid_sample, sample and warp on NumPy arrays.
+#include <nanobind/stl/string_view.h>
+
+#include <optional>
+#include <vector>
+
+#include "arrays.h"
+#include "bindings.h"
+#include "core/element.h"
+#include "layout.h"
+#include "shortcut.h"
+
+namespace gridwarp::python {
+namespace {
+
+// Other subclasses may need a warning, as masked arrays do, or have axes that behave otherwise.
+bool is_plain_array(nb::handle value) {
+  return value.type().is(numpy.ndarray) || value.type().is(numpy.memmap);
+}
+
+bool is_list_or_tuple(nb::handle value) {
+  return PyList_Check(value.ptr()) || PyTuple_Check(value.ptr());
+}
+
+bool is_cpu(nb::handle device) {
+  return device.is_none() ||
+         (PyUnicode_Check(device.ptr()) && nb::cast<std::string_view>(device) == "cpu");
+}
+
+ConstView plain_input(nb::handle array) {
+  expect(is_plain_array(array));
+  return input_view("an input", array);
+}
+
+View plain_output(nb::handle array, bool fresh) {
+  expect(is_plain_array(array));
+  return output_view("the output", array, fresh);
+}
+
+// NumPy's arrays and scalars become Python's lists and numbers.
+nb::object as_builtin(nb::handle value) {
+  static const nb::handle kToList = PyUnicode_InternFromString("tolist");
+  const bool is_from_numpy = is_plain_array(value) || has_type(value, numpy.generic);
+  return is_from_numpy ? value.attr(kToList)() : nb::borrow(value);
+}
+
+double read_fill_value(nb::handle value) {
+  if (PyLong_Check(value.ptr())) {
+    constexpr std::int64_t kLastExact = std::int64_t{1} << 53;
+    const auto whole = nb::cast<std::int64_t>(value);
+    expect(-kLastExact <= whole && whole <= kLastExact);
+    return static_cast<double>(whole);
+  }
+  expect(PyFloat_Check(value.ptr()) || has_type(value, numpy.floating) ||
+         has_type(value, numpy.integer));
+  return nb::cast<double>(value);
+}
+
+// Reads the arguments as the user gave them. A mode of None is linear.
+struct GivenOptions : GridSampleOptions {
+  GivenOptions(nb::handle mode_name, nb::handle padding_name, nb::handle given_fill, DType dtype) {
+    mode = mode_name.is_none() ? Mode::linear : parse_mode(nb::cast<std::string_view>(mode_name));
+    padding = parse_padding(nb::cast<std::string_view>(padding_name));
+    const nb::object values = as_builtin(given_fill);
+    if (is_list_or_tuple(values)) {
+      fills_.reserve(nb::len(values));
+      for (const nb::handle value : values) fills_.push_back(read_fill_value(value));
+      expect(!fills_.empty());
+      if (fills_.size() == 1) fill = fills_[0];
+      if (fills_.size() > 1) channel_fill = fills_;
+    } else {
+      fill = read_fill_value(values);
+    }
+    expect(!saturating_fill(*this, dtype));
+  }
+  GivenOptions(const GivenOptions&) = delete;
+  GivenOptions& operator=(const GivenOptions&) = delete;
+
+ private:
+  std::vector<double> fills_;
+};
+
+Dims read_size(nb::handle shape) {
+  const nb::object sizes = as_builtin(shape);
+  expect(is_list_or_tuple(sizes));
+  for (const nb::handle size : sizes)
+    expect(PyLong_CheckExact(size.ptr()) || has_type(size, numpy.integer));
+  return to_dims(sizes);
+}
+
+// Returns an array of a floating type.
+nb::object read_matrix(nb::handle matrix) {
+  static const nb::handle kAsType = PyUnicode_InternFromString("astype");
+  nb::object array = is_list_or_tuple(matrix) ? numpy.asarray(matrix) : nb::borrow(matrix);
+  if (is_floating(plain_input(array).dtype)) return array;
+  return array.attr(kAsType)(nb::handle(&PyFloat_Type));
+}
+
+nb::object try_grid_sample_arrays(nb::handle input, nb::handle grid, nb::handle mode,
+                                  nb::handle padding, nb::handle align_corners, nb::handle fill,
+                                  nb::handle out, nb::handle device) {
+  const bool is_flag = align_corners.is_none() || PyBool_Check(align_corners.ptr());
+  if (!is_cpu(device) || !is_flag || mode.is_none()) return nb::none();
+  const ConstView image = plain_input(input);
+  const ConstView points = plain_input(grid);
+  GivenOptions options(mode, padding, fill, image.dtype);
+  options.align_corners = align_corners.ptr() == Py_True;
+  nb::object output =
+      out.is_none() ? new_array(input, grid_sample_output_shape(image, points)) : nb::borrow(out);
+  const View result = plain_output(output, out.is_none());
+  {
+    const Unlocked unlocked;
+    grid_sample(image, points, result, options);
+  }
+  return output;
+}
+
+// `where` is (indexing, points, displacement, matrix, shape). `layout_axes` is the function of
+// _layout.py, which is called here so that its errors keep their turn in the general route.
+nb::object try_resample(nb::handle input, const nb::tuple& where, nb::handle mode,
+                        nb::handle padding, nb::handle fill, nb::handle letters,
+                        nb::handle layout_axes, nb::handle out, nb::handle device) {
+  if (!is_cpu(device)) return nb::none();
+  const nb::handle indexing = where[0], points = where[1], displacement = where[2],
+                   matrix = where[3], shape = where[4];
+  const Layout layout(nb::cast<nb::tuple>(layout_axes(letters, indexing)));
+  const ConstView image = layout.to_kernel(plain_input(input));
+  expect(layout.allows(image.shape.size() - 2));
+  const GivenOptions given(mode, padding, fill, image.dtype);
+  const PixelOptions options{mode.is_none() ? std::nullopt : std::optional(given.mode),
+                             given.padding, given.fill, given.channel_fill};
+
+  Map map{parse_indexing(nb::cast<std::string_view>(indexing))};
+  if (!points.is_none()) map.points = layout.batched(plain_input(points));
+  if (!displacement.is_none()) map.displacement = layout.batched(plain_input(displacement));
+  const nb::object matrix_array = matrix.is_none() ? nb::none() : read_matrix(matrix);
+  if (!matrix.is_none()) {
+    map.matrix = plain_input(matrix_array);
+    expect(layout.has_batch() || map.matrix->shape.size() == 2);
+  }
+
+  std::optional<Dims> size;
+  if (!shape.is_none()) size = read_size(shape);
+  nb::object output = nb::borrow(out);
+  if (out.is_none()) {
+    const Dims result_shape = resample_output_shape(image, map, size);
+    const Dims order = memory_order(image);
+    output = layout.new_result(
+        input, result_shape, map.points ? order_for_points(order, result_shape.size() - 2) : order);
+  }
+  const View result = layout.to_kernel(plain_output(output, out.is_none()));
+  // resample() checks the shape of `out` against all else.
+  if (size && !out.is_none()) expect(result.shape == resample_output_shape(image, map, size));
+  {
+    const Unlocked unlocked;
+    resample(image, map, result, options);
+  }
+  return output;
+}
+
+}  // namespace
+
+void bind_array_shortcut(nb::module_& module) {
+  const auto any = nb::arg().none();
+  module.def("try_grid_sample_arrays", or_none(try_grid_sample_arrays), any, any, any, any, any,
+             any, any, any);
+  module.def("try_resample", or_none(try_resample), any, nb::arg(), any, any, any, any, any, any,
+             any);
+}
+
+}  // namespace gridwarp::python
