@@ -73,6 +73,59 @@ def test_grid_sample_to_fourth_order(mode):
     assert gradgradcheck(second_order, smooth_problem(2), fast_mode=True)
 
 
+def keys_weight(distance):
+    """The cubic of docs/grid_sample.md, with a = -0.75."""
+    near = (1.25 * distance - 2.25) * distance**2 + 1
+    far = ((-0.75 * distance + 3.75) * distance - 6) * distance + 3
+    return torch.where(distance < 1, near, torch.where(distance < 2, far, 0))
+
+
+def cubic_by_weights(image, grid):
+    """One item with zeros outside, as a weighted sum over all of its pixels."""
+    points = grid.reshape(-1, grid.shape[-1])
+    values = image[0, ..., None]
+    for coordinates in points.unbind(-1):
+        size = values.shape[-2]
+        positions = ((coordinates + 1) * size - 1) / 2
+        values = (values * keys_weight((positions - torch.arange(size)[:, None]).abs())).sum(-2)
+    return values.reshape(*image.shape[:2], *grid.shape[1:-1])
+
+
+def by_func_grad(function, direction):
+    # A point's value depends on that point alone, so nothing is lost in the sum over points.
+    return lambda image, grid: (grad(lambda at: function(image, at).sum())(grid) * direction).sum(
+        -1
+    )
+
+
+def by_autograd(function, direction):
+    def derivative(image, grid):
+        (slopes,) = torch.autograd.grad(function(image, grid).sum(), grid, create_graph=True)
+        return (slopes * direction).sum(-1)
+
+    return derivative
+
+
+def by_forward_mode(function, direction):
+    return lambda image, grid: jvp(partial(function, image), (grid,), (direction,))[1]
+
+
+@pytest.mark.parametrize(
+    ("differentiate", "order"), [(by_autograd, 5), (by_func_grad, 5), (by_forward_mode, 4)]
+)
+@pytest.mark.parametrize("rank", [2, 3])
+def test_the_highest_derivative_by_the_grid(rank, differentiate, order):
+    image, grid = smooth_problem(rank, batches=(1, 1))
+    directions = torch.randn(order + 1, *grid.shape, dtype=F64)
+    ours, expected = partial(gridwarp.grid_sample, mode="cubic"), cubic_by_weights
+    for direction in directions[:-1]:
+        ours, expected = differentiate(ours, direction), differentiate(expected, direction)
+    assert expected(image, grid).abs().max() > 1  # mixed derivatives of a cubic do not vanish
+    assert_same_to_rounding(ours(image, grid), expected(image, grid))
+    with pytest.raises(ValueError, match="the most is 4"):
+        differentiate(ours, directions[-1])(image, grid)
+
+
 @pytest.mark.parametrize("padding_idx", [None, 1])
 @pytest.mark.parametrize(
     ("mode", "weighted"),
