@@ -71,12 +71,29 @@ def test_exit_while_a_daemon_thread_is_in_a_call(library, run_python):
     assert run_python(program) == "leaving"
 
 
-def test_backward_keeps_its_own_copy_of_a_numpy_matrix():
-    image, matrix = torch.ones(4, requires_grad=True), np.array([[1.0, 0.0]])
-    output = gridwarp.warp(image, matrix=matrix, indexing="xy", layout="W")
+@pytest.mark.parametrize("backend", [None, "aot_eager", "inductor"])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_backward_keeps_its_own_copy_of_a_numpy_matrix(dtype, backend):
+    def warp(image, matrix):
+        return gridwarp.warp(image, matrix=matrix, indexing="xy", layout="W")
+
+    torch.compiler.reset()
+    function = torch.compile(warp, fullgraph=True, backend=backend) if backend else warp
+    image, matrix = torch.ones(4, requires_grad=True), np.array([[1, 0]], dtype)
+    output = function(image, matrix)
     matrix[0, 1] = 2
     output.sum().backward()
     assert image.grad.tolist() == [1, 1, 1, 1]
+
+
+def test_a_compiled_transform_takes_that_copy_as_a_constant():
+    def loss(image):
+        return gridwarp.warp(image, matrix=[[1, 1]], indexing="xy", layout="W").sum()
+
+    torch.compiler.reset()
+    gradients = torch.vmap(torch.func.grad(loss))
+    compiled = torch.compile(gradients, fullgraph=True, backend="aot_eager")
+    assert compiled(torch.ones(2, 3)).tolist() == [[0, 1, 1]] * 2
 
 
 @pytest.mark.parametrize("mode", ["linear", "cubic"])

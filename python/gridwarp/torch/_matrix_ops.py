@@ -156,5 +156,23 @@ class _PullBack(Operator):
     jvp = vjp  # type: ignore[assignment]
 
 
+def _clone(matrix: Tensor, **_: Any) -> Tensor:
+    return matrix.clone()
+
+
+class _Copy(Operator):
+    """A copy of a constant that compilers cannot see through.
+
+    Inductor drops a plain clone(), or saves the original for backward and clones it only then.
+    """
+
+    name = "copy_matrix"
+    schema = f"(Tensor matrix, {DEVICE}) -> Tensor"
+    tensor_count = 1
+    kernel = staticmethod(_clone)
+    fake = staticmethod(_clone)
+
+
+opaque_copy = _Copy()
 positions = _Positions()
 pull_back = _PullBack()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -12,7 +12,7 @@ from gridwarp import _core
 from gridwarp._options import PixelOptions
 from gridwarp.torch import _pixel_kernels, _places
 from gridwarp.torch._bag_ops import shape_only
-from gridwarp.torch._matrix_ops import positions
+from gridwarp.torch._matrix_ops import opaque_copy, positions
 from gridwarp.torch._places import place_of
 from gridwarp.torch._sample_ops import resample as forward
 from gridwarp.torch._sample_ops import resample_backward
@@ -27,7 +27,10 @@ def as_matrix(matrix: Any, like: Tensor) -> Tensor | None:
     is_plain = not torch.compiler.is_compiling() and is_plain_call((like,))
     if isinstance(matrix, Tensor) or not is_plain or _places.type_of(like) != "cuda":
         # Backward keeps it, so it must not share memory with an array that autograd cannot watch.
-        return torch.as_tensor(matrix, dtype=dtype, device=like.device).clone()
+        shared = torch.as_tensor(matrix, dtype=dtype, device=like.device)
+        if torch.compiler.is_dynamo_compiling() and torch.is_grad_enabled():
+            return cast("Tensor", opaque_copy.call((shared,), (), None))
+        return shared.clone()
     # A copy from the host would wait for the stream, and could not be captured in a graph.
     values = torch.as_tensor(matrix, dtype=dtype, device="cpu")
     result = like.new_empty(values.shape, dtype=dtype)
