@@ -3,7 +3,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS
+# nanobind's default of -Os would make the shortcuts slower.
+nanobind_add_module(_core NOMINSIZE NB_STATIC NB_SUPPRESS_WARNINGS
   array_shortcut.cpp arrays.cpp conformance.cpp devices.cpp embedding_bag.cpp grid_sample.cpp layout.cpp
   module.cpp pixels.cpp place.cpp tensor_shortcut.cpp tosa.cpp)
 gridwarp_configure_as_one(_core)

@@ -1,7 +1,9 @@
 // The shortcuts for grid_sample, sample and warp on NumPy arrays.
 #include <nanobind/stl/string_view.h>
 
+#include <array>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "arrays.h"
@@ -20,6 +22,12 @@ bool is_plain_array(nb::handle value) {
 
 bool is_list_or_tuple(nb::handle value) {
   return PyList_Check(value.ptr()) || PyTuple_Check(value.ptr());
+}
+
+// Empty for anything but a list or a tuple. No Python code may run while it is in use.
+std::span<PyObject* const> items_of(nb::handle value) {
+  if (!is_list_or_tuple(value)) return {};
+  return {PySequence_Fast_ITEMS(value.ptr()), static_cast<std::size_t>(Py_SIZE(value.ptr()))};
 }
 
 bool is_cpu(nb::handle device) {
@@ -44,7 +52,7 @@ nb::object as_builtin(nb::handle value) {
   return is_from_numpy ? value.attr(kToList)() : nb::borrow(value);
 }
 
-double read_fill_value(nb::handle value) {
+double read_number(nb::handle value) {
   if (PyLong_Check(value.ptr())) {
     constexpr std::int64_t kLastExact = std::int64_t{1} << 53;
     const auto whole = nb::cast<std::int64_t>(value);
@@ -64,12 +72,12 @@ struct GivenOptions : GridSampleOptions {
     const nb::object values = as_builtin(given_fill);
     if (is_list_or_tuple(values)) {
       fills_.reserve(nb::len(values));
-      for (const nb::handle value : values) fills_.push_back(read_fill_value(value));
+      for (const nb::handle value : values) fills_.push_back(read_number(value));
       expect(!fills_.empty());
       if (fills_.size() == 1) fill = fills_[0];
       if (fills_.size() > 1) channel_fill = fills_;
     } else {
-      fill = read_fill_value(values);
+      fill = read_number(values);
     }
     expect(!saturating_fill(*this, dtype));
   }
@@ -88,13 +96,42 @@ Dims read_size(nb::handle shape) {
   return to_dims(sizes);
 }
 
-// Returns an array of a floating type.
-nb::object read_matrix(nb::handle matrix) {
-  static const nb::handle kAsType = PyUnicode_InternFromString("astype");
-  nb::object array = is_list_or_tuple(matrix) ? numpy.asarray(matrix) : nb::borrow(matrix);
-  if (is_floating(plain_input(array).dtype)) return array;
-  return array.attr(kAsType)(nb::handle(&PyFloat_Type));
-}
+// An array or nested lists, as a view of a floating type.
+class GivenMatrix {
+ public:
+  ConstView read(nb::handle matrix) {
+    static const nb::handle kAsType = PyUnicode_InternFromString("astype");
+    if (const std::optional<ConstView> view = read_rows(matrix)) return *view;
+    array_ = is_list_or_tuple(matrix) ? numpy.asarray(matrix) : nb::borrow(matrix);
+    const ConstView view = plain_input(array_);
+    if (is_floating(view.dtype)) return view;
+    array_ = array_.attr(kAsType)(nb::handle(&PyFloat_Type));
+    return plain_input(array_);
+  }
+
+ private:
+  static constexpr std::size_t kMostRows = 4;  // and columns
+
+  // One matrix of Python's own numbers, for which NumPy would take longer than a tiny warp does.
+  std::optional<ConstView> read_rows(nb::handle matrix) {
+    const auto rows = items_of(matrix);
+    if (rows.empty() || rows.size() > kMostRows) return std::nullopt;
+    const auto first = items_of(rows[0]);
+    if (first.empty() || first.size() > kMostRows) return std::nullopt;
+    double* next = values_.data();
+    for (const nb::handle row : rows) {
+      if (items_of(row).size() != first.size()) return std::nullopt;
+      for (const nb::handle value : items_of(row)) {
+        if (!PyFloat_Check(value.ptr()) && !PyLong_Check(value.ptr())) return std::nullopt;
+        *next++ = read_number(value);
+      }
+    }
+    return ConstView{values_.data(), DType::float64, {std::ssize(rows), std::ssize(first)}};
+  }
+
+  std::array<double, kMostRows * kMostRows> values_{};
+  nb::object array_;
+};
 
 nb::object try_grid_sample_arrays(nb::handle input, nb::handle grid, nb::handle mode,
                                   nb::handle padding, nb::handle align_corners, nb::handle fill,
@@ -133,9 +170,9 @@ nb::object try_resample(nb::handle input, const nb::tuple& where, nb::handle mod
   Map map{parse_indexing(nb::cast<std::string_view>(indexing))};
   if (!points.is_none()) map.points = layout.batched(plain_input(points));
   if (!displacement.is_none()) map.displacement = layout.batched(plain_input(displacement));
-  const nb::object matrix_array = matrix.is_none() ? nb::none() : read_matrix(matrix);
+  GivenMatrix given_matrix;
   if (!matrix.is_none()) {
-    map.matrix = plain_input(matrix_array);
+    map.matrix = given_matrix.read(matrix);
     expect(layout.has_batch() || map.matrix->shape.size() == 2);
   }
 

@@ -126,6 +126,7 @@ def test_ordinary_options(call, changes):
 
 SHAPES = [(3, 7), [3, 7], (np.int64(3), 7), np.array([3, 7]), torch.Size([3, 7]), (0, 7)]
 MATRICES = [MATRIX.tolist(), ((1, 0, 1), (0, 1, 0)), list(MATRIX.astype("f4")), MATRIX.astype("f2")]
+MATRICES += [[[True, 0, np.float64(0.1)], (0, 1, 2**53)], [[np.float32(0.1), 0, 0], [0, 1, 0]]]
 MATRICES += [np.eye(3, dtype=int), np.eye(3, dtype=bool), np.vstack([MATRIX, [0.01, 0, 1]]).T]
 
 
@@ -223,6 +224,7 @@ def test_unusual_options_end_as_without_it(call, changes):
 BAD_SHAPES = [3, (3,), (3, 7, 1), (3.0, 7), (-1, 7), (2**63, 1), (True, 7), "37", range(3, 5)]
 BAD_SHAPES += [np.ones(2), np.ones(2, bool), (np.array(3), 7), np.array(3)]
 BAD_MATRICES = [None, 1, [], [[1, 0, 0], [0, 1]], [["1"] * 3] * 2, np.eye(2), MATRIX[None]]
+BAD_MATRICES += [[[]], [1, 0, 0], np.eye(5).tolist(), [[1] * 5] * 4, [[2**64, 0, 0], [0, 1, 0]]]
 BAD_MATRICES += [MATRIX * 1j, MATRIX.astype(">f8"), np.ma.array(MATRIX), torch.eye(3)]
 
 
