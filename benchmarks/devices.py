@@ -57,7 +57,7 @@ class Bench:
             # A copy reads and writes each byte, so half as many make the same traffic.
             moved = sum(t.nbytes for t in (image, grid, upstream)) * (2 if work.gradients else 1)
             source, target = torch.empty(2, moved // 2, dtype=torch.uint8, device=self.home)
-            calls[FLOOR] = lambda: _discard(target.copy_(source))
+            calls[FLOOR] = partial(target.copy_, source)
         return calls
 
     def bags(self, work: workloads.Bags) -> dict[str, Call]:
@@ -107,10 +107,6 @@ class Bench:
                 f"N = {batch:<3}{each * 1e3:9.3f} ms  PyTorch {times['PyTorch'] / each:5.2f}",
                 flush=True,
             )
-
-
-def _discard(_: object) -> None:
-    """Only a result is compared with gridwarp's."""
 
 
 def run(device: str, only: str) -> None:

@@ -20,7 +20,7 @@ import gpu_workloads
 import torch
 import torch.nn.functional as F
 from stream_timing import Round, time_in_turns
-from timing import LARGEST_DIFFERENCE
+from timing import LARGEST_DIFFERENCE, difference
 from torch import Tensor
 from workloads import Bags, Sampling
 
@@ -83,13 +83,6 @@ def bag_call(work: Bags, is_ours: bool, tensors: Sequence[Tensor]) -> Any:
     backward = _backward_of(forward(), [table], upstream)
     # Ours is coalesced already, and every optimizer but SGD needs that.
     return (lambda: (backward()[0].coalesce(),)) if work.gradient == "sparse" else backward
-
-
-def difference(results: Sequence[Tensor], expected: Sequence[Tensor]) -> float:
-    """The largest relative distance, where NaN counts as infinite."""
-    pairs = [(a.to_dense(), b.to_dense()) for a, b in zip(results, expected, strict=True)]
-    distances = [((a - b).norm() / b.norm().clamp(min=1e-30)).item() for a, b in pairs]
-    return max(math.inf if math.isnan(each) else each for each in distances)
 
 
 def forced(strategy: str, call: Callable[[], Any]) -> Any:

@@ -8,31 +8,36 @@ from pathlib import Path
 import devices
 import gpu
 import steps
-import torch
 import workloads
-from timing import THREADS, median_seconds
-
-import gridwarp
+from timing import THREAD_COUNTS, THREADS, median_seconds, seconds_in_bursts, use_threads
 
 
 def run_on_cpu(only: str, page: Path | None) -> None:
     # A run on a GPU needs none of the packages that these import.
+    import pictures
     import report
     import sampling
     import warping
 
     groups = {
-        "grid_sample": (workloads.SAMPLING, sampling.contenders),
-        "warp": (warping.WARPS, warping.contenders),
-        "embedding_bag": (workloads.BAGS, steps.bag_contenders),
+        "grid_sample": (workloads.SAMPLING, sampling.contenders, median_seconds),
+        "warp": (warping.WARPS, warping.contenders, median_seconds),
+        report.SWEEP: (pictures.PICTURES, pictures.contenders, seconds_in_bursts),
+        "embedding_bag": (workloads.BAGS, steps.bag_contenders, median_seconds),
     }
-    results: dict[str, report.Timings] = {title: {} for title in groups}
-    for title, (works, contenders) in groups.items():
-        for work in works:
-            if only in f"{title} {work.name}":
-                print(f"timing {work.name}", flush=True)
-                results[title][work.name] = median_seconds(contenders(work))
-    print(f"\nTime as a multiple of gridwarp's.\n{report.text(results)}")
+    results: dict[str, list[report.Row]] = {title: [] for title in groups}
+    for title, (works, contenders, measure) in groups.items():
+        for work in (work for work in works if only in f"{title} {work.name}"):
+            print(f"timing {work.name}:", end="", flush=True)
+            seconds = {}
+            for threads in THREAD_COUNTS:
+                use_threads(threads)
+                seconds[threads] = measure(contenders(work))
+            row = report.Row(work, seconds)
+            peer = "OpenCV" if title == report.SWEEP else "PyTorch"
+            print(*(f" {row.ratio(peer, n):.2f}" for n in THREAD_COUNTS), f"against {peer}")
+            results[title].append(row)
+    print(f"\n{report.text(results)}")
     if page:
         report.write(results, page)
 
@@ -44,8 +49,7 @@ def main() -> None:
     choice.add_argument("--write", type=Path, metavar="PAGE", help="put the results into this page")
     choice.add_argument("--device", default="cpu", help="such as cuda, rocm, metal or vulkan:1")
     arguments = parser.parse_args()
-    torch.set_num_threads(THREADS)
-    gridwarp.set_num_threads(THREADS)
+    use_threads(THREADS)
     if arguments.device == "cpu":
         run_on_cpu(arguments.only, arguments.write)
     elif arguments.device.startswith(("cuda", "rocm")):

@@ -13,7 +13,7 @@ import torch
 import torch.nn.functional as F
 from onnx import helper
 from scipy import ndimage
-from timing import FLOOR, THREADS, Call, streaming
+from timing import FLOOR, Call, streaming
 from torch import Tensor
 from workloads import Sampling
 
@@ -38,7 +38,8 @@ def contenders(work: Sampling) -> dict[str, Call]:
                 calls["OpenVINO"] = openvino(work, image, grid)
         if grid.shape[-1] == 2 and len(image) == 1:
             calls["OpenCV"] = opencv(work, image, grid)
-        if work.mode != "bicubic":  # SciPy's cubic is a spline
+        # SciPy's cubic is a spline, and it has no threads.
+        if work.mode != "bicubic" and gridwarp.get_num_threads() == 1:
             calls["SciPy"] = scipy(work, image, grid)
     # A sparse lookup reads only part of its input.
     taps = upstream.numel() * 2 ** grid.shape[-1]
@@ -55,7 +56,7 @@ def onnx_runtime(work: Sampling, image: Tensor, grid: Tensor) -> Call:
     graph = helper.make_graph([node], "sample", [x, g], [y])
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=9)
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = THREADS
+    options.intra_op_num_threads = gridwarp.get_num_threads()
     # Its idle threads would otherwise spin through the next contender's turn.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     session = onnxruntime.InferenceSession(model.SerializeToString(), options)
@@ -74,7 +75,7 @@ def openvino(work: Sampling, image: Tensor, grid: Tensor) -> Call:
         *inputs, {"align_corners": True, "mode": work.mode, "padding_mode": work.padding_mode}
     )
     settings = {
-        "INFERENCE_NUM_THREADS": THREADS,
+        "INFERENCE_NUM_THREADS": gridwarp.get_num_threads(),
         "INFERENCE_PRECISION_HINT": "f32",
         "ENABLE_CPU_PINNING": False,
     }
@@ -90,7 +91,7 @@ def in_pixels(image: Tensor, grid: Tensor) -> Tensor:
 
 def opencv(work: Sampling, image: Tensor, grid: Tensor) -> Call:
     """OpenCV gets its own preferred form, made beforehand: interleaved, and in pixels."""
-    cv2.setNumThreads(THREADS)
+    cv2.setNumThreads(gridwarp.get_num_threads())
     picture = image[0].movedim(0, -1).contiguous().numpy()
     positions = in_pixels(image, grid)[0].contiguous().numpy()
     mode = cv2.INTER_CUBIC if work.mode == "bicubic" else cv2.INTER_LINEAR

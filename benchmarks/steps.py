@@ -1,4 +1,7 @@
-"""One timed step of a workload, for any function with PyTorch's arguments."""
+"""One timed step of a workload, for any function with PyTorch's arguments.
+
+A step returns all that it computes, so that all of it is checked.
+"""
 
 from __future__ import annotations
 
@@ -25,8 +28,8 @@ def sampling(
         output = function(image, grid, work.mode, work.padding_mode, align_corners=True)
         if work.eikonal:
             (normals,) = torch.autograd.grad(output, grid, upstream, create_graph=True)
-            return torch.autograd.grad(normals.square().mean(), image)[0]
-        return torch.autograd.grad(output, leaves, upstream)[0] if leaves else output
+            return output, normals, *torch.autograd.grad(normals.square().mean(), image)
+        return (output, *torch.autograd.grad(output, leaves, upstream)) if leaves else output
 
     return call
 
@@ -46,14 +49,14 @@ def bags(function: Callable[..., Tensor], work: Bags, home: str = "cpu") -> Call
         output = function(
             indices, table, offsets, mode=work.mode, padding_idx=work.padding_idx, sparse=sparse
         )
-        if sparse:
-            output.backward(upstream)
-            optimizer.step()
-            optimizer.zero_grad()
-        return (
-            torch.autograd.grad(output, table, upstream)[0]
-            if work.gradient == "dense"
-            else output.detach()
-        )
+        if not sparse:
+            return (
+                (output, *torch.autograd.grad(output, table, upstream)) if work.gradient else output
+            )
+        output.backward(upstream)
+        gradient = table.grad
+        optimizer.step()
+        optimizer.zero_grad()
+        return output, gradient
 
     return call

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 import workloads
 from scipy import ndimage
-from timing import FLOOR, THREADS, Call, streaming
+from timing import FLOOR, Call, streaming
 from torch import Tensor
 
 import gridwarp
@@ -23,6 +23,9 @@ class Warp:
     shape: tuple[int, ...]
     by_matrix: bool
     dtype: torch.dtype = torch.float32
+
+    def shapes(self) -> str:
+        return workloads.spelt(self.shape)
 
 
 WARPS = [
@@ -65,16 +68,22 @@ def contenders(work: Warp) -> dict[str, Call]:
     positions = (indices + flow[0]).numpy()
     if rank == 2:
         return calls | {"OpenCV": opencv(image, matrix.numpy() if work.by_matrix else positions)}
-    volume, options = image[0, 0].numpy(), {"order": 1, "mode": "grid-constant"}
+    if gridwarp.get_num_threads() > 1:  # SciPy has no threads
+        return calls
     if work.by_matrix:
-        in_order = turn.flip(0, 1).numpy(), matrix[:, -1].flip(0).numpy()
-        return calls | {"SciPy": lambda: ndimage.affine_transform(volume, *in_order, **options)}
-    places = np.moveaxis(positions[..., ::-1], -1, 0).copy()
-    return calls | {"SciPy": lambda: ndimage.map_coordinates(volume, places, **options)}
+        function = ndimage.affine_transform
+        where = turn.flip(0, 1).numpy(), matrix[:, -1].flip(0).numpy()
+    else:
+        function = ndimage.map_coordinates
+        where = (np.moveaxis(positions[..., ::-1], -1, 0).copy(),)
+    volume = image[0, 0].numpy()
+    return calls | {
+        "SciPy": lambda: function(volume, *where, order=1, mode="grid-constant")[None, None]
+    }
 
 
 def opencv(image: Tensor, matrix_or_positions: Any) -> Call:
-    cv2.setNumThreads(THREADS)
+    cv2.setNumThreads(gridwarp.get_num_threads())
     picture = image[0].movedim(0, -1).numpy()
 
     def call() -> Any:
@@ -83,4 +92,4 @@ def opencv(image: Tensor, matrix_or_positions: Any) -> Call:
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         return cv2.warpAffine(picture, matrix_or_positions, picture.shape[1::-1], flags=flags)
 
-    return lambda: np.moveaxis(call(), -1, 0)
+    return lambda: np.moveaxis(call(), -1, 0)[None]

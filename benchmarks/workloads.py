@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+
+def spelt(shape: Sequence[int]) -> str:
+    return f"({','.join(map(str, shape))})"
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,9 @@ class Sampling:
         if self.channels_last:
             image = image.movedim(1, -1).contiguous().movedim(-1, 1)
         return image, self.make_grid(self.input_shape).to(self.dtype)
+
+    def shapes(self) -> str:
+        return f"{spelt(self.input_shape)} at {spelt(self.make_grid(self.input_shape).shape[1:-1])}"
 
 
 def flow(shape: tuple[int, ...]) -> Tensor:
@@ -113,6 +120,14 @@ class Bags:
         indices = torch.multinomial(odds, int(lengths.sum()), replacement=True)
         table = torch.randn(self.rows, self.columns).to(self.dtype)
         return table, indices, F.pad(lengths.cumsum(0), (1, -1))
+
+    def shapes(self) -> str:
+        bags = (
+            "1024 bags of up to 200"
+            if self.is_text
+            else f"{len(self.lengths)} bags of {max(self.lengths)}"
+        )
+        return f"{spelt((self.rows, self.columns))}, {bags}"
 
 
 BAGS = [
