@@ -50,17 +50,20 @@ def grid_sample(
     Returns:
         (N, C, *P), contiguous, of the kind and type of `input`. A tensor is differentiable.
     """
-    result: Array | None = None
     if isinstance(input, np.ndarray):
-        result = _core.try_grid_sample_arrays(
+        result: Array | None = _core.try_grid_sample_arrays(
             input, grid, mode, padding_mode, align_corners, fill, out, device
         )
+        if result is not None:
+            return result
     elif out is None and device is None and type(fill) is int and not fill:
         torch = sys.modules.get("torch")
         if torch is not None and not torch.compiler.is_dynamo_compiling():
-            result = _core.try_grid_sample(input, grid, mode, padding_mode, align_corners)
-    if result is not None:
-        return result
+            tensor: Array | None = _core.try_grid_sample(
+                input, grid, mode, padding_mode, align_corners
+            )
+            if tensor is not None:
+                return tensor
     if (proxy := fx_proxy_among(input, grid)) is not None:
         return cast("Array", as_fx_node(proxy, grid_sample, locals()))
 
