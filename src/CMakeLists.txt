@@ -55,7 +55,8 @@ function(gridwarp_add_kernels isa)
   if(NOT isa IN_LIST GRIDWARP_ISAS)
     return()
   endif()
-  add_library(gridwarp_${isa} OBJECT cpu/kernels/table.cpp)
+  add_library(gridwarp_${isa} OBJECT
+    cpu/kernels/boxes.cpp cpu/kernels/corners.cpp cpu/kernels/geometry.cpp cpu/kernels/table.cpp)
   gridwarp_configure(gridwarp_${isa})
   target_include_directories(gridwarp_${isa} SYSTEM PRIVATE ${GRIDWARP_HIGHWAY_DIR})
   target_compile_definitions(gridwarp_${isa} PRIVATE

@@ -175,10 +175,10 @@ GRIDWARP_PORTABLE void keep_weightless_taps_inside(const Position<L>& position, 
   }
 }
 
+// For a position that has been through centred().
 template <class L, class Filter>
-GRIDWARP_PORTABLE AxisTaps<L, Filter> axis_taps(Position<L> position, const Axis<L>& axis) {
+GRIDWARP_PORTABLE AxisTaps<L, Filter> centred_taps(Position<L> position, const Axis<L>& axis) {
   AxisTaps<L, Filter> taps{};  // an implicit constructor would lack Highway's target attribute
-  position = centred<L, Filter>(position);
   taps.gain = clamp_far_off<L, Filter>(position, axis);
   const bool folded = folds<Filter>(axis.padding);
   if (folded) taps.gain = taps.gain * fold(position, axis);
@@ -191,6 +191,11 @@ GRIDWARP_PORTABLE AxisTaps<L, Filter> axis_taps(Position<L> position, const Axis
   }
   if (Filter::kTaps > 1 && axis.avoids_fill) keep_weightless_taps_inside(position, axis, taps);
   return taps;
+}
+
+template <class L, class Filter>
+GRIDWARP_PORTABLE AxisTaps<L, Filter> axis_taps(const Position<L>& position, const Axis<L>& axis) {
+  return centred_taps<L, Filter>(centred<L, Filter>(position), axis);
 }
 
 // One row of the filter's table at s, differentiated kOrder times and times kSign, by Horner's

@@ -10,18 +10,18 @@ namespace gridwarp {
 namespace cpu {
 
 // Each is defined by one build of kernels/table.cpp.
-extern const Kernels kernels_portable;
-extern const Kernels kernels_sse4;
-extern const Kernels kernels_avx2;
-extern const Kernels kernels_avx512;
-extern const Kernels kernels_neon;
+const Kernels& kernels_portable();
+const Kernels& kernels_sse4();
+const Kernels& kernels_avx2();
+const Kernels& kernels_avx512();
+const Kernels& kernels_neon();
 
 }  // namespace cpu
 namespace {
 
 struct Build {
   Isa isa;
-  const cpu::Kernels* kernels;
+  const cpu::Kernels& (*kernels)();
 };
 
 bool processor_has(Isa isa) {
@@ -44,19 +44,19 @@ bool processor_has(Isa isa) {
 std::vector<Build> find_usable_builds() {
   std::vector<Build> builds{
 #ifdef GRIDWARP_HAS_AVX512
-      {Isa::avx512, &cpu::kernels_avx512},
+      {Isa::avx512, cpu::kernels_avx512},
 #endif
 #ifdef GRIDWARP_HAS_AVX2
-      {Isa::avx2, &cpu::kernels_avx2},
+      {Isa::avx2, cpu::kernels_avx2},
 #endif
 #ifdef GRIDWARP_HAS_SSE4
-      {Isa::sse4, &cpu::kernels_sse4},
+      {Isa::sse4, cpu::kernels_sse4},
 #endif
 #ifdef GRIDWARP_HAS_NEON
-      {Isa::neon, &cpu::kernels_neon},
+      {Isa::neon, cpu::kernels_neon},
 #endif
 #ifdef GRIDWARP_HAS_PORTABLE
-      {Isa::portable, &cpu::kernels_portable},
+      {Isa::portable, cpu::kernels_portable},
 #endif
   };
   std::erase_if(builds, [](const Build& build) { return !processor_has(build.isa); });
@@ -105,7 +105,7 @@ std::vector<Isa> available_isas() {
 Isa default_isa() { return default_build().isa; }
 
 const cpu::Kernels& cpu::kernels_for(const Context& context) {
-  return *(context.isa ? build_named("isa", name_of(*context.isa)) : default_build()).kernels;
+  return (context.isa ? build_named("isa", name_of(*context.isa)) : default_build()).kernels();
 }
 
 }  // namespace gridwarp

@@ -37,13 +37,10 @@ struct GeometryKernels {
   // The pixel at or below each position. NaN becomes minus infinity.
   void (*whole_pixels)(const Positions<Real>& positions, int axis, Real* pixels);
 
-  void (*locate)(const Sampling& sampling, const Positions<Real>& positions, Taps<Real>& taps);
-
-  // Requires the whole image, at least as long on each axis as the filter.
-  void (*fit_boxes)(const Block<Real>& block, const Window& window, bool with_slopes, Boxes<Real>& boxes);
-
-  // Leaves out the vectors that are outside.
-  void (*for_each_vector_of_corners)(const Block<Real>& block, const Window& window, const CornerVisit<Real>& visit);
+  // `positions` is scratch, unless the image is an excerpt: then they must have been moved into it.
+  // Boxes require an image that is at least as long on each axis as the filter.
+  void (*locate)(const Sampling& sampling, Rows<Real> coordinates, std::int64_t item, const PointSet& points,
+                 Positions<Real>& positions, Taps<Real>& taps, const BoxRequest<Real>* request);
 
   void (*find_bins)(const Block<Real>& block, const Tiling& tiling, Offset<Real>* bins);
 
@@ -55,21 +52,27 @@ struct GeometryKernels {
   int (*count_points)(const Block<Real>& block, const Window& tile, std::span<std::uint8_t> counts);
 };
 
+// The two readers do the same:
+//   gather   values[channel][point] = sum over corners of weight * pixel
+//   slope    gradient[axis][point] += the derivative, by that coordinate, of the sum of values * samples
 template <class Real>
-struct MoverKernels {
-  // values[channel][point] = sum over corners of weight * pixel
-  void (*gather_corners)(const Block<Real>& block, const Planes<Real>& planes, Rows<Real> values);
-  void (*gather_boxes)(const Block<Real>& block, const Boxes<Real>& boxes, const Planes<Real>& planes, Rows<Real> values);
+struct BoxKernels {
+  void (*gather)(const Block<Real>& block, const Boxes<Real>& boxes, const Planes<Real>& planes, Rows<Real> values);
+  void (*slope)(const Block<Real>& block, const Boxes<Real>& boxes, const Planes<Real>& planes, Rows<Real> values, Rows<Real> gradient);
+};
 
-  // gradient[axis][point] += the derivative, by that coordinate, of the sum of values * samples
-  void (*slope_of_corners)(const Block<Real>& block, const Planes<Real>& planes, Rows<Real> values, Rows<Real> gradient);
-  void (*slope_of_boxes)(const Block<Real>& block, const Boxes<Real>& boxes, const Planes<Real>& planes,
-                         Rows<Real> values, Rows<Real> gradient);
+template <class Real>
+struct CornerKernels {
+  void (*gather)(const Block<Real>& block, const Planes<Real>& planes, Rows<Real> values);
+  void (*slope)(const Block<Real>& block, const Planes<Real>& planes, Rows<Real> values, Rows<Real> gradient);
 
   // sums[offset + channel] += weight * values[channel][point]. The window's stride along x is the
   // room in a pixel, a power of two.
   void (*scatter)(const Block<Real>& block, const Window& window, Rows<Real> values, int channels, Real* sums);
   void (*scatter_to_float64)(const Block<Real>& block, const Window& window, Rows<Real> values, int channels, double* sums);
+
+  // Leaves out the vectors that are outside.
+  void (*for_each_vector)(const Block<Real>& block, const Window& window, const CornerVisit<Real>& visit);
 };
 
 template <class Real>
@@ -86,7 +89,8 @@ template <class Real>
 struct KernelsFor {
   RowKernels<Real> rows;
   GeometryKernels<Real> geometry;
-  MoverKernels<Real> movers;
+  BoxKernels<Real> boxes;
+  CornerKernels<Real> corners;
   BagKernels<Real> bags;
 };
 

@@ -1,3 +1,4 @@
+// The input's gradient on the CPU.
 #include <atomic>
 
 #include "cpu/sampling.h"
@@ -6,64 +7,73 @@
 namespace gridwarp::testing {
 namespace {
 
-std::atomic<std::int64_t> evaluations = 0;
+std::atomic<std::int64_t> located = 0;
 
-// Every pass of geometry over a point starts by finding its position.
-void count_positions(const Sampling& sampling, cpu::Rows<float> coordinates, std::int64_t item,
-                     const cpu::PointSet& points, cpu::Positions<float>& positions) {
-  evaluations += points.count;
-  cpu::kernels_for({}).float32.geometry.positions(sampling, coordinates, item, points, positions);
+void count_and_locate(const Sampling& sampling, cpu::Rows<float> coordinates, std::int64_t item,
+                      const cpu::PointSet& points, cpu::Positions<float>& positions, cpu::Taps<float>& taps,
+                      const cpu::BoxRequest<float>* request) {
+  located += points.count;
+  cpu::kernels_for({}).float32.geometry.locate(sampling, coordinates, item, points, positions, taps, request);
 }
 
-TEST(Scatter, MoreThreadsDoNotRepeatGeometry) {
-  constexpr std::int64_t kSide = 64;
-  constexpr std::int64_t kPoints = 100'000;
+// How often, on average, a backward to both gradients locates each point of a scattered grid.
+double times_located(std::int64_t side, int channels, int threads) {
+  constexpr std::int64_t kPoints = 20'000;
   Random random(4);
-  const Array grid = uniform({kPoints, 3}, 1, random);
-  const Array upstream = uniform({kPoints}, 1, random);
-  const Array input = uniform({kSide, kSide, kSide}, 1, random);
-  const Array grad_input = blank({kSide, kSide, kSide});
-  const Array grad_grid = blank({kPoints, 3});
-  const auto points_of = [](const Array& array, std::int64_t points, int channels) {
-    return interleaved_array(array.view().data, DType::float32, 1, points, channels);
+  const Array grid = uniform({kPoints, 2}, 1, random);
+  const Array upstream = uniform({kPoints, channels}, 1, random);
+  const Array input = uniform({side, side, channels}, 1, random);
+  const Array grad_input = blank({side, side, channels});
+  const Array grad_grid = blank({kPoints, 2});
+  const auto points_of = [](const Array& array, std::int64_t points, int width) {
+    return interleaved_array(array.view().data, DType::float32, 1, points, width);
   };
   const auto image_of = [&](const Array& array) {
-    return Image{points_of(array, kSide * kSide * kSide, 1), {1, kSide, kSide * kSide}};
+    return Image{points_of(array, side * side, channels), {channels, side * channels}};
   };
-  const Sampling sampling{.rank = 3,
+  const double scale = static_cast<double>(side - 1) / 2;
+  const Sampling sampling{.rank = 2,
                           .batch = 1,
-                          .channels = 1,
+                          .channels = channels,
                           .points = kPoints,
-                          .extent = {kSide, kSide, kSide},
-                          .coordinates = points_of(grid, kPoints, 3),
-                          .scale = {31.5, 31.5, 31.5}};
+                          .extent = {side, side, 1},
+                          .coordinates = points_of(grid, kPoints, 2),
+                          .scale = {scale, scale}};
   cpu::Kernels counting = cpu::kernels_for({});
-  counting.float32.geometry.positions = count_positions;
-
-  const auto evaluations_on = [&](int threads) {
-    PlainExecutor executor(threads);
-    evaluations = 0;
-    cpu::sample_backward(sampling, points_of(upstream, kPoints, 1), image_of(input),
-                         image_of(grad_input), points_of(grad_grid, kPoints, 3),
-                         {counting, cpu::Threads({.executor = &executor})});
-    return evaluations.load();
-  };
-  const std::int64_t on_one = evaluations_on(1);
-  EXPECT_GE(on_one, kPoints);
-  EXPECT_LE(on_one, 4 * kPoints);  // to bin, to scatter, again at tile borders, and for the slope
-  EXPECT_LE(evaluations_on(16), 2 * on_one);
+  counting.float32.geometry.locate = count_and_locate;
+  PlainExecutor executor(threads);
+  located = 0;
+  cpu::sample_backward(sampling, points_of(upstream, kPoints, channels), image_of(input), image_of(grad_input),
+                       points_of(grad_grid, kPoints, 2), {counting, cpu::Threads({.executor = &executor})});
+  return static_cast<double>(located) / kPoints;
 }
 
-// Once where private sums are merged, and once where the voxel lies in one tile of many.
+TEST(Scatter, OneLocationServesBothGradientsAndAllChannels) {
+  for (const int threads : {1, 16}) {
+    for (const int channels : {1, 40}) {
+      EXPECT_EQ(times_located(16, channels, threads), 1);
+      // A large image takes one more, to put the points in order, and a few at the tiles' borders.
+      EXPECT_NEAR(times_located(256, channels, threads), 1.6, 0.65);
+    }
+  }
+}
+
+// The voxel is a whole image, whose chunks are merged; or lies in a tile of float32; or is added to
+// directly. The last two must notice the pile.
 TEST(Scatter, ManyPointsOnOneVoxelDoNotDrift) {
+  using Accumulator = CpuStrategy::Accumulator;
   constexpr double kAllowed = 1e-5;  // of the summed magnitudes
-  for (const std::int64_t side : {1, 65}) {
+  const Array grid = constant({1, 64, 64, 64, 3}, 0);
+  const Array upstream = constant({1, 1, 64, 64, 64}, 0.1);
+  const double exact = 262'144 * values_of(upstream)[0];
+  for (const auto& [side, accumulator] :
+       {std::pair(1, Accumulator::float64), {65, Accumulator::float32}, {65, Accumulator::direct}}) {
     const Array input = constant({1, 1, side, side, side}, 1);
-    const Array grid = constant({1, 64, 64, 64, 3}, 0);
-    const Array upstream = constant({1, 1, 64, 64, 64}, 0.1);
     const Array grad_input = blank(input.view().shape);
-    grid_sample_backward(upstream.view(), input.view(), grid.view(), {grad_input.view()});
-    const double exact = 262'144 * values_of(upstream)[0];
+    StrategyProbe probe;
+    if (accumulator == Accumulator::direct) probe.forced_on_cpu = {.order = CpuStrategy::Order::runs, .accumulator = accumulator};
+    grid_sample_backward(upstream.view(), input.view(), grid.view(), {grad_input.view()}, {}, {.probe = &probe});
+    EXPECT_EQ(probe.ran_on_cpu.at(0).accumulator, accumulator);
     EXPECT_NEAR(values_of(grad_input)[side * side * side / 2], exact, kAllowed * exact);
   }
 }

@@ -86,37 +86,58 @@ HWY_INLINE Vec<Real> unpack(Vec<Real> words) {
 }
 #endif
 
-// How many bytes for_each_adjacent() loads for that many elements. All of them must be readable.
+// How many bytes Adjacent loads for that many elements. All of them must be readable.
 template <class T>
 constexpr int loaded_bytes(int count) {
   return static_cast<int>(divide_up(count * std::int64_t{sizeof(T)}, 16)) * 16;
 }
 
-// Calls visit(Constant<k>(), a vector with start[offsets[lane] + k] in each lane) for k < kCount.
-// Each lane loads 16 bytes at a time, and a transposition then sorts their words into vectors.
-template <class Real, int kCount, int kIndex = 0, class T, class Visit>
-HWY_INLINE void for_each_adjacent(const T* start, const Offset<Real>* offsets, const Visit& visit) {
+// For kRows rows of each lane, kCount adjacent elements of type T. Each lane loads 16 bytes at a time,
+// and a transposition then sorts their words into vectors.
+template <class Real, class T, int kRows, int kCount>
+class Adjacent {
+ public:
+  HWY_INLINE Adjacent(const T* start, std::int64_t row_stride, const Offset<Real>* offsets) {
+    const T* rows[kRows];
+    GRIDWARP_UNROLL
+    for (int row = 0; row < kRows; ++row) rows[row] = opaque(start + row * row_stride);
 #if HWY_TARGET == HWY_SCALAR
-  constexpr int kTaken = 1;
-  visit(Constant<kIndex>(), Simd<Real>::splat(widen<Real>(start[offsets[0] + kIndex])));
+    for (int row = 0; row < kRows; ++row) elements_[row] = rows[row] + offsets[0];
 #else
-  constexpr int kSide = kLeastLanes<Real>;
-  constexpr int kPerWord = sizeof(Real) / sizeof(T);
-  constexpr int kTaken = std::min(kSide * kPerWord, kCount - kIndex);
-  Vec<Real> words[kSide];
-  GRIDWARP_UNROLL
-  for (int row = 0; row < kSide; ++row) {
-    words[row] = load_blocks(Full<Real>(), [&](int block) GRIDWARP_INLINE {
-      return start + offsets[block * kSide + row] + kIndex;
-    });
-  }
-  transpose_blocks(Full<Real>(), words);
-  repeat<kTaken>([&](auto index) GRIDWARP_INLINE {
-    visit(Constant<kIndex + index>(), unpack<T, index % kPerWord, Real>(words[index / kPerWord]));
-  });
+    // A few lanes at a time, and their offsets read anew, or those would not fit the registers.
+    GRIDWARP_UNROLL
+    for (int lane = 0; lane < kSide; ++lane) {
+      offsets = opaque(offsets);
+      repeat<kRows * kLoads>([&](auto index) GRIDWARP_INLINE {
+        words_[index][lane] = load_blocks(Full<Real>(), [&](int block) GRIDWARP_INLINE {
+          return rows[index / kLoads] + offsets[block * kSide + lane] + index % kLoads * kSide * kPerWord;
+        });
+      });
+    }
+    repeat<kRows * kLoads>([&](auto index) GRIDWARP_INLINE { transpose_blocks(Full<Real>(), words_[index]); });
 #endif
-  if constexpr (kIndex + kTaken < kCount)
-    for_each_adjacent<Real, kCount, kIndex + kTaken>(start, offsets, visit);
-}
+  }
+
+  template <int kIndex>
+  [[nodiscard]] HWY_INLINE Vec<Real> element(int row) const {
+#if HWY_TARGET == HWY_SCALAR
+    return Simd<Real>::splat(widen<Real>(elements_[row][kIndex]));
+#else
+    constexpr int kWord = kIndex / kPerWord;
+    return unpack<T, kIndex % kPerWord, Real>(words_[row * kLoads + kWord / kSide][kWord % kSide]);
+#endif
+  }
+
+ private:
+#if HWY_TARGET == HWY_SCALAR
+  const T* elements_[kRows];
+#else
+  static constexpr int kSide = kLeastLanes<Real>;
+  static constexpr int kPerWord = sizeof(Real) / sizeof(T);
+  static constexpr int kLoads = loaded_bytes<T>(kCount) / 16;
+
+  Vec<Real> words_[kRows * kLoads][kSide];
+#endif
+};
 
 }  // namespace gridwarp::cpu::HWY_NAMESPACE

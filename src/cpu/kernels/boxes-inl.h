@@ -1,23 +1,23 @@
-// From taps to boxes: an offset for each point, and weights by axis. See Boxes.
+// From the taps of vectors that are not interior to their boxes. See Boxes.
 #pragma once
 
-#include "cpu/kernels/locate-inl.h"
+#include "cpu/kernels/taps-inl.h"
 
 namespace gridwarp::cpu::HWY_NAMESPACE {
 
-// The weights of the vector that starts at `point`, with a row for each pixel of each axis.
+// Where the weights of one axis of the image go, with a row for each tap.
 template <class Real>
-HWY_INLINE Real* box_weights(Real* weights, int point, int rank, int taps) {
-  return weights + point * rank * taps;
+HWY_INLINE Rows<Real> weight_rows(const BoxRequest<Real>& request, int order, int axis, int taps) {
+  const Rows<Real> rows{request.boxes.weight[order][request.layout.swapped(axis)][0], kRowStride<Real>};
+  return request.layout.is_flipped(axis) ? rows.reversed(taps) : rows;
 }
 
 template <class Real, int kRank, class Filter, int kOrders>
-HWY_NOINLINE HWY_FLATTEN void fit_edge(const Block<Real>& block, const Window& window, int point,
-                                       Boxes<Real>& boxes) {
+HWY_NOINLINE HWY_FLATTEN void fit_box(const Sampling& sampling, const Taps<Real>& taps, int point, const BoxRequest<Real>& request) {
   using L = Simd<Real>;
   constexpr int kTaps = Filter::kTaps;
-  const Taps<Real>& taps = block.taps;
-  const Sampling& sampling = block.sampling;
+  const Window& window = request.layout.window;
+  Boxes<Real>& boxes = request.boxes;
   const auto zero = L::splat(0);
   const auto nan = L::splat(std::numeric_limits<Real>::quiet_NaN());
   const bool slopes_need_fill = sampling.fill != 0 || !sampling.channel_fill.empty();
@@ -60,7 +60,7 @@ HWY_NOINLINE HWY_FLATTEN void fit_edge(const Block<Real>& block, const Window& w
     GRIDWARP_UNROLL
     for (int order = 0; order < kOrders; ++order) {
       if (order == 1 && slopes_need_fill) misfit = L::select(L::is_set(reads_fill), nan, misfit);
-      Real* const to = box_weights(boxes.weight[order], point, kRank, kTaps);
+      const Rows<Real> to = weight_rows(request, order, axis, kTaps);
       GRIDWARP_UNROLL
       for (int place = 0; place < kTaps; ++place) {
         auto sum = misfit;
@@ -68,7 +68,7 @@ HWY_NOINLINE HWY_FLATTEN void fit_edge(const Block<Real>& block, const Window& w
         for (int tap = 0; tap < kTaps; ++tap) {
           sum = L::select(L::is_equal(pixel[tap], L::splat_offset(place)), sum + weights[order][tap], sum);
         }
-        store(sum, to + (axis * kTaps + place) * kLanes<Real>);
+        store(sum, to[place] + point);
       }
     }
   }
@@ -79,66 +79,24 @@ HWY_NOINLINE HWY_FLATTEN void fit_edge(const Block<Real>& block, const Window& w
 }
 
 // Nearest reads the item's first pixel in place of the fill value, and lists those points.
-template <class Real>
-HWY_INLINE void fit_nearest_edge(const Taps<Real>& taps, int point, Vec<Offset<Real>> offset,
-                                 Boxes<Real>& boxes) {
+template <class Real, int kRank>
+HWY_INLINE void fit_pixel(const Taps<Real>& taps, int point, const BoxRequest<Real>& request) {
   using L = Simd<Real>;
   const Full<Offset<Real>> tag;
-  const auto is_covered =
-      L::is_set(taps.region[point] == Region::edge ? load(taps.covered + point) : L::splat(0));
-  store(L::select_offset(is_covered, offset, L::splat_offset(0)), boxes.offset + point);
-  boxes.filled_count += static_cast<int>(
-      hn::CompressStore(hn::Iota(tag, 0) + L::splat_offset(point), hn::RebindMask(tag, hn::Not(is_covered)),
-                        tag, boxes.filled + boxes.filled_count));
-}
-
-template <class Real, int kRank, class Filter, int kOrders>
-HWY_FLATTEN void fit_block(const Block<Real>& block, const Window& window, Boxes<Real>& boxes) {
-  using L = Simd<Real>;
-  constexpr int kTaps = Filter::kTaps;
-  const Taps<Real>& taps = block.taps;
-  typename L::Offsets stride[kRank];
-  for (int axis = 0; axis < kRank; ++axis) stride[axis] = L::splat_offset(window.stride[axis]);
-  const std::int64_t item_stride = window.item_stride;
-  boxes.filled_count = 0;
-  for (int point = 0, points = taps.points; point < points; point += kLanes<Real>) {
-    const Region region = taps.region[point];
-    if (kTaps > 1 && region != Region::interior) continue;
-    auto offset = item_offsets(taps, item_stride, point);
-    GRIDWARP_UNROLL
+  Boxes<Real>& boxes = request.boxes;
+  const auto points = hn::Iota(tag, 0) + L::splat_offset(point);
+  auto offset = L::splat_offset(0);
+  if (taps.region[point] == Region::outside) {
+    store(points, boxes.filled + std::exchange(boxes.filled_count, boxes.filled_count + kLanes<Real>));
+  } else {
+    const auto is_filled = hn::RebindMask(tag, hn::Not(L::is_set(load(taps.covered + point))));
+    boxes.filled_count += static_cast<int>(hn::CompressStore(points, is_filled, tag, boxes.filled + boxes.filled_count));
+    offset = item_offsets(taps, request.layout.window.item_stride, point);
     for (int axis = 0; axis < kRank; ++axis)
-      offset = offset + load(taps.pixel[axis][0] + point) * stride[axis];
-    store(offset, boxes.offset + point);
-    if constexpr (kTaps == 1) {
-      if (region != Region::interior) fit_nearest_edge(taps, point, offset, boxes);
-    } else {
-      repeat<kOrders * kRank>([&](auto index) GRIDWARP_INLINE {
-        constexpr int kOrder = index / kRank;
-        constexpr int kAxis = index % kRank;
-        Vec<Real> weights[kTaps];
-        geometry::weights<L, Filter, kOrder>(load(taps.fraction[kAxis] + point), weights);
-        Real* const to = box_weights(boxes.weight[kOrder], point, kRank, kTaps);
-        GRIDWARP_UNROLL
-        for (int tap = 0; tap < kTaps; ++tap) store(weights[tap], to + (kAxis * kTaps + tap) * kLanes<Real>);
-      });
-    }
+      offset = offset + load(taps.pixel[axis][0] + point) * L::splat_offset(request.layout.window.stride[axis]);
+    offset = hn::IfThenZeroElse(is_filled, offset);
   }
-  if constexpr (kTaps > 1) {
-    for (int point = 0; point < taps.points && !taps.all_interior; point += kLanes<Real>) {
-      if (taps.region[point] == Region::edge)
-        fit_edge<Real, kRank, Filter, kOrders>(block, window, point, boxes);
-    }
-  }
-}
-
-template <class Real>
-void fit_boxes(const Block<Real>& block, const Window& window, bool with_slopes, Boxes<Real>& boxes) {
-  visit_stencil(block.sampling, [&]<class Filter>(auto rank, Filter) {
-    constexpr int kOrders = std::min(2, Filter::kTaps);
-    assert(*std::min_element(window.size.begin(), window.size.begin() + rank) >= Filter::kTaps);
-    (with_slopes ? fit_block<Real, rank, Filter, kOrders>
-                 : fit_block<Real, rank, Filter, 1>)(block, window, boxes);
-  });
+  store(offset, boxes.offset + point);
 }
 
 }  // namespace gridwarp::cpu::HWY_NAMESPACE

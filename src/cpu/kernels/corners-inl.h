@@ -2,7 +2,7 @@
 // from each axis. The movers that use corners know neither the rank nor the filter.
 #pragma once
 
-#include "cpu/kernels/locate-inl.h"
+#include "cpu/kernels/taps-inl.h"
 
 namespace gridwarp::cpu::HWY_NAMESPACE {
 
@@ -110,8 +110,7 @@ class Stencil {
     HWY_INLINE Weights(const Block<Real>& block, int point, const Orders& orders) {
       GRIDWARP_UNROLL
       for (int axis = 0; axis < kRank; ++axis) {
-        const auto fraction = kTaps == 1 ? L::splat(0) : load(block.taps.fraction[axis] + point);
-        geometry::weights<L, Filter>(fraction, orders[axis], of_axis[axis]);
+        geometry::weights<L, Filter>(load(block.taps.fraction[axis] + point), orders[axis], of_axis[axis]);
       }
     }
 

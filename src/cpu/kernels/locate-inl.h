@@ -1,19 +1,114 @@
-// From positions to their taps. This is the only kernel that applies a boundary rule.
+// From positions to their taps and boxes. Most vectors are interior, and take one short loop. The
+// others come afterwards, in the only kernel that applies a boundary rule.
 #pragma once
 
+#include "cpu/kernels/boxes-inl.h"
 #include "cpu/kernels/positions-inl.h"
 
 namespace gridwarp::cpu::HWY_NAMESPACE {
 
+// Sets the taps and boxes of each vector as if it were interior, and marks those that are not.
+template <class Real, int kRank, class Filter>
+class InteriorLocator {
+ public:
+  using L = Simd<Real>;
+  using Position = geometry::Position<L>;
+
+  HWY_INLINE InteriorLocator(const Sampling& sampling, Taps<Real>& taps, const BoxRequest<Real>* request)
+      // A rule that folds gives position 0 no slope, so that pixel counts as an edge.
+      : lowest_(L::splat(kTaps > 1 && folds<Filter>(sampling.padding) ? 1 : 0)), taps_(taps) {
+    for (int axis = 0; axis < kRank; ++axis) highest_[axis] = L::splat(static_cast<Real>(sampling.extent[axis] - kTaps));
+    std::fill_n(taps.region, kBlockPoints, Region::interior);
+    taps.all_interior = true;
+    if (request == nullptr) return;
+    boxes_ = &request->boxes;
+    with_slopes_ = request->with_slopes;
+    item_stride_ = request->layout.window.item_stride;
+    for (int axis = 0; axis < kRank; ++axis) {
+      stride_[axis] = L::splat_offset(request->layout.window.stride[axis]);
+      weights_[axis] = weight_rows(*request, 0, axis, kTaps);
+    }
+  }
+
+  // The vector need not be aligned, and its lanes from `end` on will be overwritten.
+  template <class PositionOf>
+  HWY_INLINE void add(int point, int end, const PositionOf& position_of) const {
+    auto is_interior = hn::FirstN(Full<Real>(), kLanes<Real>);
+    typename L::Offsets first[kRank];
+    Vec<Real> fraction[kRank];
+    GRIDWARP_UNROLL
+    for (int axis = 0; axis < kRank; ++axis) {
+      const Position centre = geometry::centred<L, Filter>(position_of(axis));
+      store(centre.whole, taps_.whole[axis] + point);
+      const auto pixel = geometry::first_tap<L, Filter>(centre);
+      is_interior = L::both(is_interior, L::both(pixel >= lowest_, pixel <= highest_[axis]));
+      first[axis] = L::to_offset(pixel);
+      fraction[axis] = centre.fraction;
+      store(first[axis], taps_.pixel[axis][0] + point);
+      store(fraction[axis], taps_.fraction[axis] + point);
+    }
+    if (HWY_UNLIKELY(!L::all(is_interior))) mark(point, hn::AndNot(is_interior, hn::FirstN(Full<Real>(), end - point)));
+    if (boxes_ == nullptr) return;
+    auto offset = item_offsets(taps_, item_stride_, point);
+    GRIDWARP_UNROLL
+    for (int axis = 0; axis < kRank; ++axis) offset = offset + first[axis] * stride_[axis];
+    store(offset, boxes_->offset + point);
+    if constexpr (kTaps > 1) {
+      weigh<0>(point, fraction);
+      if (with_slopes_) weigh<1>(point, fraction);
+    }
+  }
+
+  // For a position of the pixel functions.
+  static HWY_INLINE Position split(const Displaced<Real>& position) {
+    if constexpr (kTaps == 1) return {position.base + geometry::round_half_up<L>(position.along), L::splat(0)};
+    Position parts = position.split();
+    // As at an edge, so that a point's result does not depend on the others of its vector.
+    parts.fraction = geometry::below_one<L>(parts.fraction);
+    return parts;
+  }
+
+ private:
+  static constexpr int kTaps = Filter::kTaps;
+
+  template <int kOrder>
+  HWY_INLINE void weigh(int point, const Vec<Real> (&fraction)[kRank]) const {
+    constexpr std::int64_t kOrderStride = std::int64_t{kMaxSpatialRank} * kMaxTaps * kRowStride<Real>;
+    GRIDWARP_UNROLL
+    for (int axis = 0; axis < kRank; ++axis) {
+      Vec<Real> weights[kTaps];
+      geometry::weights<L, Filter, kOrder>(fraction[axis], weights);
+      GRIDWARP_UNROLL
+      for (int tap = 0; tap < kTaps; ++tap) store(weights[tap], weights_[axis][tap] + (kOrder * kOrderStride + point));
+    }
+  }
+
+  HWY_INLINE void mark(int point, typename L::Mask is_edge) const {
+    const int vector = point & -kLanes<Real>;
+    const auto is_in_first = hn::FirstN(Full<Real>(), vector + kLanes<Real> - point);
+    if (!L::none(L::both(is_edge, is_in_first))) taps_.region[vector] = Region::edge;
+    if (!L::none(hn::AndNot(is_in_first, is_edge))) taps_.region[vector + kLanes<Real>] = Region::edge;
+    taps_.all_interior = taps_.all_interior && L::none(is_edge);
+  }
+
+  Vec<Real> lowest_;
+  Vec<Real> highest_[kRank];
+  typename L::Offsets stride_[kRank]{};
+  Rows<Real> weights_[kRank]{};
+  Taps<Real>& taps_;
+  Boxes<Real>* boxes_ = nullptr;
+  std::int64_t item_stride_ = 0;
+  bool with_slopes_ = false;
+};
+
 // Whether no point of a vector has a tap inside. It may miss some that have none.
 template <class Real, int kRank, class Filter>
-HWY_INLINE bool is_far_outside(const Sampling& sampling, const Positions<Real>& positions,
-                               int point) {
+HWY_INLINE bool is_far_outside(const Sampling& sampling, const Taps<Real>& taps, int point) {
   using L = Simd<Real>;
   auto is_near = hn::FirstN(Full<Real>(), kLanes<Real>);
   GRIDWARP_UNROLL
   for (int axis = 0; axis < kRank; ++axis) {
-    const auto whole = position_of(positions, positions.has_base, axis, point).whole;
+    const auto whole = load(taps.whole[axis] + point);
     const auto last = static_cast<Real>(sampling.extent[axis] - 1 + Filter::kLeadingTaps);
     is_near = L::both(is_near, L::both(whole >= L::splat(-Filter::kRadius), whole <= L::splat(last)));
   }
@@ -21,115 +116,120 @@ HWY_INLINE bool is_far_outside(const Sampling& sampling, const Positions<Real>& 
 }
 
 template <class Real, int kRank, class Filter>
-HWY_NOINLINE HWY_FLATTEN void locate_edges(const Sampling& sampling,
-                                           const Positions<Real>& positions, Taps<Real>& taps) {
+HWY_INLINE Region locate_edge(const Sampling& sampling, Taps<Real>& taps, int point) {
   using L = Simd<Real>;
-  for (int point = 0; point < positions.points; point += kLanes<Real>) {
+  if (has_fill(sampling.padding) && is_far_outside<Real, kRank, Filter>(sampling, taps, point)) return Region::outside;
+  Vec<Real> gain[kRank];
+  auto covered = L::splat(1);
+  GRIDWARP_UNROLL
+  for (int axis = 0; axis < kRank; ++axis) {
+    const geometry::Axis<L> rule{static_cast<Real>(sampling.extent[axis]), sampling.padding, sampling.avoids_fill};
+    const auto along = geometry::centred_taps<L, Filter>({load(taps.whole[axis] + point), load(taps.fraction[axis] + point)}, rule);
+    GRIDWARP_UNROLL
+    for (int tap = 0; tap < Filter::kTaps; ++tap) store(L::to_offset(along.pixel[tap]), taps.pixel[axis][tap] + point);
+    store(along.fraction, taps.fraction[axis] + point);
+    gain[axis] = along.gain * L::splat(static_cast<Real>(sampling.scale[axis]));
+    const auto meets_image = L::both(along.pixel[Filter::kTaps - 1] >= L::splat(0), along.pixel[0] < L::splat(rule.extent));
+    covered = hn::IfThenElseZero(meets_image, covered);
+  }
+  store(covered, taps.covered + point);
+  GRIDWARP_UNROLL
+  for (int axis = 0; axis < kRank; ++axis) store(gain[axis] * covered, taps.gain[axis] + point);
+  return L::none(L::is_set(covered)) ? Region::outside : Region::edge;
+}
+
+template <class Real, int kRank, class Filter>
+HWY_NOINLINE HWY_FLATTEN void locate_edges(const Sampling& sampling, Taps<Real>& taps, const BoxRequest<Real>* request) {
+  for (int point = 0; point < taps.points; point += kLanes<Real>) {
     if (taps.region[point] == Region::interior) continue;
-    taps.region[point] = Region::outside;
-    if (has_fill(sampling.padding) && is_far_outside<Real, kRank, Filter>(sampling, positions, point))
-      continue;
-    Vec<Real> gain[kRank];
-    auto covered = L::splat(1);
-    GRIDWARP_UNROLL
-    for (int axis = 0; axis < kRank; ++axis) {
-      const geometry::Axis<L> rule{static_cast<Real>(sampling.extent[axis]), sampling.padding,
-                                   sampling.avoids_fill};
-      const auto along = geometry::axis_taps<L, Filter>(
-          position_of(positions, positions.has_base, axis, point), rule);
-      GRIDWARP_UNROLL
-      for (int tap = 0; tap < Filter::kTaps; ++tap)
-        store(L::to_offset(along.pixel[tap]), taps.pixel[axis][tap] + point);
-      store(along.fraction, taps.fraction[axis] + point);
-      gain[axis] = along.gain * L::splat(static_cast<Real>(sampling.scale[axis]));
-      const auto meets_image = L::both(along.pixel[Filter::kTaps - 1] >= L::splat(0),
-                                       along.pixel[0] < L::splat(rule.extent));
-      covered = hn::IfThenElseZero(meets_image, covered);
+    taps.region[point] = locate_edge<Real, kRank, Filter>(sampling, taps, point);
+    if (request == nullptr) continue;
+    if constexpr (Filter::kTaps == 1) {
+      fit_pixel<Real, kRank>(taps, point, *request);
+    } else if (taps.region[point] == Region::edge) {
+      (request->with_slopes ? fit_box<Real, kRank, Filter, 2> : fit_box<Real, kRank, Filter, 1>)(sampling, taps, point, *request);
     }
-    store(covered, taps.covered + point);
-    GRIDWARP_UNROLL
-    for (int axis = 0; axis < kRank; ++axis) store(gain[axis] * covered, taps.gain[axis] + point);
-    if (!L::none(L::is_set(covered))) taps.region[point] = Region::edge;
   }
 }
 
-// Sets the taps of the vectors that are interior, and marks the others as edges.
-template <class Real, int kRank, class Filter, bool kHasBase>
-HWY_FLATTEN void locate_interior(const Sampling& sampling, const Positions<Real>& positions,
-                                 Taps<Real>& taps) {
+// The coordinates that follow a block's, which need not exist. A block goes through its arrays in
+// bursts, which hardware prefetchers cannot run ahead of.
+template <class Real, int kRank>
+class Upcoming {
+ public:
+  HWY_INLINE Upcoming(const PointArray& array, std::int64_t item, const PointSet& points) {
+    const std::int64_t step = array.points.inner_stride();
+    const Run& last = points.runs.back();
+    // Interleaved coordinates are one stretch of memory, which is cut into as many rows.
+    const std::int64_t row_stride = step == 1 ? array.channel_stride : points.count;
+    for (int axis = 0; axis < kRank; ++axis) {
+      rows_[axis] = reinterpret_cast<std::uintptr_t>(array.at(item, 0)) +
+                    ((last.first + last.count) * step + axis * row_stride) * array.element_size;
+    }
+  }
+
+  HWY_INLINE void fetch(int point) const {
+    for (const std::uintptr_t row : rows_) prefetch(row + point * sizeof(Real));
+  }
+
+ private:
+  std::uintptr_t rows_[kRank];
+};
+
+template <class Real, int kRank, class Filter>
+HWY_NOINLINE HWY_FLATTEN void locate_block(const Sampling& sampling, Rows<Real> coordinates, std::int64_t item, const PointSet& points,
+                  Positions<Real>& positions, Taps<Real>& taps, const BoxRequest<Real>* request) {
   using L = Simd<Real>;
-  // A rule that folds gives position 0 no slope, so that pixel counts as an edge.
-  const int least = Filter::kTaps > 1 && folds<Filter>(sampling.padding) ? 1 : 0;
-  Vec<Real> last[kRank];
-  for (int axis = 0; axis < kRank; ++axis)
-    last[axis] = L::splat(static_cast<Real>(sampling.extent[axis] - Filter::kTaps));
-  const auto lowest = L::splat(static_cast<Real>(least));
-  bool all_interior = true;
-  for (int point = 0, points = positions.points; point < points; point += kLanes<Real>) {
-    auto is_interior = hn::FirstN(Full<Real>(), kLanes<Real>);
-    GRIDWARP_UNROLL
-    for (int axis = 0; axis < kRank; ++axis) {
-      Vec<Real> first;
-      if constexpr (Filter::kTaps == 1) {
-        // Positions with a base have been rounded already.
-        const auto along = load(positions.along[axis] + point);
-        first = kHasBase ? along + load(positions.base[axis] + point) : hn::Round(along);
-      } else {
-        const auto position = geometry::centred<L, Filter>(position_of(positions, kHasBase, axis, point));
-        first = geometry::first_tap<L, Filter>(position);
-        // As at an edge, so that a point's result does not depend on the others of its vector.
-        store(kHasBase ? geometry::below_one<L>(position.fraction) : position.fraction, taps.fraction[axis] + point);
-      }
-      is_interior = L::both(is_interior, L::both(first >= lowest, first <= last[axis]));
-      store(L::to_offset(first), taps.pixel[axis][0] + point);
+  using Interior = InteriorLocator<Real, kRank, Filter>;
+  const int end = whole_vectors<Real>(points.count);
+  const auto add_all = [&](const auto& position_of) GRIDWARP_INLINE {
+    const Interior interior(sampling, taps, request);
+    const Upcoming<Real, kRank> upcoming(sampling.coordinates, item, points);
+    const bool has_coordinates = sampling.source != Origin::index;
+    for (int point = 0; point < end; point += kLanes<Real>) {
+      if (has_coordinates) upcoming.fetch(point);
+      interior.add(point, end, [&](int axis) GRIDWARP_INLINE { return position_of(axis, point); });
     }
-    taps.region[point] = L::all(is_interior) ? Region::interior : Region::edge;
-    all_interior &= L::all(is_interior);
-  }
-  taps.all_interior = all_interior;
-}
+  };
 
-template <class Real>
-void locate(const Sampling& sampling, const Positions<Real>& positions, Taps<Real>& taps) {
-  taps.points = positions.points;
-  visit_stencil(sampling, [&]<class Filter>(auto rank, Filter) {
-    (positions.has_base ? locate_interior<Real, rank, Filter, true>
-                        : locate_interior<Real, rank, Filter, false>)(sampling, positions, taps);
-    if (!taps.all_interior) locate_edges<Real, rank, Filter>(sampling, positions, taps);
+  if (sampling.source == Origin::grid && sampling.float64 == std::is_same_v<Real, double>) {
+    const auto shift = L::splat(static_cast<Real>(sampling.shift));
+    Vec<Real> scale[kRank];
+    for (int axis = 0; axis < kRank; ++axis) scale[axis] = L::splat(static_cast<Real>(sampling.scale[axis]));
+    return add_all([&](int axis, int point) GRIDWARP_INLINE {
+      return geometry::split<L>((load(coordinates[axis] + point) + L::splat(1)) * scale[axis] + shift);
+    });
+  }
+  if constexpr (std::is_same_v<Real, float>) {
+    const Projection<kRank>* const matrix = matrix_of<kRank>(sampling, item, positions);
+    if (positions.is_steppable && sampling.excerpt == nullptr) {
+      const Interior interior(sampling, taps, request);
+      return for_each_stretch<Real>(sampling, points, [&](int first, int count, const auto& at) GRIDWARP_INLINE {
+        AffineLine<kRank> line(*matrix, at);
+        for (int point = first; point < first + count; point += kLanes<Real>, line.advance())
+          interior.add(point, first + count, [&](int axis) GRIDWARP_INLINE { return Interior::split(line.at(axis)); });
+      });
+    }
+  }
+  const Rows<Real> along = sampling.excerpt != nullptr ? Rows<Real>{positions.along[0], kRowStride<Real>}
+                                                       : displace<kRank>(sampling, coordinates, item, points, positions);
+  const bool is_grid = std::is_same_v<Real, double> && sampling.source == Origin::grid;
+  add_all([&](int axis, int point) GRIDWARP_INLINE {
+    const Displaced<Real> position{load(positions.base[axis] + point), load(along[axis] + point)};
+    return is_grid ? position.split() : Interior::split(position);
   });
 }
 
-// The offset of each point's own item, from that of the block's first.
 template <class Real>
-HWY_INLINE Vec<Offset<Real>> item_offsets(const Taps<Real>& taps, std::int64_t item_stride, int point) {
-  return taps.has_later_items ? load(taps.later_items + point) * Simd<Real>::splat_offset(item_stride)
-                              : Simd<Real>::splat_offset(0);
-}
-
-// d fraction / d coordinate
-template <class Real>
-HWY_INLINE Vec<Real> gain_of(const Block<Real>& block, int axis, int point) {
-  return block.taps.region[point] == Region::interior
-             ? Simd<Real>::splat(static_cast<Real>(block.sampling.scale[axis]))
-             : load(block.taps.gain[axis] + point);
-}
-
-// A coordinate with no effect gets exactly 0, whatever the data holds.
-template <class Real>
-HWY_INLINE void add_slope(const Block<Real>& block, int axis, int point, Vec<Real> by_fraction,
-                          Rows<Real> gradient) {
-  const auto gain = gain_of(block, axis, point);
-  const auto slope = hn::IfThenZeroElse(gain == Simd<Real>::splat(0), gain * by_fraction);
-  const auto sum = load(gradient[axis] + point) + slope;
-  // One NaN for all, since its bits could otherwise tell in which order the points were taken.
-  const auto nan = Simd<Real>::splat(std::numeric_limits<Real>::quiet_NaN());
-  store(hn::IfThenElse(hn::IsNaN(sum), nan, sum), gradient[axis] + point);
-}
-
-template <class Real>
-HWY_INLINE void prefetch_coordinates(const PerAxis<std::uintptr_t>& upcoming, int point) {
-  GRIDWARP_UNROLL
-  for (const std::uintptr_t row : upcoming) prefetch(row + point * sizeof(Real));
+void locate(const Sampling& sampling, Rows<Real> coordinates, std::int64_t item, const PointSet& points,
+            Positions<Real>& positions, Taps<Real>& taps, const BoxRequest<Real>* request) {
+  taps.points = points.count;
+  if (request != nullptr) request->boxes.filled_count = 0;
+  visit_stencil(sampling, [&]<class Filter>(auto rank, Filter) {
+    assert(request == nullptr || *std::min_element(sampling.extent.begin(), sampling.extent.begin() + rank) >= Filter::kTaps);
+    locate_block<Real, rank, Filter>(sampling, coordinates, item, points, positions, taps, request);
+    if (!taps.all_interior) locate_edges<Real, rank, Filter>(sampling, taps, request);
+  });
 }
 
 }  // namespace gridwarp::cpu::HWY_NAMESPACE

@@ -6,7 +6,6 @@
 // again by the general reader, and that takes care of points with weights of NaN too.
 #pragma once
 
-#include "cpu/kernels/boxes-inl.h"
 #include "cpu/kernels/read_corners-inl.h"
 
 namespace gridwarp::cpu::HWY_NAMESPACE {
@@ -20,7 +19,7 @@ struct BoxRows {
   std::int64_t layer_stride;
 };
 
-// The boxes of a block in some adjacent channels. Axes are in the order of box_axes(), and pixels
+// The boxes of a block in some adjacent channels. Axes are in the order of BoxLayout, and pixels
 // and channels go upward in memory.
 template <class Real>
 struct BoxJob {
@@ -51,41 +50,8 @@ struct BoxJob {
   const Boxes<Real>& boxes;
   BoxRows<Real> rows;
   std::int64_t room;  // from the start of the highest row of a box at offset 0, in bytes
-  PerAxis<int> axes;
-  int layers;       // 1 for an image
-  bool is_flipped;  // the taps of a row go downward in memory
+  int layers;  // 1 for an image
   int channels;
-};
-
-// The weights of one vector of boxes, for one order of derivative.
-template <class Real, int kTaps>
-class BoxWeights {
- public:
-  HWY_INLINE BoxWeights(const BoxJob<Real>& job, int order)
-      : all_(job.boxes.weight[order]),
-        rank_(job.block.sampling.rank),
-        first_pixel_(job.axes[0] * kTaps + (job.is_flipped ? kTaps - 1 : 0)),
-        pixel_step_(job.is_flipped ? -1 : 1),
-        first_row_(job.axes[1] * kTaps),
-        first_layer_(job.axes[2] * kTaps) {}
-
-  [[nodiscard]] HWY_INLINE Vec<Real> of_pixel(int point, int tap) const { return at(point, first_pixel_ + tap * pixel_step_); }
-  [[nodiscard]] HWY_INLINE Vec<Real> of_row(int point, int tap) const { return at(point, first_row_ + tap); }
-  [[nodiscard]] HWY_INLINE Vec<Real> of_layer(int point, int tap) const {
-    return rank_ == 3 ? at(point, first_layer_ + tap) : Simd<Real>::splat(1);
-  }
-
- private:
-  [[nodiscard]] HWY_INLINE Vec<Real> at(int point, int slot) const {
-    return load(box_weights(all_, point, rank_, kTaps) + slot * kLanes<Real>);
-  }
-
-  const Real* all_;
-  int rank_;
-  int first_pixel_;
-  int pixel_step_;
-  int first_row_;
-  int first_layer_;
 };
 
 // Calls visit(point, its BoxRows) for each vector that is not outside.
@@ -97,7 +63,6 @@ HWY_INLINE void for_each_box(const BoxJob<Real>& job, const Visit& visit) {
   const auto first_unsafe = L::splat_offset(std::clamp<std::int64_t>(
       ((job.room - loaded_bytes<T>(kTaps * kStep)) >> std::countr_zero(sizeof(T))) + 1, Limits::min(), Limits::max()));
   const Taps<Real>& taps = job.block.taps;
-  const PerAxis<std::uintptr_t> upcoming = job.block.upcoming;
   const BoxRows<Real> all = job.rows;
   const std::uintptr_t ahead =
       reinterpret_cast<std::uintptr_t>(all.start) + (kTaps - 1 + kRowsAhead) * all.row_stride * kSize;
@@ -105,7 +70,6 @@ HWY_INLINE void for_each_box(const BoxJob<Real>& job, const Visit& visit) {
   constexpr int kLanesPerPrefetch = std::clamp<int>(32 / (kStep * kSize), 4, 8);
   typename BoxJob<Real>::Copy copy;
   for (int point = 0, points = taps.points; point < points; point += kLanes<Real>) {
-    prefetch_coordinates<Real>(upcoming, point);
     if (taps.region[point] == Region::outside) continue;
     BoxRows<Real> rows = all;
     rows.offsets += point;
@@ -120,93 +84,95 @@ HWY_INLINE void for_each_box(const BoxJob<Real>& job, const Visit& visit) {
   }
 }
 
-// Calls visit(pixel, channel, values) for one row of each box.
+// Calls visit(row, pixels) for each row of one layer of a vector of boxes, where pixels(visit) calls
+// visit(pixel, channel, values) for each element of the row.
 template <class T, int kStep, int kTaps, class Real, class Visit>
-HWY_INLINE void read_row(const BoxRows<Real>& rows, int layer, int row, const Visit& visit) {
-  const T* const start =
-      opaque(reinterpret_cast<const T*>(rows.start) + (layer * rows.layer_stride + row * rows.row_stride));
-  for_each_adjacent<Real, kTaps * kStep>(start, rows.offsets, [&](auto index, Vec<Real> values) GRIDWARP_INLINE {
-    visit(Constant<index / kStep>(), Constant<index % kStep>(), values);
-  });
+HWY_INLINE void for_each_row(const BoxRows<Real>& rows, int layer, const Visit& visit) {
+  // Short rows go in pairs, which share the loads of their offsets.
+  constexpr int kAtOnce = kTaps % 2 == 0 && loaded_bytes<T>(kTaps * kStep) == 16 ? 2 : 1;
+  const T* const start = reinterpret_cast<const T*>(rows.start) + layer * rows.layer_stride;
+  HWY_UNROLL(1)
+  for (int first = 0; first < kTaps; first += kAtOnce) {
+    const Adjacent<Real, T, kAtOnce, kTaps * kStep> read(start + first * rows.row_stride, rows.row_stride, rows.offsets);
+    repeat<kAtOnce>([&](auto row) GRIDWARP_INLINE {
+      visit(first + row, [&](const auto& take) GRIDWARP_INLINE {
+        repeat<kTaps * kStep>([&](auto index) GRIDWARP_INLINE {
+          take(Constant<index / kStep>(), Constant<index % kStep>(), read.template element<index>(row));
+        });
+      });
+    });
+  }
+}
+
+template <class Vector, int kCount>
+HWY_INLINE void add_weighted(Vector weight, const Vector (&values)[kCount], Vector (&sums)[kCount]) {
+  repeat<kCount>([&](auto index) GRIDWARP_INLINE { sums[index] = hn::MulAdd(weight, values[index], sums[index]); });
 }
 
 // Pixels of type T are kStep elements apart, and the first job.channels of those are channels.
 template <class T, int kStep, int kTaps, class Real>
 HWY_FLATTEN void gather_pixels(const BoxJob<Real>& job, Rows<Real> values) {
-  const BoxWeights<Real, kTaps> weights(job, 0);
-  const auto zero = Simd<Real>::splat(0);
+  const auto& weights = job.boxes.weight[0];
   const int layers = job.layers;
   const int channels = job.channels;
   for_each_box<T, kStep, kTaps>(job, [&](int point, const BoxRows<Real>& rows) GRIDWARP_INLINE {
-    Vec<Real> of_box[kStep];
-    for (Vec<Real>& sum : of_box) sum = zero;
-    int layer = 0;
-    do {
-      Vec<Real> of_layer[kStep];
-      for (Vec<Real>& sum : of_layer) sum = zero;
-#pragma GCC unroll 2
-      for (int row = 0; row < kTaps; ++row) {
+    Vec<Real> of_box[kStep]{};
+    for (int layer = 0;;) {
+      Vec<Real> of_layer[kStep]{};
+      for_each_row<T, kStep, kTaps>(rows, layer, [&](int row, const auto& pixels) GRIDWARP_INLINE {
         Vec<Real> of_row[kStep];
-        read_row<T, kStep, kTaps>(rows, layer, row, [&](auto pixel, auto channel, Vec<Real> read) GRIDWARP_INLINE {
-          const auto weight = weights.of_pixel(point, pixel);
+        pixels([&](auto pixel, auto channel, Vec<Real> read) GRIDWARP_INLINE {
+          const auto weight = load(weights[0][pixel] + point);
           of_row[channel] = pixel == 0 ? weight * read : hn::MulAdd(weight, read, of_row[channel]);
         });
-        GRIDWARP_UNROLL
-        for (int channel = 0; channel < kStep; ++channel)
-          of_layer[channel] = hn::MulAdd(weights.of_row(point, row), of_row[channel], of_layer[channel]);
-      }
-      GRIDWARP_UNROLL
-      for (int channel = 0; channel < kStep; ++channel)
-        of_box[channel] = hn::MulAdd(weights.of_layer(point, layer), of_layer[channel], of_box[channel]);
-    } while (++layer < layers);
-    GRIDWARP_UNROLL
-    for (int channel = 0; channel < kStep; ++channel) {
-      if (channel > 0 && channel >= channels) break;
+        add_weighted(load(weights[1][row] + point), of_row, of_layer);
+      });
+      add_weighted(load(weights[2][layer] + point), of_layer, of_box);
+      if (++layer == layers) break;
+    }
+    repeat<kStep>([&](auto channel) GRIDWARP_INLINE {
+      if (channel > 0 && channel >= channels) return;
       store(of_box[channel], values[channel] + point);
       prefetch_next_block(values[channel] + point, kBlockPoints);
-    }
+    });
   });
 }
 
-// Adds the derivatives, by the fractions, of the sum of values * samples.
+// Adds the derivatives, by the fractions, of the sum of values * samples. Axes are the reader's.
 template <class T, int kStep, int kTaps, class Real>
-HWY_FLATTEN void differentiate_pixels(const BoxJob<Real>& job, Rows<Real> values, Rows<Real> slopes) {
-  const BoxWeights<Real, kTaps> weights(job, 0);
-  const BoxWeights<Real, kTaps> derivatives(job, 1);
-  const auto zero = Simd<Real>::splat(0);
+HWY_FLATTEN void differentiate_pixels(const BoxJob<Real>& job, Rows<Real> values, Row<Real>* slopes) {
+  const auto& weights = job.boxes.weight[0];
+  const auto& derivatives = job.boxes.weight[1];
   const int layers = job.layers;
   const int channels = job.channels;
-  Real* const results[] = {slopes[job.axes[0]], slopes[job.axes[1]], slopes[job.axes[2]]};
   for_each_box<T, kStep, kTaps>(job, [&](int point, const BoxRows<Real>& rows) GRIDWARP_INLINE {
-    Vec<Real> of_box[] = {zero, zero, zero};
-    int layer = 0;
-    do {
-      auto layer_value = zero;
-      Vec<Real> of_layer[] = {zero, zero};
-#pragma GCC unroll 2
-      for (int row = 0; row < kTaps; ++row) {
-        auto row_value = zero;
-        auto of_row = zero;
-        auto dot = zero;
-        read_row<T, kStep, kTaps>(rows, layer, row, [&](auto pixel, auto channel, Vec<Real> read) GRIDWARP_INLINE {
+    // Each has the slopes along the axes so far, and the first two have the value after those.
+    Vec<Real> of_box[3]{};
+    for (int layer = 0;;) {
+      Vec<Real> of_layer[3]{};
+      for_each_row<T, kStep, kTaps>(rows, layer, [&](int row, const auto& pixels) GRIDWARP_INLINE {
+        Vec<Real> of_row[2]{};
+        Vec<Real> dot{};
+        pixels([&](auto pixel, auto channel, Vec<Real> read) GRIDWARP_INLINE {
           if (channel == 0) dot = load(values[0] + point) * read;
           if (channel > 0 && channel < channels) dot = hn::MulAdd(load(values[channel] + point), read, dot);
           if (channel < kStep - 1) return;
-          row_value = hn::MulAdd(weights.of_pixel(point, pixel), dot, row_value);
-          of_row = hn::MulAdd(derivatives.of_pixel(point, pixel), dot, of_row);
+          of_row[0] = hn::MulAdd(load(derivatives[0][pixel] + point), dot, of_row[0]);
+          of_row[1] = hn::MulAdd(load(weights[0][pixel] + point), dot, of_row[1]);
         });
-        layer_value = hn::MulAdd(weights.of_row(point, row), row_value, layer_value);
-        of_layer[0] = hn::MulAdd(weights.of_row(point, row), of_row, of_layer[0]);
-        of_layer[1] = hn::MulAdd(derivatives.of_row(point, row), row_value, of_layer[1]);
-      }
-      of_box[0] = hn::MulAdd(weights.of_layer(point, layer), of_layer[0], of_box[0]);
-      of_box[1] = hn::MulAdd(weights.of_layer(point, layer), of_layer[1], of_box[1]);
-      of_box[2] = hn::MulAdd(derivatives.of_layer(point, layer), layer_value, of_box[2]);
-    } while (++layer < layers);
-    GRIDWARP_UNROLL
-    for (int axis = 0; axis < kMaxSpatialRank; ++axis)
-      store(load(results[axis] + point) + of_box[axis], results[axis] + point);
-    for (int channel = 0; channel < channels; ++channel) prefetch_next_block(values[channel] + point, kBlockPoints);
+        of_layer[0] = hn::MulAdd(load(weights[1][row] + point), of_row[0], of_layer[0]);
+        of_layer[1] = hn::MulAdd(load(derivatives[1][row] + point), of_row[1], of_layer[1]);
+        of_layer[2] = hn::MulAdd(load(weights[1][row] + point), of_row[1], of_layer[2]);
+      });
+      of_box[0] = hn::MulAdd(load(weights[2][layer] + point), of_layer[0], of_box[0]);
+      of_box[1] = hn::MulAdd(load(weights[2][layer] + point), of_layer[1], of_box[1]);
+      of_box[2] = hn::MulAdd(load(derivatives[2][layer] + point), of_layer[2], of_box[2]);
+      if (++layer == layers) break;
+    }
+    repeat<kMaxSpatialRank>([&](auto axis) GRIDWARP_INLINE { store(load(slopes[axis] + point) + of_box[axis], slopes[axis] + point); });
+    repeat<kStep>([&](auto channel) GRIDWARP_INLINE {
+      if (channel < channels) prefetch_next_block(values[channel] + point, kBlockPoints);
+    });
   });
 }
 
@@ -216,8 +182,7 @@ HWY_INLINE void for_each_box_job(const Block<Real>& block, const Boxes<Real>& bo
                                  Rows<Real> values, const Move& move) {
   const PointArray& array = planes.slice.array;
   const int taps = block.sampling.taps_per_axis();
-  const PerAxis<int> axes = box_axes(planes.window.stride, block.sampling.rank);
-  const auto stride = [&](int axis) { return planes.window.stride[axes[axis]]; };
+  const auto stride = [&](int axis) { return planes.layout.stride(axis); };
   const int layers = block.sampling.rank == 3 ? taps : 1;
   const std::int64_t highest_row =
       std::max<std::int64_t>((taps - 1) * stride(1), 0) + std::max<std::int64_t>((layers - 1) * stride(2), 0);
@@ -230,7 +195,7 @@ HWY_INLINE void for_each_box_job(const Block<Real>& block, const Boxes<Real>& bo
     const std::byte* const start = planes.slice.data() + lowest * array.element_size;
     const Rows<Real> rows = values.from_row(channel);
     move(BoxJob<Real>{block, boxes, {start, boxes.offset, stride(1), stride(2)},
-                      planes.end - start - highest_row * array.element_size, axes, layers, stride(0) < 0, together},
+                      planes.end - start - highest_row * array.element_size, layers, together},
          is_reversed ? rows.reversed(together) : rows);
   }
 }
@@ -239,7 +204,7 @@ HWY_INLINE void for_each_box_job(const Block<Real>& block, const Boxes<Real>& bo
 template <bool kIsSlope, class Real, class Visit>
 HWY_INLINE void visit_pixel_format(const Sampling& sampling, const Planes<Real>& planes, const Visit& visit) {
   const DType dtype = planes.slice.array.dtype;
-  const std::int64_t step = std::abs(planes.window.stride[box_axes(planes.window.stride, sampling.rank)[0]]);
+  const std::int64_t step = std::abs(planes.layout.stride(0));
   assert(has_box_reader(dtype, kDTypeOf<Real>, kIsSlope) && sampling.rank > 1 && sampling.taps_per_axis() > 1);
   visit_filter(sampling.mode, [&]<class Filter>(Filter) {
     visit_interpolable(dtype, [&]<class T>(T type) {
@@ -296,18 +261,18 @@ template <class Real>
 void slope_of_boxes(const Block<Real>& block, const Boxes<Real>& boxes, const Planes<Real>& planes,
                     Rows<Real> values, Rows<Real> gradient) {
   using L = Simd<Real>;
-  void (*differentiate)(const BoxJob<Real>&, Rows<Real>, Rows<Real>) = nullptr;
+  void (*differentiate)(const BoxJob<Real>&, Rows<Real>, Row<Real>*) = nullptr;
   visit_pixel_format<true>(block.sampling, planes, [&]<class T>(T, auto step, auto taps) {
     differentiate = differentiate_pixels<T, step, taps, Real>;
   });
-  RowBuffer<Real, kMaxSpatialRank> buffer;
-  const Rows<Real> sums = buffer.rows();
+  alignas(kCacheLine) Row<Real> buffer[kMaxSpatialRank];
+  Real* const sums[] = {buffer[planes.layout.swapped(0)], buffer[planes.layout.swapped(1)], buffer[planes.layout.swapped(2)]};
   const Taps<Real>& taps = block.taps;
   for (int point = 0; point < taps.points; point += kLanes<Real>) {
-    for (int axis = 0; axis < kMaxSpatialRank; ++axis) store(L::splat(0), sums[axis] + point);
+    for (int axis = 0; axis < kMaxSpatialRank; ++axis) store(L::splat(0), buffer[axis] + point);
   }
   for_each_box_job(block, boxes, planes, values,
-                   [&](const BoxJob<Real>& job, Rows<Real> own) { differentiate(job, own, sums); });
+                   [&](const BoxJob<Real>& job, Rows<Real> own) { differentiate(job, own, buffer); });
 
   const int rank = block.sampling.rank;
   for (int point = 0; point < taps.points; point += kLanes<Real>) {

@@ -14,8 +14,8 @@ class CornerReader {
       : block_(block),
         planes_(planes),
         image_(planes.slice.data()),
-        walk_(block, planes.window, corners_),
-        ahead_((corners_.step[corners_.count - 1] + kRowsAhead * planes.window.stride[1]) * sizeof(Real)) {
+        walk_(block, planes.layout.window, corners_),
+        ahead_((corners_.step[corners_.count - 1] + kRowsAhead * planes.layout.window.stride[1]) * sizeof(Real)) {
     const PointArray& array = planes.slice.array;
     has_adjacent_channels_ = array.dtype == kDTypeOf<Real> && array.channel_stride == 1;
   }
@@ -186,7 +186,6 @@ template <class Real>
 void gather_corners(const Block<Real>& block, const Planes<Real>& planes, Rows<Real> values) {
   CornerReader<Real> reader(block, planes);
   for (int point = 0; point < block.taps.points; point += kLanes<Real>) {
-    prefetch_coordinates<Real>(block.upcoming, point);
     if (block.taps.region[point] != Region::outside) {
       reader.gather(point, values.from_point(point));
       continue;
@@ -201,7 +200,6 @@ void slope_of_corners(const Block<Real>& block, const Planes<Real>& planes, Rows
                       Rows<Real> gradient) {
   CornerReader<Real> reader(block, planes);
   for (int point = 0; point < block.taps.points; point += kLanes<Real>) {
-    prefetch_coordinates<Real>(block.upcoming, point);
     if (block.taps.region[point] == Region::outside) continue;
     Vec<Real> slopes[kMaxSpatialRank];
     reader.differentiate(point, values.from_point(point), slopes);

@@ -51,7 +51,6 @@ void scatter_pixels(const Block<Real>& block, const Window& window, Rows<Real> v
   Corners<Real> corners;
   const CornerWalk<Real> walk(block, window, corners);
   for (int point = 0; point < block.taps.points; point += kLanes<Real>) {
-    prefetch_coordinates<Real>(block.upcoming, point);
     if (block.taps.region[point] == Region::outside) continue;
     walk.find_offsets(point);
     walk.find_weights(point);
@@ -89,36 +88,6 @@ void scatter(const Block<Real>& block, const Window& window, Rows<Real> values, 
   visit_up_to<std::bit_width(unsigned{kGroupChannels})>(static_cast<int>(std::bit_width(width)), [&](auto bits) {
     scatter_pixels<1 << (bits - 1)>(block, window, values, channels, sums);
   });
-}
-
-template <class Real>
-int count_points(const Block<Real>& block, const Window& tile, std::span<std::uint8_t> counts) {
-  using L = Simd<Real>;
-  assert(std::has_single_bit(counts.size()));
-  const Taps<Real>& taps = block.taps;
-  const int rank = block.sampling.rank;
-  alignas(kCacheLine) Row<Offset<Real>> slots;
-  const Full<Offset<Real>> tag;
-  int count = 0;
-  for (int point = 0; point < taps.points; point += kLanes<Real>) {
-    if (taps.region[point] == Region::outside) continue;
-    auto index = item_offsets(taps, 1, point);
-    for (int axis = rank - 1; axis >= 0; --axis)
-      index = index * L::splat_offset(tile.size[axis]) + load(taps.pixel[axis][0] + point);
-    index = hn::And(index, L::splat_offset(std::ssize(counts) - 1));
-    const int points = std::min(kLanes<Real>, taps.points - point);
-    if (taps.region[point] == Region::interior) {
-      store(index, slots + count);
-      count += points;
-    } else {
-      const auto counts_here = L::both(L::is_set(load(taps.covered + point)), hn::FirstN(Full<Real>(), points));
-      count += static_cast<int>(hn::CompressStore(index, hn::RebindMask(tag, counts_here), tag, slots + count));
-    }
-  }
-  int seen = 0;
-#pragma GCC unroll 8
-  for (int index = 0; index < count; ++index) seen |= ++counts[slots[index]];
-  return seen;
 }
 
 }  // namespace gridwarp::cpu::HWY_NAMESPACE

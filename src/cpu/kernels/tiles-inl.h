@@ -1,7 +1,7 @@
-// The bin of each point: see Tiling.
+// Where the points of a block fall: in which bins of a Tiling, and how many on one pixel.
 #pragma once
 
-#include "cpu/kernels/simd-inl.h"
+#include "cpu/kernels/taps-inl.h"
 
 namespace gridwarp::cpu::HWY_NAMESPACE {
 
@@ -60,6 +60,36 @@ int find_changes(const Offset<Real>* bins, int points, Offset<Real>* changes) {
     count += hn::CompressStore(hn::Iota(tag, 0) + hn::Set(tag, point), is_change, tag, changes + count);
   }
   return static_cast<int>(count);
+}
+
+template <class Real>
+int count_points(const Block<Real>& block, const Window& tile, std::span<std::uint8_t> counts) {
+  using L = Simd<Real>;
+  assert(std::has_single_bit(counts.size()));
+  const Taps<Real>& taps = block.taps;
+  const int rank = block.sampling.rank;
+  alignas(kCacheLine) Row<Offset<Real>> slots;
+  const Full<Offset<Real>> tag;
+  int count = 0;
+  for (int point = 0; point < taps.points; point += kLanes<Real>) {
+    if (taps.region[point] == Region::outside) continue;
+    auto index = item_offsets(taps, 1, point);
+    for (int axis = rank - 1; axis >= 0; --axis)
+      index = index * L::splat_offset(tile.size[axis]) + load(taps.pixel[axis][0] + point);
+    index = hn::And(index, L::splat_offset(std::ssize(counts) - 1));
+    const int points = std::min(kLanes<Real>, taps.points - point);
+    if (taps.region[point] == Region::interior) {
+      store(index, slots + count);
+      count += points;
+    } else {
+      const auto counts_here = L::both(L::is_set(load(taps.covered + point)), hn::FirstN(Full<Real>(), points));
+      count += static_cast<int>(hn::CompressStore(index, hn::RebindMask(tag, counts_here), tag, slots + count));
+    }
+  }
+  int seen = 0;
+#pragma GCC unroll 8
+  for (int index = 0; index < count; ++index) seen |= ++counts[slots[index]];
+  return seen;
 }
 
 }  // namespace gridwarp::cpu::HWY_NAMESPACE

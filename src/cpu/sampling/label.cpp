@@ -41,7 +41,7 @@ void vote_for_block(const Call& call, const Block<Real>& block, const KernelsFor
       vote_for(corners, reinterpret_cast<const T*>(call.input.array.at(item, channel)), fill, first, count, to, step);
     });
   };
-  kernels.geometry.for_each_vector_of_corners(block, whole_image(sampling, call.input), std::cref(vote_for_vector));
+  kernels.corners.for_each_vector(block, whole_image(sampling, call.input), std::cref(vote_for_vector));
   for (int point = 0; point < run.count; point += kernels.rows.lanes) {
     if (block.taps.region[point] != Region::outside) continue;
     for_each_stretch(point, std::min(kernels.rows.lanes, run.count - point),

@@ -13,29 +13,28 @@ namespace gridwarp::cpu {
 template <class Real>
 class Locator {
  public:
+  // For the pixel functions.
   const Positions<Real>& find_positions(const Sampling& sampling, const KernelsFor<Real>& kernels,
                                         std::int64_t item, const PointSet& points) {
-    Rows<Real> coordinates{};
-    if (sampling.source != Origin::index) {
-      coordinates = kernels.rows.read({sampling.coordinates, item, 0, sampling.rank}, points,
-                                      coordinates_.rows());
-    }
-    kernels.geometry.positions(sampling, coordinates, item, points, positions_);
+    kernels.geometry.positions(sampling, read_coordinates(sampling, kernels, item, points), item, points, positions_);
     if (sampling.excerpt != nullptr) move_into_excerpt(sampling, kernels, positions_);
     return positions_;
   }
 
-  Block<Real> locate(const Call& call, const KernelsFor<Real>& kernels, std::int64_t item, const PointSet& points) {
+  Block<Real> locate(const Call& call, const KernelsFor<Real>& kernels, std::int64_t item, const PointSet& points,
+                     const std::optional<BoxRequest<Real>>& request = std::nullopt) {
     const Sampling& sampling = call.sampling;
-    kernels.geometry.locate(sampling, find_positions(sampling, kernels, item, points), taps_);
     find_later_items(sampling.points, points.runs[0]);
+    if (sampling.excerpt != nullptr) find_positions(sampling, kernels, item, points);
+    const Rows<Real> coordinates = sampling.excerpt != nullptr ? Rows<Real>{} : read_coordinates(sampling, kernels, item, points);
+    kernels.geometry.locate(sampling, coordinates, item, points, positions_, taps_, request ? &*request : nullptr);
     std::size_t count = 0;
     for (const PointArray& direction : call.directions) {
       directions_[count] =
           kernels.rows.read({direction, item, 0, sampling.rank}, points, direction_buffers_[count].rows());
       ++count;
     }
-    return {sampling, taps_, {directions_.data(), count}, upcoming(sampling, item, points)};
+    return {sampling, taps_, {directions_.data(), count}};
   }
 
   // For a block from locate().
@@ -45,18 +44,9 @@ class Locator {
   }
 
  private:
-  // The coordinates that follow these. They need not exist.
-  static PerAxis<std::uintptr_t> upcoming(const Sampling& sampling, std::int64_t item, const PointSet& points) {
-    const PointArray& array = sampling.coordinates;
-    // With none to fetch, any memory that is in the cache will do.
-    auto start = reinterpret_cast<std::uintptr_t>(&sampling);
-    if (array.data == nullptr) return {start, start, start};
-    const std::int64_t step = array.points.inner_stride();
-    start = reinterpret_cast<std::uintptr_t>(array.at(item, 0)) +
-            (points.runs.back().first + points.runs.back().count) * step * array.element_size;
-    // Interleaved coordinates are one stretch of memory, which is cut into as many rows.
-    const std::int64_t row_bytes = (step == 1 ? array.channel_stride : points.count) * array.element_size;
-    return {start, start + std::min(1, sampling.rank - 1) * row_bytes, start + (sampling.rank - 1) * row_bytes};
+  Rows<Real> read_coordinates(const Sampling& sampling, const KernelsFor<Real>& kernels, std::int64_t item, const PointSet& points) {
+    if (sampling.source == Origin::index) return {};
+    return kernels.rows.read({sampling.coordinates, item, 0, sampling.rank}, points, coordinates_.rows());
   }
 
   void find_later_items(std::int64_t item_points, const Run& run) {

@@ -20,7 +20,7 @@ struct PixelCopy {
 
 // kChannels is 0 for any number.
 template <int kChannels, bool kIsReversed, class Word, class Real>
-void copy_pixels(const PixelCopy<Word> copy, const Block<Real>& block, const Offset<Real>* offsets, int count) {
+void copy_pixels(const PixelCopy<Word> copy, const Offset<Real>* offsets, int count) {
   const std::int64_t channels = kChannels > 0 ? kChannels : copy.channels;
   const auto move = [&](const Word* from, Word* to) {
     if constexpr (kIsReversed) {
@@ -30,10 +30,8 @@ void copy_pixels(const PixelCopy<Word> copy, const Block<Real>& block, const Off
     }
   };
   constexpr int kAtOnce = 16;
-  const PerAxis<std::uintptr_t> upcoming = block.upcoming;
   int point = 0;
   for (; kChannels > 0 && copy.step == kChannels && point + kAtOnce <= count; point += kAtOnce) {
-    for (const std::uintptr_t row : upcoming) prefetch(row + point * sizeof(Real));
     Word* const to = copy.to + point * kChannels;
     for (int next = 0; next < kAtOnce; next += std::clamp<int>(kCacheLine / (std::max(kChannels, 1) * sizeof(Word)), 4, kAtOnce)) {
       prefetch(reinterpret_cast<std::uintptr_t>(to + next * kChannels) + sizeof(Word) * kBlockPoints * kChannels);
@@ -55,7 +53,7 @@ auto copier_for(std::int64_t channels, bool is_reversed) {
 }
 
 template <class Word, class Real>
-void copy_block(const Call& call, const Block<Real>& block, const Boxes<Real>& boxes, std::int64_t item, const Run& run) {
+void copy_block(const Call& call, const Boxes<Real>& boxes, const std::uint64_t* fill_bits, std::int64_t item, const Run& run) {
   constexpr std::int64_t kRowsAhead = 2;
   const Sampling& sampling = call.sampling;
   const PointArray& input = call.input.array;
@@ -71,13 +69,12 @@ void copy_block(const Call& call, const Block<Real>& block, const Boxes<Real>& b
     for (std::int64_t channel = 0; channel < sampling.channels; channel += together) {
       const auto* const from = reinterpret_cast<const Word*>(input.at(item, is_reversed ? together - 1 : channel));
       const std::uintptr_t ahead = reinterpret_cast<std::uintptr_t>(from) + kRowsAhead * call.input.stride[1] * sizeof(Word);
-      copier({from, target(channel), step, together, ahead}, block, boxes.offset + first, count);
+      copier({from, target(channel), step, together, ahead}, boxes.offset + first, count);
     }
     const std::span own(filled, std::lower_bound(filled, boxes.filled + boxes.filled_count, first + count));
     filled += own.size();
-    Word fill = 0;
     for (std::int64_t channel = 0; channel < sampling.channels && !own.empty(); ++channel) {
-      if (channel == 0 || !sampling.channel_fill.empty()) fill = static_cast<Word>(bits_of(sampling.fill_of(channel), output.dtype));
+      const auto fill = static_cast<Word>(fill_bits[sampling.channel_fill.empty() ? 0 : channel]);
       Word* const to = target(channel);
 #pragma GCC unroll 4
       for (const Offset<Real> point : own) to[(point - first) * step] = fill;
@@ -88,11 +85,11 @@ void copy_block(const Call& call, const Block<Real>& block, const Boxes<Real>& b
 }  // namespace
 
 template <class Real>
-void copy_nearest(const Call& call, const Block<Real>& block, const Boxes<Real>& boxes, std::int64_t item, const Run& run) {
-  visit_word(call.values.element_size, [&]<class Word>(Word) { copy_block<Word>(call, block, boxes, item, run); });
+void copy_nearest(const Call& call, const Boxes<Real>& boxes, const std::uint64_t* fill_bits, std::int64_t item, const Run& run) {
+  visit_word(call.values.element_size, [&]<class Word>(Word) { copy_block<Word>(call, boxes, fill_bits, item, run); });
 }
 
-template void copy_nearest(const Call&, const Block<float>&, const Boxes<float>&, std::int64_t, const Run&);
-template void copy_nearest(const Call&, const Block<double>&, const Boxes<double>&, std::int64_t, const Run&);
+template void copy_nearest(const Call&, const Boxes<float>&, const std::uint64_t*, std::int64_t, const Run&);
+template void copy_nearest(const Call&, const Boxes<double>&, const std::uint64_t*, std::int64_t, const Run&);
 
 }  // namespace gridwarp::cpu

@@ -150,8 +150,7 @@ void Pass<Real>::read_blocks(const Call& wave) {
   blocks_of(wave).run(machine_.threads, [&](std::int64_t item, const Run& run, int index) {
     Worker<Real>& worker = workers_[index];
     if (!wave.is_forward()) return static_cast<void>(run_backward(wave, item, only(run), {nullptr, 0, 0, true}, worker));
-    const Block<Real> block = worker.locator.locate(wave, kernels_, item, only(run));
-    reader_.prepare(block, worker);
+    const Block<Real> block = worker.locator.locate(wave, kernels_, item, only(run), reader_.request(worker));
     reader_.gather(wave, block, item, run, worker);
   });
 }
@@ -235,12 +234,9 @@ template <class Real>
 bool Pass<Real>::run_backward(const Call& wave, std::int64_t item, const PointSet& points, const Duty& duty,
                               Worker<Real>& worker) const {
   const Sampling& sampling = wave.sampling;
-  const Block<Real> block = worker.locator.locate(wave, kernels_, item, points);
+  const Block<Real> block = worker.locator.locate(wave, kernels_, item, points, duty.has_slopes ? reader_.request(worker) : std::nullopt);
   if (duty.sums != nullptr && !duty.sums->has_precision_for(block)) return false;
-  if (duty.has_slopes) {
-    reader_.prepare(block, worker);
-    std::fill_n(worker.slopes.data, sampling.rank * kRowStride<Real>, Real{0});
-  }
+  if (duty.has_slopes) std::fill_n(worker.slopes.data, sampling.rank * kRowStride<Real>, Real{0});
   const std::int64_t end_item = wave.sums_slopes() ? sampling.batch : item + 1;
   const std::int64_t end_channel = duty.has_slopes ? sampling.channels : duty.end_channel;
   for (std::int64_t summed = item; summed < end_item; ++summed) {

@@ -11,13 +11,16 @@ InputReader<Real>::InputReader(const Call& call, const Schedule& schedule, const
       kernels_(machine.kernels.in<Real>()),
       kind_(schedule.reader),
       is_forward_(call.is_forward()),
-      has_channel_fill_(!call.sampling.channel_fill.empty()) {
+      has_channel_fill_(!call.sampling.channel_fill.empty()),
+      layout_(call.sampling, call.input) {
   const Sampling& sampling = call.sampling;
   const PointArray& array = call.input.array;
   end_ = array.data + (strided_image(sampling, call.input).highest() + 1) * array.element_size;
   const std::int64_t fills = has_channel_fill_ ? sampling.channels : kGroupChannels;
   fill_ = Scratch<Real>(fills);
   for (std::int64_t channel = 0; channel < fills; ++channel) fill_[channel] = static_cast<Real>(sampling.fill_of(channel));
+  for (std::int64_t channel = 0; channel < (has_channel_fill_ ? fills : 1) && sampling.mode == Mode::nearest; ++channel)
+    fill_bits_.push_back(bits_of(sampling.fill_of(channel), array.dtype));
   if (kind_ == CpuStrategy::Reader::staged)
     staged_ = Scratch<Real>(std::min(schedule.wave_items, array.batch) * sampling.pixels() * sampling.channels);
 }
@@ -39,34 +42,29 @@ void InputReader<Real>::open(const Call& wave) {
       });
     });
   }
-  window_ = whole_image(sampling, image_);
+  layout_ = BoxLayout(sampling, image_);
 }
 
 template <class Real>
 Planes<Real> InputReader<Real>::planes_for(const Slice& slice) const {
   return {{image_.array, slice.item, slice.first_channel, slice.channels},
-          window_,
+          layout_,
           fill_.data() + (has_channel_fill_ ? slice.first_channel : 0),
           end_};
 }
 
 template <class Real>
-void InputReader<Real>::prepare(const Block<Real>& block, Worker<Real>& worker) const {
-  if (kind_ == CpuStrategy::Reader::boxes) kernels_.geometry.fit_boxes(block, window_, !is_forward_, worker.boxes);
-}
-
-template <class Real>
 void InputReader<Real>::gather(const Call& wave, const Block<Real>& block, std::int64_t item, const Run& run,
                                Worker<Real>& worker) const {
-  if (wave.sampling.mode == Mode::nearest) return copy_nearest(wave, block, worker.boxes, item, run);
+  if (wave.sampling.mode == Mode::nearest) return copy_nearest(wave, worker.boxes, fill_bits_.data(), item, run);
   if (wave.sampling.mode == Mode::label) return vote_for_labels(wave, block, kernels_, item, run);
   for_each_group(wave.sampling.channels, [&](std::int64_t channel, int count) {
     const Slice target{wave.values, item, channel, count};
     const Rows<Real> values = rows_for(target, only(run), kernels_.rows.lanes, worker.values.rows());
     if (kind_ == CpuStrategy::Reader::boxes) {
-      kernels_.movers.gather_boxes(block, worker.boxes, planes_for(target), values);
+      kernels_.boxes.gather(block, worker.boxes, planes_for(target), values);
     } else {
-      kernels_.movers.gather_corners(block, planes_for(target), values);
+      kernels_.corners.gather(block, planes_for(target), values);
     }
     kernels_.rows.write(target, only(run), values);
   });
@@ -75,9 +73,9 @@ void InputReader<Real>::gather(const Call& wave, const Block<Real>& block, std::
 template <class Real>
 void InputReader<Real>::add_slopes(const Block<Real>& block, const Slice& slice, Rows<Real> values, Worker<Real>& worker) const {
   if (kind_ == CpuStrategy::Reader::boxes) {
-    kernels_.movers.slope_of_boxes(block, worker.boxes, planes_for(slice), values, worker.slopes.rows());
+    kernels_.boxes.slope(block, worker.boxes, planes_for(slice), values, worker.slopes.rows());
   } else {
-    kernels_.movers.slope_of_corners(block, planes_for(slice), values, worker.slopes.rows());
+    kernels_.corners.slope(block, planes_for(slice), values, worker.slopes.rows());
   }
 }
 

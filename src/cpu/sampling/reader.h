@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <vector>
 
 #include "cpu/machine.h"
 #include "cpu/sampling/locator.h"
@@ -18,8 +20,11 @@ class InputReader {
   // Comes before any block of a wave. It makes the staged copy, if there is to be one.
   void open(const Call& wave);
 
-  // Comes once for each block, before the next two.
-  void prepare(const Block<Real>& block, Worker<Real>& worker) const;
+  // What a block must be located with, for the next two.
+  [[nodiscard]] std::optional<BoxRequest<Real>> request(Worker<Real>& worker) const {
+    if (kind_ != CpuStrategy::Reader::boxes) return std::nullopt;
+    return BoxRequest<Real>{layout_, !is_forward_, worker.boxes};
+  }
 
   // Writes all channels of the output.
   void gather(const Call& wave, const Block<Real>& block, std::int64_t item, const Run& run, Worker<Real>& worker) const;
@@ -36,15 +41,16 @@ class InputReader {
   bool is_forward_;
   bool has_channel_fill_;
   Scratch<Real> fill_;
+  std::vector<std::uint64_t> fill_bits_;  // for nearest
   Scratch<Real> staged_;
   const std::byte* end_;  // of the whole input
   Image image_;           // the wave's input, or its copy
-  Window window_;
+  BoxLayout layout_;
 };
 
 // Nearest and label move bits, and so take every type.
 template <class Real>
-void copy_nearest(const Call& call, const Block<Real>& block, const Boxes<Real>& boxes, std::int64_t item, const Run& run);
+void copy_nearest(const Call& call, const Boxes<Real>& boxes, const std::uint64_t* fill_bits, std::int64_t item, const Run& run);
 
 template <class Real>
 void vote_for_labels(const Call& call, const Block<Real>& block, const KernelsFor<Real>& kernels, std::int64_t item, const Run& run);

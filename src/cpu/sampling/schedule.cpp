@@ -123,7 +123,7 @@ class Chooser {
   [[nodiscard]] Reader choose_reader() const {
     if (copies_bits()) return sampling_.mode == Mode::nearest ? Reader::boxes : Reader::corners;
     const PointArray& array = call_.input.array;
-    const std::int64_t step = std::abs(call_.input.stride[box_axes(call_.input.stride, sampling_.rank)[0]]);
+    const std::int64_t step = std::abs(BoxLayout(sampling_, call_.input).stride(0));
     const std::int64_t shortest = *std::min_element(sampling_.extent.begin(), sampling_.extent.begin() + sampling_.rank);
     const bool has_boxes = sampling_.rank > 1 && call_.directions.empty() && shortest >= sampling_.taps_per_axis() &&
                            step >= 1 && step <= kMaxPixelStep && has_box_reader(array.dtype, real_, !call_.is_forward());

@@ -7,11 +7,13 @@
 // derivatives of F: gather by the value, slope by the position, and scatter by the pixel.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <cstdlib>
 #include <span>
 #include <type_traits>
 #include <utility>
+#include <variant>
 
 #include "core/sampling.h"
 #include "cpu/rows.h"
@@ -29,8 +31,12 @@ template <class Real>
 struct alignas(kCacheLine) Positions {
   Row<Real> along[kMaxSpatialRank];
   Row<Real> base[kMaxSpatialRank];
-  bool has_base;
   int points;
+
+  // The matrix of the item that came last, since reading it costs as much as several vectors do.
+  const std::byte* matrix_at = nullptr;
+  std::variant<std::monostate, Projection<1>, Projection<2>, Projection<3>> matrix;
+  bool is_steppable = false;  // see AffineLine
 };
 
 // How one vector of points lies in the image.
@@ -45,6 +51,7 @@ struct alignas(kCacheLine) Taps {
   // By axis and tap. An interior vector has tap 0 alone, and the others follow it. A pixel beyond
   // the image stands for the fill value. Nothing but its region is set for an outside vector.
   Row<Offset<Real>> pixel[kMaxSpatialRank][kMaxTaps];
+  Row<Real> whole[kMaxSpatialRank];  // of the position, before the boundary rule
   Row<Real> fraction[kMaxSpatialRank];
   Row<Real> gain[kMaxSpatialRank];  // d fraction / d coordinate; for edges
   Row<Real> covered;                // 1 if any corner is inside, or else 0; for edges
@@ -59,9 +66,15 @@ struct alignas(kCacheLine) Taps {
 // image and the weights within the box. A point whose taps fit no box has weights of NaN.
 template <class Real>
 struct alignas(kCacheLine) Boxes {
+  // An image has one layer, of weight 1. A volume overwrites it.
+  Boxes() {
+    std::fill_n(weight[0][2][0], kRowStride<Real>, 1);
+    std::fill_n(weight[1][2][0], kRowStride<Real>, 0);
+  }
+
   Row<Offset<Real>> offset;  // of the box's first pixel
-  // By order of derivative, and then by vector of points, axis, pixel of the box and lane.
-  Real weight[2][kBlockPoints * kMaxSpatialRank * kMaxTaps];
+  // By order of derivative, axis and pixel of the box, as BoxLayout orders the last two.
+  Row<Real> weight[2][kMaxSpatialRank][kMaxTaps];
   // These are for edges. The last two are 1 or 0.
   Row<Real> fill_weight;
   Row<Real> reads_fill;
@@ -114,31 +127,44 @@ struct Block {
   const Sampling& sampling;
   const Taps<Real>& taps;
   Directions<Real> directions;
-  // A guess at the next block's coordinates, as addresses of rows. A block goes through its arrays
-  // in bursts, which hardware prefetchers cannot run ahead of, so the movers fetch these meanwhile.
-  PerAxis<std::uintptr_t> upcoming;
+};
+
+// The box reader takes a row of a box in one piece, so its pixels must be close on some axis.
+inline constexpr int kMaxPixelStep = 4;
+
+// The box reader starts with the axis on which pixels are closest, and goes upward in memory there.
+struct BoxLayout {
+  BoxLayout(const Sampling& sampling, const Image& image) : window(whole_image(sampling, image)) {
+    for (int axis = 1; axis < sampling.rank; ++axis) {
+      if (std::abs(image.stride[axis]) < std::abs(image.stride[first_axis])) first_axis = axis;
+    }
+  }
+
+  // From the image's number for an axis to the reader's, and back.
+  [[nodiscard]] int swapped(int axis) const { return axis == 0 ? first_axis : axis == first_axis ? 0 : axis; }
+  [[nodiscard]] std::int64_t stride(int own_axis) const { return window.stride[swapped(own_axis)]; }
+  [[nodiscard]] bool is_flipped(int axis) const { return axis == first_axis && window.stride[axis] < 0; }
+
+  Window window;
+  int first_axis = 0;
+};
+
+// Asks geometry for boxes too.
+template <class Real>
+struct BoxRequest {
+  const BoxLayout& layout;
+  bool with_slopes;
+  Boxes<Real>& boxes;
 };
 
 // Up to kGroupChannels channels of one item of an image, for reading.
 template <class Real>
 struct Planes {
   Slice slice;
-  const Window& window;
+  const BoxLayout& layout;
   const Real* fill;      // one for each channel of the slice
   const std::byte* end;  // of the memory that may be read
 };
-
-// The box reader takes a row of a box in one piece, so its pixels must be close on some axis.
-inline constexpr int kMaxPixelStep = 4;
-
-// The axes, starting with that on which pixels are closest.
-inline PerAxis<int> box_axes(const PerAxis<std::int64_t>& stride, int rank) {
-  PerAxis<int> axes{0, 1, 2};
-  for (int axis = 1; axis < rank; ++axis) {
-    if (std::abs(stride[axis]) < std::abs(stride[axes[0]])) std::swap(axes[0], axes[axis]);
-  }
-  return axes;
-}
 
 // Whether the box reader takes data of that type. Slopes of integers are too rare for more code.
 constexpr bool has_box_reader(DType data, DType real, bool is_slope) {

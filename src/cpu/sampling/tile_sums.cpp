@@ -64,7 +64,7 @@ bool TileSums<Real>::has_precision_for(const Block<Real>& block) {
 
 template <class Real>
 void TileSums<Real>::add(const Block<Real>& block, std::int64_t channel, int count, Rows<Real> values) {
-  const MoverKernels<Real>& movers = kernels_.in<Real>().movers;
+  const CornerKernels<Real>& movers = kernels_.in<Real>().corners;
   const std::int64_t start = (channel - part_.first_channel) / kGroupChannels * group_stride_;
   if (accumulator_ == Accumulator::direct) {
     add_directly(block, channel, count, values);
@@ -93,7 +93,7 @@ void TileSums<Real>::add_directly(const Block<Real>& block, std::int64_t first_c
       }
     }
   };
-  kernels_.in<Real>().geometry.for_each_vector_of_corners(block, window_, std::cref(add_vector));
+  kernels_.in<Real>().corners.for_each_vector(block, window_, std::cref(add_vector));
 }
 
 template <class Real>
