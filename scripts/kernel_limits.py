@@ -25,12 +25,12 @@ class Counts(NamedTuple):
 # barrier. A tile has two for each chunk of channels, in one loop for each size of chunk.
 LIMITS = {
     r"GatherPoints<": Counts(80, 1600, 1),
-    r"GatherChannels<\w+, 2, [12]>": Counts(64, 800, 1),
+    r"GatherChannels<\w+, 2, (Nearest|Linear)>": Counts(64, 800, 1),
     r"GatherChannels<": Counts(128, 1600, 1),
     r"ScatterPoints<": Counts(80, 1700, 1),
-    r"ScatterTiles<\w+, \d, \d, 1>": Counts(80, 1500, 3),
+    r"ScatterTiles<\w+, \d, \w+, 1>": Counts(80, 1500, 3),
     r"ScatterTiles<": Counts(80, 2400, 5),
-    r"ScatterChannels<\w+, 2, [12]>": Counts(64, 1100, 1),
+    r"ScatterChannels<\w+, 2, (Nearest|Linear)>": Counts(64, 1100, 1),
     r"ScatterChannels<\w+, 3,": Counts(112, 1700, 1),
     r"ScatterChannels<": Counts(184, 2400, 1),
     r"CopyChannels<": Counts(32, 220, 0),
@@ -73,7 +73,7 @@ def main(*paths: str) -> int:
             if any(count > limit for count, limit in zip(counts, LIMITS[family], strict=True)):
                 faults.append(f"{name} has {counts}, beyond {LIMITS[family]}")
     faults += [f"no kernel matches {family}" for family in LIMITS if family not in worst]
-    print(*(f"{family:36}{counts}" for family, counts in worst.items()), *faults, sep="\n")
+    print(*(f"{family:44}{counts}" for family, counts in worst.items()), *faults, sep="\n")
     return 1 if faults else 0
 
 

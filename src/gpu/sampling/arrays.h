@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <stdexcept>
 #include <type_traits>
 
 #include "core/strided.h"
@@ -49,10 +50,20 @@ inline bool has_packs(const Strided& array, int along = kChannelAxis) {
   return aligned;
 }
 
-// Calls visit(std::integral_constant<int, value>{}), which must be one of kChoices.
-template <int... kChoices, class Visit>
-void with_constant(int value, const Visit& visit) {
-  ((value == kChoices ? visit(std::integral_constant<int, kChoices>{}) : void()), ...);
+// The tap that a corner has on one axis: corner = x + kTaps * (y + kTaps * z).
+template <class Filter, class Number>
+GRIDWARP_DEVICE constexpr Number tap_of(Number corner, int axis) {
+  constexpr Number kTaps = Filter::kTaps;
+  return (axis == 0 ? corner : axis == 1 ? corner / kTaps : corner / (kTaps * kTaps)) % kTaps;
+}
+
+// Calls visit(std::integral_constant<int, rank>{}).
+template <class Visit>
+void with_rank(int rank, const Visit& visit) {
+  if (rank == 1) return visit(std::integral_constant<int, 1>{});
+  if (rank == 2) return visit(std::integral_constant<int, 2>{});
+  if (rank == 3) return visit(std::integral_constant<int, 3>{});
+  throw std::logic_error("there is no kernel for this rank");
 }
 
 }  // namespace gridwarp::GRIDWARP_GPU

@@ -63,28 +63,32 @@ class BackwardPasses {
 
   template <class Sum>
   void pass(const Sum& sum) {
-    with_constant<1, 2, 3>(sampling_.rank, [&](auto rank) {
-      with_constant<1, 2, 4>(sampling_.taps_per_axis(), [&](auto taps) {
-        this->template pass_of<decltype(rank)::value, decltype(taps)::value>(sum);
+    with_rank(sampling_.rank, [&](auto rank) {
+      visit_filter(sampling_.mode, [&](auto filter) {
+        this->template pass_of<decltype(rank)::value, decltype(filter)>(sum);
       });
     });
   }
 
-  template <int kRank, int kTaps, class Sum>
+  template <int kRank, class Filter, class Sum>
   void pass_of(const Sum& sum) {
     constexpr bool kSlopeAlone = std::is_same_v<Sum, NoSum>;
     // The rest are rare or short of registers, and make a pass for each gradient.
-    constexpr bool kFuses =
-        std::is_same_v<Sum, FloatSum<float>> && kRank > 1 && Point<Real, kRank, kTaps>::kSlabs == 1;
-    if constexpr (kTaps > 1 && (kSlopeAlone || kFuses)) {
-      if (needs_slope_) return launch<kRank, kTaps, true>(sum);
+    constexpr bool kFuses = std::is_same_v<Sum, FloatSum<float>> && kRank > 1 &&
+                            Point<Real, kRank, Filter>::kSlabs == 1;
+    if constexpr (Filter::kDegree > 0 && (kSlopeAlone || kFuses)) {
+      if (needs_slope_) return launch<kRank, Filter, true>(sum);
     }
-    if constexpr (!kSlopeAlone) launch<kRank, kTaps, false>(sum);
+    if constexpr (kSlopeAlone) {
+      throw std::logic_error("there is no kernel for a slope that is always zero");
+    } else {
+      launch<kRank, Filter, false>(sum);
+    }
   }
 
-  template <int kRank, int kTaps, bool kSlope, class Sum>
+  template <int kRank, class Filter, bool kSlope, class Sum>
   void launch(const Sum& sum) {
-    using Kernel = Backward<Real, kRank, kTaps, Sum, kSlope>;
+    using Kernel = Backward<Real, kRank, Filter, Sum, kSlope>;
     constexpr std::int64_t kLeastPointsForATile = 32;
     constexpr int kMostLanesInATile = 4;  // more would leave a block too few points to share pixels
     const std::int64_t items = kSlope ? sampling_.coordinates.batch : sampling_.batch;

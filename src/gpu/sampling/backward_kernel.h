@@ -23,10 +23,10 @@ struct BackwardJob {
   bool is_tiled = false;
 };
 
-template <class Real, int kRank, int kTaps, class Sum, bool kSlope>
+template <class Real, int kRank, class Filter, class Sum, bool kSlope>
 struct Backward {
   using Index = IndexFor<Real>;
-  using Here = Point<Real, kRank, kTaps>;
+  using Here = Point<Real, kRank, Filter>;
   using Cell = typename Sum::Cell;
   static constexpr bool kScatter = !std::is_same_v<Sum, NoSum>;
   static constexpr int kCorners = Here::kCorners;

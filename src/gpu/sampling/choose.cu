@@ -6,6 +6,7 @@
 
 #include "gpu/sampling/arrays.h"
 #include "gpu/sampling/call.h"
+#include "gpu/sampling/lean/dispatch.h"
 
 namespace gridwarp::GRIDWARP_GPU {
 namespace {
@@ -51,21 +52,22 @@ bool has_small_offsets(const Strided& array) {
 }
 
 bool has_lean_filter(const Sampling& sampling) {
-  if (sampling.rank == 1 || !sampling.directions.empty()) return false;
-  // Under `border`, each cubic tap is moved by itself, so the taps are not always adjacent.
-  if (sampling.mode == Mode::cubic) return sampling.rank == 2 && sampling.padding == Padding::zeros;
-  return sampling.padding == Padding::zeros || sampling.padding == Padding::border;
+  return sampling.directions.empty() && sampling.mode != Mode::label &&
+         visit_filter(sampling.mode, [&](auto filter) {
+           return has_lean_kernels<decltype(filter)>(sampling.rank, sampling.padding);
+         });
 }
 
 bool suits_lean_kernels(const SamplingCall& call) {
   const Sampling& sampling = call.sampling;
   const DType dtype = call.input.dtype;
-  const bool has_fill =
+  const bool has_own_fill =
       sampling.fill != 0 || std::signbit(sampling.fill) || !sampling.channel_fill.empty();
   const bool sums_over_batch = call.grad_coordinates && sampling.coordinates.batch < sampling.batch;
   const Strided coordinates = strided_points(sampling, sampling.coordinates, sampling.rank);
-  return has_lean_filter(sampling) && !has_fill && sampling.suits_float32() && is_floating(dtype) &&
-         call.values.dtype == dtype && !(sampling.matrix && sampling.matrix->is_projective) &&
+  return has_lean_filter(sampling) && !has_own_fill && sampling.suits_float32() &&
+         is_floating(dtype) && call.values.dtype == dtype &&
+         !(sampling.matrix && sampling.matrix->is_projective) &&
          !(call.grad_input && call.deterministic) && !sums_over_batch &&
          (!call.grad_coordinates || call.grad_coordinates->dtype != DType::float64) &&
          std::ranges::all_of(

@@ -19,11 +19,11 @@ struct Forward {
   Index channels;
 };
 
-// Linear and cubic. A lane takes kWidth adjacent channels at a time.
-template <class Real, int kRank, int kTaps, int kWidth>
+// Any filter with weights. A lane takes kWidth adjacent channels at a time.
+template <class Real, int kRank, class Filter, int kWidth>
 struct Gather {
   using Index = IndexFor<Real>;
-  using Here = Point<Real, kRank, kTaps>;
+  using Here = Point<Real, kRank, Filter>;
 
   GRIDWARP_DEVICE void operator()(const Thread& thread) const {
     const Seat<Index> seat = job.spread.seat_of(thread);
@@ -90,7 +90,7 @@ struct Copy {
   GRIDWARP_DEVICE void operator()(const Thread& thread) const {
     const Seat<Index> seat = job.spread.seat_of(thread);
     if (!seat.is_active) return;
-    const Point<Real, kRank, 1> point(job.geometry, seat);
+    const Point<Real, kRank, Nearest> point(job.geometry, seat);
     const bool inside = point.is_covered();
     const Index from = (inside ? point.offset(0, job.input) : 0) + job.input.plane(seat.item(), 0);
     if (element_size == 4) return copy<std::uint32_t>(seat, inside, from);
@@ -118,7 +118,7 @@ struct Copy {
 template <class Real, int kRank>
 struct Vote {
   using Index = IndexFor<Real>;
-  using Here = Point<Real, kRank, 2>;
+  using Here = Point<Real, kRank, Linear>;
 
   GRIDWARP_DEVICE void operator()(const Thread& thread) const {
     const Seat<Index> seat = job.spread.seat_of(thread);
@@ -177,47 +177,48 @@ Forward<Real, FillValue> describe(const Sampling& sampling, const Strided& input
           static_cast<Index>(sampling.channels)};
 }
 
-template <class Real, int kRank, int kTaps, int kWidth>
+template <class Real, int kRank, class Filter, int kWidth>
 void gather(Queue& queue, const Sampling& sampling, const Strided& input, const Strided& output) {
   const auto job = describe<Real>(sampling, input, output, Fill<Real>(queue, sampling), kWidth);
-  queue.launch(Gather<Real, kRank, kTaps, kWidth>{job, kWidth == 1 || has_packs(output)},
+  queue.launch(Gather<Real, kRank, Filter, kWidth>{job, kWidth == 1 || has_packs(output)},
                job.spread.blocks(), job.spread.threads());
 }
 
-template <class Real, int kRank, int kTaps>
-void forward(Queue& queue, const Sampling& sampling, const Strided& input, const Strided& output) {
-  if (kTaps == 1 || sampling.mode == Mode::label) {
-    const Fill<std::uint64_t> fill(queue, sampling,
-                                   [&](double value) { return bits_of(value, input.dtype); });
-    const auto job = describe<Real>(sampling, input, output, fill, 1);
-    const auto launch = [&](const auto& kernel) {
-      queue.launch(kernel, job.spread.blocks(), job.spread.threads());
-    };
-    if (kTaps == 1) return launch(Copy<Real, kRank>{job, size_of(input.dtype)});
-    return launch(
-        Vote<Real, kRank>{job, size_of(input.dtype), name_of(input.dtype).starts_with("int")});
-  }
-  if constexpr (kTaps > 1) {
+// For the kernels that move elements as bits. `more` are their other arguments.
+template <class Real, class Kernel, class... More>
+void move_bits(Queue& queue, const SamplingCall& call, More... more) {
+  const DType dtype = call.input.dtype;
+  const Fill<std::uint64_t> fill(queue, call.sampling,
+                                 [&](double value) { return bits_of(value, dtype); });
+  const auto job = describe<Real>(call.sampling, call.input, call.values, fill, 1);
+  queue.launch(Kernel{job, size_of(dtype), more...}, job.spread.blocks(), job.spread.threads());
+}
+
+template <class Real, int kRank, class Filter>
+void forward(Queue& queue, const SamplingCall& call) {
+  const Strided& input = call.input;
+  if (call.sampling.mode == Mode::label)
+    return move_bits<Real, Vote<Real, kRank>>(queue, call, name_of(input.dtype).starts_with("int"));
+  if constexpr (std::is_same_v<Filter, Nearest>) {
+    move_bits<Real, Copy<Real, kRank>>(queue, call);
+  } else {
     if constexpr (std::is_same_v<Real, float> && kRank > 1) {
-      if (is_floating(input.dtype) && has_packs(input)) {
-        return gather<Real, kRank, kTaps, kPackWidth>(queue, sampling, input, output);
-      }
+      if (is_floating(input.dtype) && has_packs(input))
+        return gather<Real, kRank, Filter, kPackWidth>(queue, call.sampling, input, call.values);
     }
-    gather<Real, kRank, kTaps, 1>(queue, sampling, input, output);
+    gather<Real, kRank, Filter, 1>(queue, call.sampling, input, call.values);
   }
 }
 
 }  // namespace
 
 void general_forward(Queue& queue, const SamplingCall& call) {
-  const Sampling& sampling = call.sampling;
   const bool narrow = is_narrow(call);
-  with_constant<1, 2, 3>(sampling.rank, [&](auto rank) {
-    with_constant<1, 2, 4>(sampling.taps_per_axis(), [&](auto taps) {
+  with_rank(call.sampling.rank, [&](auto rank) {
+    visit_filter(call.sampling.mode, [&](auto filter) {
       constexpr int kRank = decltype(rank)::value;
-      constexpr int kTaps = decltype(taps)::value;
-      (narrow ? forward<float, kRank, kTaps>
-              : forward<double, kRank, kTaps>)(queue, sampling, call.input, call.values);
+      using Filter = decltype(filter);
+      (narrow ? forward<float, kRank, Filter> : forward<double, kRank, Filter>)(queue, call);
     });
   });
 }

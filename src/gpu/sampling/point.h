@@ -63,15 +63,23 @@ struct Geometry {
   MatrixArray matrix;  // absent if it has no data
 };
 
-// A corner is one tap on each axis; x varies fastest. Corners are taken a slab at a time, so that
-// they fit in registers. Only cubic in 3D has more than one: a slab for each tap along z.
-template <class Real, int kRank, int kTaps>
+// The most axes whose corners all fit in registers.
+constexpr int slab_rank(int rank, int taps) {
+  constexpr int kMostCorners = 16;
+  return power(taps, rank) <= kMostCorners ? rank : slab_rank(rank - 1, taps);
+}
+
+// A corner is one tap on each axis; x varies fastest. Taps are kept by axis, and corners are formed
+// a slab at a time. A slab has all taps of the first kSlabRank axes, and one of each other axis: so
+// cubic in 3D has 4 slabs of 16 corners, and a filter of 6 taps has 36 slabs of 6.
+template <class Real, int kRank, class Filter>
 class Point {
  public:
   using Index = IndexFor<Real>;
-  static constexpr int kSlabs = kRank == 3 && kTaps == 4 ? 4 : 1;
-  static constexpr int kCorners =
-      kTaps * (kRank > 1 ? kTaps : 1) * (kRank > 2 ? kTaps : 1) / kSlabs;
+  static constexpr int kTaps = Filter::kTaps;
+  static constexpr int kSlabRank = slab_rank(kRank, kTaps);
+  static constexpr int kSlabs = power(kTaps, kRank - kSlabRank);
+  static constexpr int kCorners = power(kTaps, kSlabRank);  // of one slab
   static constexpr Index kOutside = -1;
 
   GRIDWARP_DEVICE Point(const Geometry<Real>& geometry, const Seat<Index>& seat)
@@ -96,11 +104,11 @@ class Point {
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis) {
       Real position = geometry.position(coordinate[axis], axis);
-      if (kTaps == 1 && geometry.source != Origin::grid)
+      if (std::is_same_v<Filter, Nearest> && geometry.source != Origin::grid)
         position = geometry::round_half_up<L>(position);
-      geometry::Cell<L> cell = geometry::split<L>(position);
-      cell.whole += base[axis];
-      locate(axis, cell);
+      geometry::Position<L> parts = geometry::split<L>(position);
+      parts.whole += base[axis];
+      locate(axis, parts);
     }
   }
 
@@ -212,18 +220,19 @@ class Point {
     }
   }
 
-  GRIDWARP_DEVICE void locate(int axis, const geometry::Cell<L>& cell) {
+  GRIDWARP_DEVICE void locate(int axis, const geometry::Position<L>& position) {
     const Real extent = geometry_.extent[axis];
-    geometry::AxisTaps<L, kTaps> taps{{}, cell.fraction, 1};
-    const Real first = geometry::first_tap<L, kTaps>(cell);
+    const geometry::Position<L> centred = geometry::centred<L, Filter>(position);
+    geometry::AxisTaps<L, Filter> taps{{}, centred.fraction, 1};
+    const Real first = geometry::first_tap<L, Filter>(centred);
     // Most points are so far from the ends that no boundary rule applies.
     if (first > 0 && first + kTaps < extent) {
       GRIDWARP_UNROLL
       for (int which = 0; which < kTaps; ++which)
         taps.pixel[which] = first + static_cast<Real>(which);
     } else {
-      taps =
-          geometry::axis_taps<L, kTaps>(cell, {extent, geometry_.padding, geometry_.avoids_fill});
+      taps = geometry::axis_taps<L, Filter>(position,
+                                            {extent, geometry_.padding, geometry_.avoids_fill});
     }
     fraction_[axis] = taps.fraction;
     gain_[axis] = taps.gain * geometry_.scale[axis];
@@ -242,10 +251,11 @@ class Point {
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis) {
       const int order = static_cast<int>(orders >> (8 * axis)) & 0xFF;
-      if (order >= kTaps) return;
-      geometry::weights<L, kTaps>(fraction_[axis], order, along[axis]);
+      if (order > Filter::kDegree) return;
+      geometry::weights<L, Filter>(fraction_[axis], order, along[axis]);
       GRIDWARP_UNROLL
-      for (int power = 1; power < kTaps; ++power) factor *= power <= order ? gain_[axis] : 1;
+      for (int times = 1; times <= Filter::kDegree; ++times)
+        factor *= times <= order ? gain_[axis] : 1;
     }
     GRIDWARP_UNROLL
     for (int corner = 0; corner < kCorners; ++corner) {
@@ -258,16 +268,13 @@ class Point {
 
   template <class T>
   [[nodiscard]] GRIDWARP_DEVICE T of_corner(const T (&taps)[kTaps], int corner, int axis) const {
-    if constexpr (kSlabs > 1) {
-      // Selects, because an index that is not a constant would move the array out of registers.
-      const T low = slab_ == 0 ? T{taps[0]} : T{taps[1]};
-      const T high = slab_ == 2 ? T{taps[2]} : T{taps[3]};
-      if (axis == 2) return slab_ < 2 ? low : high;
-    }
-    return taps[(axis == 0   ? corner
-                 : axis == 1 ? corner / kTaps
-                             : corner / (kTaps * kTaps)) %
-                kTaps];
+    if (axis < kSlabRank) return taps[tap_of<Filter>(corner, axis)];
+    // Selects, because an index that is not a constant would move the array out of registers.
+    const auto wanted = static_cast<int>(tap_of<Filter>(slab_, axis - kSlabRank));
+    T chosen = taps[0];
+    GRIDWARP_UNROLL
+    for (int which = 1; which < kTaps; ++which) chosen = which == wanted ? T{taps[which]} : chosen;
+    return chosen;
   }
 
   const Geometry<Real>& geometry_;

@@ -135,7 +135,7 @@ void pull_back(Queue& queue, const Sampling& sampling, const PullBack& job) {
   const std::int64_t stretches = divide_up(sampling.points, kBlockThreads * kPointsPerThread);
   const std::int64_t items = job.displacement ? job.displacement->batch : sampling.batch;
   auto* const partial = queue.take<double>(job.matrix ? sampling.batch * stretches * entries : 0);
-  with_constant<1, 2, 3>(sampling.rank, [&](auto rank) {
+  with_rank(sampling.rank, [&](auto rank) {
     queue.launch(
         PullPoints<decltype(rank)::value>{
             array(job.grad_positions), array(sampling.coordinates),

@@ -143,7 +143,12 @@ FixedSum<Real> plan_fixed_sum(Queue& queue, const Sampling& sampling, const Stri
              Divisor<Index>(runs), Divisor<Index>(groups), sampling.points, sampling.channels,
              sampling.rank, lanes, exponents, item_stride},
       runs * groups * sampling.batch);
-  return {exponents, item_stride, fixed_point::fraction_bits(sampling, gradient_batch)};
+  const int fraction_bits = fixed_point::fraction_bits(sampling, gradient_batch);
+  // That has room for 4 from each point, but a point's remainders add up to corners / 2.
+  const auto corners = static_cast<unsigned>(
+      visit_filter(sampling.mode, [&](auto filter) { return power(filter.kTaps, sampling.rank); }));
+  const auto spare_bits = static_cast<int>(std::bit_width((corners - 1) / 8));
+  return {exponents, item_stride, fraction_bits, fraction_bits - spare_bits};
 }
 
 template <class Real>

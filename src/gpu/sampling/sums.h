@@ -33,9 +33,6 @@ struct FixedSum {
   using Cell = unsigned long long;  // the type that atomicAdd takes
   static constexpr Cell kFlags = fixed_point::kPlusInfinity | fixed_point::kMinusInfinity;
 
-  // A point has up to 64 remainders, of at most a half each.
-  [[nodiscard]] GRIDWARP_DEVICE int remainder_bits() const { return fraction_bits - 3; }
-
   [[nodiscard]] GRIDWARP_DEVICE int shift_of(std::int64_t item, std::int64_t channel) const {
     return fraction_bits - (exponents[item * item_stride + channel] - fixed_point::kExponentBias);
   }
@@ -48,7 +45,7 @@ struct FixedSum {
     }
     Real scaled = std::ldexp(term, shift);
     if (sizeof(Real) == 8 && is_remainder)
-      scaled = std::ldexp(scaled - std::rint(scaled), remainder_bits());
+      scaled = std::ldexp(scaled - std::rint(scaled), remainder_bits);
     return static_cast<Cell>(static_cast<std::int64_t>(std::rint(scaled)))
            << fixed_point::kFlagBits;
   }
@@ -66,12 +63,13 @@ struct FixedSum {
     const auto value_of = [](Cell bits) {
       return static_cast<Real>(static_cast<std::int64_t>(bits) >> fixed_point::kFlagBits);
     };
-    return std::ldexp(value_of(cell) + std::ldexp(value_of(remainder), -remainder_bits()), -shift);
+    return std::ldexp(value_of(cell) + std::ldexp(value_of(remainder), -remainder_bits), -shift);
   }
 
   const int* exponents;
   std::int64_t item_stride;  // 0 where the batch is summed
   int fraction_bits;
+  int remainder_bits;
   bool is_remainder = false;
 };
 

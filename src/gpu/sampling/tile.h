@@ -126,9 +126,9 @@ class Tile {
     return cells;
   }
 
-  template <class Real, int kTaps, class Index, class Cell>
+  template <class Real, class Filter, class Index, class Cell>
   GRIDWARP_DEVICE static void find_footprint(const Seat<Index>& seat,
-                                             const Point<Real, kRank, kTaps>& point,
+                                             const Point<Real, kRank, Filter>& point,
                                              TileMemory<Cell>& memory) {
     constexpr int kLargest = std::numeric_limits<int>::max();
     if (seat.is_middle && seat.lane == 0) {
@@ -137,7 +137,7 @@ class Tile {
       for (int axis = 0; axis < kRank; ++axis) {
         memory.low[axis] = kLargest;
         memory.high[axis] = -1;
-        memory.middle[axis] = static_cast<int>(point.tap(axis, kTaps / 2));
+        memory.middle[axis] = static_cast<int>(point.tap(axis, Filter::kTaps / 2));
       }
     }
     __syncthreads();
@@ -147,7 +147,7 @@ class Tile {
         int low = kLargest;
         int high = -1;
         GRIDWARP_UNROLL
-        for (int which = 0; which < kTaps; ++which) {
+        for (int which = 0; which < Filter::kTaps; ++which) {
           const auto pixel = static_cast<int>(point.tap(axis, which));
           low = pixel < 0 ? low : lesser(low, pixel);
           high = greater(high, pixel);

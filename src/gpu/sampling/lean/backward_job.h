@@ -6,9 +6,9 @@
 
 namespace gridwarp::GRIDWARP_GPU {
 
-template <class T, int kRank, int kTaps>
+template <class T, int kRank, class Filter>
 struct LeanBackward {
-  using Taps = Footprint<kRank, kTaps>;
+  using Taps = Footprint<kRank, Filter>;
   static constexpr int kCorners = Taps::kCorners;
 
   // A thread's point, as it goes through the channels.
@@ -33,11 +33,13 @@ struct LeanBackward {
         slopes(call.grad_coordinates.value_or(Strided{})),
         channels(static_cast<int>(call.sampling.channels)) {}
 
-  [[nodiscard]] GRIDWARP_DEVICE bool needs_slopes() const { return kTaps > 1 && slopes.exists(); }
+  [[nodiscard]] GRIDWARP_DEVICE bool needs_slopes() const {
+    return Filter::kDegree > 0 && slopes.exists();
+  }
 
   // At channel 0 of the point with that `number` in the patch. All threads must call it.
   GRIDWARP_DEVICE Cursor start(const Thread& thread, int number,
-                               typename Locator<kRank, kTaps>::Shared& shared) const {
+                               typename Locator<kRank, Filter>::Shared& shared) const {
     PatchPoint points[1];
     Taps footprints[1];
     const int item = patches.find(thread.block, number, points);
@@ -123,7 +125,7 @@ struct LeanBackward {
   }
 
   Patches<kRank> patches;
-  Locator<kRank, kTaps> locator;
+  Locator<kRank, Filter> locator;
   Planes<const T> upstream;
   Planes<const T> input;
   Planes<float> sums;

@@ -23,10 +23,10 @@ GRIDWARP_DEVICE void read_corners(const Planes<const T>& image, int origin, unsi
   });
 }
 
-template <class T, int kRank, int kTaps>
+template <class T, int kRank, class Filter>
 struct GatherChannels {
-  using Taps = Footprint<kRank, kTaps>;
-  using Shared = typename Locator<kRank, kTaps>::Shared;
+  using Taps = Footprint<kRank, Filter>;
+  using Shared = typename Locator<kRank, Filter>::Shared;
   static constexpr int kLeastBlocks = Taps::kCorners <= 4 ? 4 : Taps::kCorners <= 8 ? 3 : 2;
 
   GRIDWARP_DEVICE void operator()(const Thread& thread, Shared& shared) const {
@@ -52,16 +52,16 @@ struct GatherChannels {
 
   ChannelLanes lanes;
   Patches<kRank> patches;
-  Locator<kRank, kTaps> locator;
+  Locator<kRank, Filter> locator;
   Planes<const T> input;
   Planes<T> output;
 };
 
-template <class T, int kRank, int kTaps>
+template <class T, int kRank, class Filter>
 struct ScatterChannels {
-  using Job = LeanBackward<T, kRank, kTaps>;
+  using Job = LeanBackward<T, kRank, Filter>;
   using Taps = typename Job::Taps;
-  using Shared = typename Locator<kRank, kTaps>::Shared;
+  using Shared = typename Locator<kRank, Filter>::Shared;
   static constexpr int kLeastBlocks = Taps::kCorners <= 4 ? 4 : Taps::kCorners <= 8 ? 2 : 1;
 
   GRIDWARP_DEVICE void operator()(const Thread& thread, Shared& shared) const {
@@ -127,20 +127,20 @@ ChannelLanes lanes_for(const SamplingCall& call) {
 }  // namespace
 
 void forward_by_channels(Queue& queue, const SamplingCall& call) {
-  with_lean_constants(call, [&]<class T, int kRank, int kTaps>() {
+  with_lean_constants(call, [&]<class T, int kRank, class Filter>() {
     const Sampling& sampling = call.sampling;
     const ChannelLanes lanes = lanes_for(call);
     const Patches<kRank> patches(sampling.point_extent, sampling.batch, lanes.patch(kRank));
     queue.launch(
-        GatherChannels<T, kRank, kTaps>{lanes, patches, Locator<kRank, kTaps>(sampling),
-                                        Planes<const T>(call.input), Planes<T>(call.values)},
+        GatherChannels<T, kRank, Filter>{lanes, patches, Locator<kRank, Filter>(sampling),
+                                         Planes<const T>(call.input), Planes<T>(call.values)},
         patches.blocks(), patches.block_size(lanes.count()));
   });
 }
 
 void backward_by_channels(Queue& queue, const SamplingCall& call) {
-  with_lean_constants(call, [&]<class T, int kRank, int kTaps>() {
-    using Kernel = ScatterChannels<T, kRank, kTaps>;
+  with_lean_constants(call, [&]<class T, int kRank, class Filter>() {
+    using Kernel = ScatterChannels<T, kRank, Filter>;
     const ChannelLanes lanes = lanes_for(call);
     const typename Kernel::Job job(call, lanes.patch(kRank));
     queue.launch(Kernel{lanes, job}, job.patches.blocks(), job.patches.block_size(lanes.count()));

@@ -10,21 +10,18 @@
 
 namespace gridwarp::GRIDWARP_GPU {
 
-template <int kRank, int kTaps>
+template <int kRank, class Filter>
 struct Footprint {
-  static constexpr int kCorners = kTaps * kTaps * (kRank == 3 ? kTaps : 1);
+  static constexpr int kTaps = Filter::kTaps;
+  static constexpr int kCorners = power(kTaps, kRank);
   static constexpr unsigned kAllCorners = (1U << kCorners) - 1;
-
-  GRIDWARP_DEVICE static constexpr int tap_of(int corner, int axis) {
-    return (axis == 0 ? corner : axis == 1 ? corner / kTaps : corner / (kTaps * kTaps)) % kTaps;
-  }
 
   // From corner 0 to another, under these strides.
   template <int kCount>
   GRIDWARP_DEVICE static constexpr int step_to(int corner, const int (&stride)[kCount]) {
     int step = 0;
     GRIDWARP_UNROLL
-    for (int axis = 0; axis < kRank; ++axis) step += tap_of(corner, axis) * stride[axis];
+    for (int axis = 0; axis < kRank; ++axis) step += tap_of<Filter>(corner, axis) * stride[axis];
     return step;
   }
 
@@ -47,7 +44,7 @@ struct Footprint {
   // Nearest copies the bits of its pixel.
   template <class T>
   GRIDWARP_DEVICE static T blend(const float (&weights)[kCorners], const T (&pixels)[kCorners]) {
-    if constexpr (kTaps == 1) return pixels[0];
+    if constexpr (std::is_same_v<Filter, Nearest>) return pixels[0];
     float sum = 0;
     GRIDWARP_UNROLL
     for (int corner = 0; corner < kCorners; ++corner)
@@ -59,13 +56,13 @@ struct Footprint {
     float along[kRank][kTaps];
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis)
-      geometry::weights<Lane<float>, kTaps>(fraction[axis], 0, along[axis]);
+      geometry::weights<Lane<float>, Filter>(fraction[axis], along[axis]);
     GRIDWARP_UNROLL
     for (int corner = 0; corner < kCorners; ++corner) {
-      weights[corner] = along[kRank - 1][tap_of(corner, kRank - 1)];
+      weights[corner] = along[kRank - 1][tap_of<Filter>(corner, kRank - 1)];
       GRIDWARP_UNROLL
       for (int axis = kRank - 2; axis >= 0; --axis)
-        weights[corner] *= along[axis][tap_of(corner, axis)];
+        weights[corner] *= along[axis][tap_of<Filter>(corner, axis)];
     }
   }
 
@@ -79,7 +76,7 @@ struct Footprint {
     for (int axis = kRank - 1; axis >= 0; --axis) {
       const int left = axis == 0 ? 1 : axis == 1 ? kTaps : kTaps * kTaps;
       float weights[kTaps];
-      geometry::weights<Lane<float>, kTaps>(fraction[axis], axis == by ? 1 : 0, weights);
+      geometry::weights<Lane<float>, Filter>(fraction[axis], axis == by ? 1 : 0, weights);
       GRIDWARP_UNROLL
       for (int corner = 0; corner < left; ++corner) {
         sums[corner] *= weights[0];

@@ -6,10 +6,10 @@ namespace gridwarp::GRIDWARP_GPU {
 namespace {
 
 // A thread asks for the pixels of kPoints points and kChunk channels before it uses the first.
-template <class T, int kRank, int kTaps, int kPoints, int kChunk>
+template <class T, int kRank, class Filter, int kPoints, int kChunk>
 struct GatherPoints {
-  using Taps = Footprint<kRank, kTaps>;
-  using Shared = typename Locator<kRank, kTaps>::Shared;
+  using Taps = Footprint<kRank, Filter>;
+  using Shared = typename Locator<kRank, Filter>::Shared;
   static constexpr int kCorners = Taps::kCorners;
   static constexpr int kLeastBlocks = kCorners * kPoints * kChunk >= 24 ? 3 : 4;
 
@@ -77,19 +77,19 @@ struct GatherPoints {
   }
 
   Patches<kRank> patches;
-  Locator<kRank, kTaps> locator;
+  Locator<kRank, Filter> locator;
   Planes<const T> input;
   Planes<T> output;
   int channels;
 };
 
-template <class T, int kRank, int kTaps, int kPoints, int kChunk>
+template <class T, int kRank, class Filter, int kPoints, int kChunk>
 void gather_points(Queue& queue, const SamplingCall& call) {
   const Sampling& sampling = call.sampling;
   const Patches<kRank> patches(sampling.point_extent, sampling.batch, {kRowPatch<kRank>, kPoints});
   queue.launch(
-      GatherPoints<T, kRank, kTaps, kPoints, kChunk>{
-          patches, Locator<kRank, kTaps>(sampling), Planes<const T>(call.input),
+      GatherPoints<T, kRank, Filter, kPoints, kChunk>{
+          patches, Locator<kRank, Filter>(sampling), Planes<const T>(call.input),
           Planes<T>(call.values), static_cast<int>(sampling.channels)},
       patches.blocks(), patches.block_size());
 }
@@ -97,13 +97,13 @@ void gather_points(Queue& queue, const SamplingCall& call) {
 }  // namespace
 
 void forward_by_points(Queue& queue, const SamplingCall& call) {
-  with_lean_constants(call, [&]<class T, int kRank, int kTaps>() {
-    constexpr int kCorners = Footprint<kRank, kTaps>::kCorners;
+  with_lean_constants(call, [&]<class T, int kRank, class Filter>() {
+    constexpr int kCorners = Footprint<kRank, Filter>::kCorners;
     // With one channel at a time, more points keep as many loads in flight.
     constexpr int kPoints = std::min(16 / kCorners, 4);
-    if (call.sampling.channels < kChunkOf<kTaps>)
-      return gather_points<T, kRank, kTaps, kPoints, 1>(queue, call);
-    gather_points<T, kRank, kTaps, std::max(kPoints / 2, 1), kChunkOf<kTaps>>(queue, call);
+    if (call.sampling.channels < kChunkOf<Filter>)
+      return gather_points<T, kRank, Filter, kPoints, 1>(queue, call);
+    gather_points<T, kRank, Filter, std::max(kPoints / 2, 1), kChunkOf<Filter>>(queue, call);
   });
 }
 

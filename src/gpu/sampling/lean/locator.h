@@ -2,9 +2,7 @@
 // different limits, and corners that are then outside the image count as 0.
 #pragma once
 
-#include <stdexcept>
-
-#include "gpu/sampling/call.h"
+#include "gpu/sampling/lean/dispatch.h"
 #include "gpu/sampling/lean/footprint.h"
 #include "gpu/sampling/lean/patches.h"
 #include "gpu/sampling/matrix.h"
@@ -54,10 +52,10 @@ class Coordinates {
   DType dtype_;
 };
 
-template <int kRank, int kTaps>
+template <int kRank, class Filter>
 class Locator {
  public:
-  using Taps = Footprint<kRank, kTaps>;
+  using Taps = Footprint<kRank, Filter>;
 
   // The block's matrix, if the call has one.
   struct Shared {
@@ -71,15 +69,14 @@ class Locator {
         matrix_(sampling.matrix.value_or(MatrixArray{})),
         shift_(static_cast<float>(sampling.shift)),
         source_(sampling.source) {
-    // Under `zeros`, no tap is inside the image from these limits outward.
-    const bool is_border = sampling.padding == Padding::border;
-    const int margin = kTaps / 2;
-    low_ = static_cast<float>(is_border ? 0 : -1 - margin);
+    // With a fill, no tap is inside the image from these limits outward.
+    const bool fills = has_fill(sampling.padding);
+    low_ = static_cast<float>(fills ? -1 - Filter::kRadius : 0);
     for (int axis = 0; axis < kRank; ++axis) {
       const auto extent = static_cast<int>(sampling.extent[axis]);
       extent_[axis] = extent;
-      interior_[axis] = std::max(extent - kTaps + 1, 0);
-      high_[axis] = static_cast<float>(is_border ? extent - 1 : extent + margin);
+      interior_[axis] = std::max(extent - Filter::kTaps + 1, 0);
+      high_[axis] = static_cast<float>(fills ? extent + Filter::kRadius : extent - 1);
       scale_[axis] = static_cast<float>(sampling.scale[axis]);
     }
   }
@@ -90,20 +87,20 @@ class Locator {
                               Shared& shared, Taps (&footprints)[kCount]) const {
     float coordinates[kCount][kRank] = {};
     if (source_ != Origin::index) coordinates_.read(item, points, coordinates);
-    geometry::Cell<L> cells[kCount][kRank];
+    geometry::Position<L> parts[kCount][kRank];
     if (source_ == Origin::grid) {
       GRIDWARP_UNROLL
-      for (int which = 0; which < kCount; ++which) from_grid(coordinates[which], cells[which]);
+      for (int which = 0; which < kCount; ++which) from_grid(coordinates[which], parts[which]);
     } else {
       if (matrix_.data != nullptr) share_matrix(thread, item, shared);
       GRIDWARP_UNROLL
       for (int which = 0; which < kCount; ++which)
-        from_pixels(points[which], coordinates[which], shared, cells[which]);
+        from_pixels(points[which], coordinates[which], shared, parts[which]);
     }
     GRIDWARP_UNROLL
     for (int which = 0; which < kCount; ++which) {
       GRIDWARP_UNROLL
-      for (int axis = 0; axis < kRank; ++axis) confine(cells[which][axis], axis, footprints[which]);
+      for (int axis = 0; axis < kRank; ++axis) confine(parts[which][axis], axis, footprints[which]);
     }
   }
 
@@ -127,7 +124,7 @@ class Locator {
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis) {
       GRIDWARP_UNROLL
-      for (int tap = 0; tap < kTaps; ++tap) {
+      for (int tap = 0; tap < Filter::kTaps; ++tap) {
         if (!is_inside(footprint.first[axis] + tap, axis)) corners &= ~corners_with(axis, tap);
       }
     }
@@ -147,6 +144,9 @@ class Locator {
   }
 
  private:
+  static_assert(has_lean_kernels<Filter>(kRank));
+  static constexpr bool kIsNearest = std::is_same_v<Filter, Nearest>;
+
   using L = Lane<float>;
   using Matrix = Entries<float, kRank>;
 
@@ -154,7 +154,7 @@ class Locator {
     unsigned corners = 0;
     GRIDWARP_UNROLL
     for (int corner = 0; corner < Taps::kCorners; ++corner)
-      corners |= Taps::tap_of(corner, axis) == tap ? 1U << corner : 0;
+      corners |= tap_of<Filter>(corner, axis) == tap ? 1U << corner : 0;
     return corners;
   }
 
@@ -168,17 +168,18 @@ class Locator {
   }
 
   GRIDWARP_DEVICE void from_grid(const float (&coordinates)[kRank],
-                                 geometry::Cell<L> (&cells)[kRank]) const {
+                                 geometry::Position<L> (&parts)[kRank]) const {
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis) {
       const float position = (coordinates[axis] + 1) * scale_[axis] + shift_;
-      cells[axis] =
-          kTaps == 1 ? geometry::Cell<L>{std::rint(position), 0} : geometry::split<L>(position);
+      parts[axis] =
+          kIsNearest ? geometry::Position<L>{std::rint(position), 0} : geometry::split<L>(position);
     }
   }
 
   GRIDWARP_DEVICE void from_pixels(const PatchPoint& point, const float (&coordinates)[kRank],
-                                   const Shared& shared, geometry::Cell<L> (&cells)[kRank]) const {
+                                   const Shared& shared,
+                                   geometry::Position<L> (&parts)[kRank]) const {
     Position<float> positions[kRank];
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis) {
@@ -196,18 +197,19 @@ class Locator {
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis) {
       const float rest = positions[axis].rest;
-      cells[axis] = kTaps == 1 ? geometry::Cell<L>{geometry::round_half_up<L>(rest), 0}
+      parts[axis] = kIsNearest ? geometry::Position<L>{geometry::round_half_up<L>(rest), 0}
                                : geometry::split<L>(rest);
-      cells[axis].whole += positions[axis].base;
+      parts[axis].whole += positions[axis].base;
     }
   }
 
   // NaN fails both comparisons, and fmax() turns it into the lower limit.
-  GRIDWARP_DEVICE void confine(const geometry::Cell<L>& cell, int axis, Taps& footprint) const {
-    const bool is_free = cell.whole + cell.fraction > low_ && cell.whole < high_[axis];
-    const float whole = std::fmin(std::fmax(cell.whole, low_), high_[axis]);
-    footprint.first[axis] = static_cast<int>(whole) - (kTaps - 1) / 2;
-    footprint.fraction[axis] = is_free ? cell.fraction : 0;
+  GRIDWARP_DEVICE void confine(const geometry::Position<L>& position, int axis,
+                               Taps& footprint) const {
+    const bool is_free = position.whole + position.fraction > low_ && position.whole < high_[axis];
+    const float whole = std::fmin(std::fmax(position.whole, low_), high_[axis]);
+    footprint.first[axis] = static_cast<int>(whole) - Filter::kLeadingTaps;
+    footprint.fraction[axis] = is_free ? position.fraction : 0;
     footprint.is_clamped[axis] = !is_free;
   }
 
@@ -221,29 +223,5 @@ class Locator {
   float high_[kRank] = {};
   Origin source_;
 };
-
-// How many channels a thread asks for at once, if the call has so many. Three is a colour picture
-// or a field of vectors, and more would not fit in registers.
-template <int kTaps>
-inline constexpr int kChunkOf = kTaps < 4 ? 3 : 1;
-
-template <class T, class Visit>
-void with_lean_filter(const Sampling& sampling, const Visit& visit) {
-  const int taps = sampling.taps_per_axis();
-  if (sampling.rank == 2 && taps == 1) return visit.template operator()<T, 2, 1>();
-  if (sampling.rank == 2 && taps == 2) return visit.template operator()<T, 2, 2>();
-  if (sampling.rank == 2 && taps == 4) return visit.template operator()<T, 2, 4>();
-  if (sampling.rank == 3 && taps == 1) return visit.template operator()<T, 3, 1>();
-  if (sampling.rank == 3 && taps == 2) return visit.template operator()<T, 3, 2>();
-  throw std::logic_error("there is no lean kernel for this filter");
-}
-
-// Calls visit<T, kRank, kTaps>() with the constants of a call that suits the lean kernels.
-template <class Visit>
-void with_lean_constants(const SamplingCall& call, const Visit& visit) {
-  if (call.input.dtype == DType::float16) return with_lean_filter<Float16>(call.sampling, visit);
-  if (call.input.dtype == DType::bfloat16) return with_lean_filter<BFloat16>(call.sampling, visit);
-  with_lean_filter<float>(call.sampling, visit);
-}
 
 }  // namespace gridwarp::GRIDWARP_GPU

@@ -5,11 +5,11 @@ namespace gridwarp::GRIDWARP_GPU {
 namespace {
 
 // A thread asks for kChunk channels before it uses the first.
-template <class T, int kRank, int kTaps, int kChunk>
+template <class T, int kRank, class Filter, int kChunk>
 struct ScatterPoints {
-  using Job = LeanBackward<T, kRank, kTaps>;
+  using Job = LeanBackward<T, kRank, Filter>;
   using Taps = typename Job::Taps;
-  using Shared = typename Locator<kRank, kTaps>::Shared;
+  using Shared = typename Locator<kRank, Filter>::Shared;
   static constexpr int kLeastBlocks = Taps::kCorners * kChunk > 12 ? 3 : 4;
 
   GRIDWARP_DEVICE void operator()(const Thread& thread, Shared& shared) const {
@@ -31,14 +31,14 @@ struct ScatterPoints {
 }  // namespace
 
 void backward_by_points(Queue& queue, const SamplingCall& call) {
-  with_lean_constants(call, [&]<class T, int kRank, int kTaps>() {
-    const LeanBackward<T, kRank, kTaps> job(call, {kRowPatch<kRank>});
+  with_lean_constants(call, [&]<class T, int kRank, class Filter>() {
+    const LeanBackward<T, kRank, Filter> job(call, {kRowPatch<kRank>});
     const auto launch = [&]<int kChunk>() {
-      queue.launch(ScatterPoints<T, kRank, kTaps, kChunk>{job}, job.patches.blocks(),
+      queue.launch(ScatterPoints<T, kRank, Filter, kChunk>{job}, job.patches.blocks(),
                    job.patches.block_size());
     };
-    if (call.sampling.channels < kChunkOf<kTaps>) return launch.template operator()<1>();
-    launch.template operator()<kChunkOf<kTaps>>();
+    if (call.sampling.channels < kChunkOf<Filter>) return launch.template operator()<1>();
+    launch.template operator()<kChunkOf<Filter>>();
   });
 }
 

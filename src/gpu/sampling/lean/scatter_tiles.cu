@@ -28,9 +28,9 @@ struct TileShape<3> {
 };
 
 // The tile holds kChunk channels at a time.
-template <class T, int kRank, int kTaps, int kChunk>
+template <class T, int kRank, class Filter, int kChunk>
 struct ScatterTiles {
-  using Job = LeanBackward<T, kRank, kTaps>;
+  using Job = LeanBackward<T, kRank, Filter>;
   using Taps = typename Job::Taps;
   using Shape = TileShape<kRank>;
   using Cells = Pack<float, kPackWidth>;
@@ -42,7 +42,7 @@ struct ScatterTiles {
 
   struct Shared {
     alignas(Cells) float cells[kChunk * kLayerCells];
-    typename Locator<kRank, kTaps>::Shared matrix;
+    typename Locator<kRank, Filter>::Shared matrix;
     int origin[kRank];  // the pixel of cell 0, which may be outside the image
   };
 
@@ -51,7 +51,7 @@ struct ScatterTiles {
     if (thread.index == middle) {
       GRIDWARP_UNROLL
       for (int axis = 0; axis < kRank; ++axis) {
-        const int centred = cursor.footprint.first[axis] + (kTaps - 1) / 2 - side(axis) / 2;
+        const int centred = cursor.footprint.first[axis] + Filter::kLeadingTaps - side(axis) / 2;
         shared.origin[axis] = axis == 0 ? (centred + kPackWidth / 2) & -kPackWidth : centred;
       }
     }
@@ -87,7 +87,8 @@ struct ScatterTiles {
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis) {
       const int step = cursor.footprint.first[axis] - shared.origin[axis];
-      is_held = is_held && static_cast<unsigned>(step) <= static_cast<unsigned>(side(axis) - kTaps);
+      is_held = is_held &&
+                static_cast<unsigned>(step) <= static_cast<unsigned>(side(axis) - Filter::kTaps);
       cell += step * kStrides[axis];
     }
     if (is_held) {
@@ -159,16 +160,16 @@ struct ScatterTiles {
 }  // namespace
 
 void backward_by_tiles(Queue& queue, const SamplingCall& call) {
-  with_lean_constants(call, [&]<class T, int kRank, int kTaps>() {
-    const LeanBackward<T, kRank, kTaps> job(call, {TileShape<kRank>::kPatch});
+  with_lean_constants(call, [&]<class T, int kRank, class Filter>() {
+    const LeanBackward<T, kRank, Filter> job(call, {TileShape<kRank>::kPatch});
     const bool has_aligned_rows = has_packs(call.grad_input.value_or(Strided{}), 0);
     const auto launch = [&]<int kChunk>() {
       queue.launch(
-          ScatterTiles<T, kRank, kTaps, kChunk>{job, job.patches.middle(), has_aligned_rows},
+          ScatterTiles<T, kRank, Filter, kChunk>{job, job.patches.middle(), has_aligned_rows},
           job.patches.blocks(), job.patches.block_size());
     };
-    if (call.sampling.channels < kChunkOf<kTaps>) return launch.template operator()<1>();
-    launch.template operator()<kChunkOf<kTaps>>();
+    if (call.sampling.channels < kChunkOf<Filter>) return launch.template operator()<1>();
+    launch.template operator()<kChunkOf<Filter>>();
   });
 }
 
