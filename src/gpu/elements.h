@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "core/element.h"
+#include "core/strided.h"
 #include "gpu/platform.h"
 
 namespace gridwarp::GRIDWARP_GPU {
@@ -46,6 +47,16 @@ struct alignas(sizeof(T) * kWidth) Pack {
 };
 
 inline constexpr int kPackWidth = 4;
+
+// Whether every kPackWidth elements along that axis are one aligned pack.
+inline bool has_packs(const Strided& array, int along = kChannelAxis) {
+  bool aligned =
+      array.stride[along] == 1 && array.size[along] % kPackWidth == 0 &&
+      reinterpret_cast<std::uintptr_t>(array.data) % (kPackWidth * size_of(array.dtype)) == 0;
+  for (int axis = 0; axis < kAxes; ++axis)
+    aligned = aligned && (axis == along || array.stride[axis] % kPackWidth == 0);
+  return aligned;
+}
 
 template <int kWidth, class T>
 GRIDWARP_DEVICE Pack<T, kWidth> load_pack(const T* address) {

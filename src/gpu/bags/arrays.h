@@ -72,6 +72,14 @@ class List {
 template <class T>
 using RealFor = std::conditional_t<std::is_same_v<T, double>, double, float>;
 
+// With the columns as channels, and the rows as items.
+inline Strided strided_rows(const Matrix& matrix, std::int64_t columns, std::int64_t rows = 1) {
+  return {matrix.data,
+          matrix.dtype,
+          {1, 1, 1, columns, rows},
+          {0, 0, 0, matrix.column_stride, matrix.row_stride}};
+}
+
 template <class T>
 GRIDWARP_DEVICE T* element_of(const Matrix& matrix, std::int64_t row, std::int64_t column) {
   return reinterpret_cast<T*>(matrix.data) + row * matrix.row_stride +

@@ -137,12 +137,7 @@ void pool_backward(Queue& queue, const Pooling& pooling, const Matrix& grad_outp
   }
   const SparseGradient sparse = gradients.table ? SparseGradient{} : gradients.sparse_table(0);
   const Matrix target = gradients.table.value_or(sparse.values);
-  if (gradients.table) {
-    clear(queue, {target.data,
-                  target.dtype,
-                  {columns, pooling.rows, 1, 1, 1},
-                  {target.column_stride, target.row_stride}});
-  }
+  if (gradients.table) clear(queue, strided_rows(target, columns, pooling.rows));
   const RowRuns runs = find_runs(queue, sorted, List(sparse.rows), List(sparse.used));
   const std::int64_t most_runs = std::min(bags.length, pooling.rows);
   const Reduction job{grad_output, target, columns, bags.length, /*may_be_skewed=*/true};

@@ -226,28 +226,23 @@ struct Reduce {
   std::int64_t threads = 0;  // of the last launch
 };
 
-inline bool has_packs(const Matrix& matrix, std::int64_t columns) {
-  return matrix.column_stride == 1 && columns % kPackWidth == 0 &&
-         matrix.row_stride % kPackWidth == 0 &&
-         reinterpret_cast<std::uintptr_t>(matrix.data) % (kPackWidth * size_of(matrix.dtype)) == 0;
-}
-
 template <template <class, int> class ReducerOf, class T, class Segments, class Options>
 void reduce(Queue& queue, const Reduction& job, const Segments& segments, const Options& options) {
   const std::int64_t length = divide_up(job.terms, std::max<std::int64_t>(segments.count, 1));
   const auto launch = [&]<int kWidth, int kInFlight>() {
     // A piece's result is quicker to merge than a term is to look up, so pieces are small here.
-    Reduce<ReducerOf, T, kWidth, kInFlight, Segments>{job,
-                                                      segments,
-                                                      options,
-                                                      Teams(job.columns, kWidth, length),
-                                                      has_packs(job.target, job.columns),
-                                                      std::max(piece_bits(job.terms) - 2, 6)}
+    Reduce<ReducerOf, T, kWidth, kInFlight, Segments>{
+        job,
+        segments,
+        options,
+        Teams(job.columns, kWidth, length),
+        has_packs(strided_rows(job.target, job.columns)),
+        std::max(piece_bits(job.terms) - 2, 6)}
         .launch(queue);
   };
   if constexpr (!Segments::kHasLosers) {
     // Short segments gain more from many warps, and so from few registers, than from many rows.
-    if (has_packs(job.source, job.columns)) {
+    if (has_packs(strided_rows(job.source, job.columns))) {
       if (length < kShortSegment) return launch.template operator()<kPackWidth, 4>();
       return launch.template operator()<kPackWidth, sizeof(T) < 8 ? 8 : 4>();
     }

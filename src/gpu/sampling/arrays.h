@@ -1,6 +1,8 @@
 // How the sampling kernels address their arrays.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <stdexcept>
 #include <type_traits>
@@ -15,9 +17,16 @@ namespace gridwarp::GRIDWARP_GPU {
 template <class Real>
 using IndexFor = std::conditional_t<sizeof(Real) == 4, std::int32_t, std::int64_t>;
 
-inline bool fits_32_bits(const Strided& array) {
-  constexpr std::int64_t kLimit = (std::int64_t{1} << 31) - (1 << 16);  // room for a last stride
-  return array.span() <= kLimit && array.elements() <= kLimit;
+// For the offsets of all elements, and of those up to `margin` steps beyond each axis.
+inline bool fits_32_bits(const Strided& array, const Sizes& margin = {}) {
+  double span = 1;  // in float64, which cannot overflow
+  double elements = 1;
+  for (int axis = 0; axis < kAxes; ++axis) {
+    const auto steps = std::max<std::int64_t>(array.size[axis] - 1, 0) + margin[axis];
+    span += std::abs(static_cast<double>(array.stride[axis])) * static_cast<double>(steps);
+    elements *= static_cast<double>(array.size[axis]);
+  }
+  return std::max(span, elements) <= 0x1p31 - 0x1p16;  // with room for a last stride
 }
 
 template <class Index>
@@ -39,16 +48,6 @@ struct Array {
   DType dtype = DType::float32;
   Index stride[kAxes] = {};
 };
-
-// Whether every kPackWidth elements along that axis are one aligned pack.
-inline bool has_packs(const Strided& array, int along = kChannelAxis) {
-  bool aligned =
-      array.stride[along] == 1 && array.size[along] % kPackWidth == 0 &&
-      reinterpret_cast<std::uintptr_t>(array.data) % (kPackWidth * size_of(array.dtype)) == 0;
-  for (int axis = 0; axis < kAxes; ++axis)
-    aligned = aligned && (axis == along || array.stride[axis] % kPackWidth == 0);
-  return aligned;
-}
 
 // The tap that a corner has on one axis: corner = x + kTaps * (y + kTaps * z).
 template <class Filter, class Number>

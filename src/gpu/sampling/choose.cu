@@ -39,16 +39,9 @@ bool is_list(const Sampling& sampling) {
 
 // A lean kernel also forms the offsets of taps that are a little outside, and of the channel after
 // the last, so there is a margin.
-bool has_small_offsets(const Strided& array) {
-  constexpr std::array<double, kAxes> kMargins{8, 8, 8, 1, 0};
-  double reach = 0;  // which cannot overflow
-  double elements = 1;
-  for (int axis = 0; axis < kAxes; ++axis) {
-    const auto size = static_cast<double>(array.size[axis]);
-    reach += std::abs(static_cast<double>(array.stride[axis])) * (size - 1 + kMargins.at(axis));
-    elements *= size;
-  }
-  return std::max(reach, elements) < 0x1p31 - 0x1p16;
+bool fits_lean_offsets(const Strided& array) {
+  constexpr std::int64_t kHalo = 2 * kMaxTaps;
+  return fits_32_bits(array, {kHalo, kHalo, kHalo, 1, 0});
 }
 
 bool has_lean_filter(const Sampling& sampling) {
@@ -73,7 +66,7 @@ bool suits_lean_kernels(const SamplingCall& call) {
          std::ranges::all_of(
              std::array{call.input, call.values, coordinates, call.grad_input.value_or(Strided{}),
                         call.grad_coordinates.value_or(Strided{})},
-             has_small_offsets);
+             fits_lean_offsets);
 }
 
 bool can_run(Strategy strategy, const SamplingCall& call, const Queue& queue) {
@@ -84,7 +77,7 @@ bool can_run(Strategy strategy, const SamplingCall& call, const Queue& queue) {
     case Strategy::tile: return suits_lean_kernels(call) && call.grad_input;
     case Strategy::staged:
       return suits_lean_kernels(call) && !queue.spares_scratch() &&
-             has_small_offsets(call.input.padded_twin(nullptr, DType::float32, kPackWidth));
+             fits_lean_offsets(call.input.padded_twin(nullptr, DType::float32, kPackWidth));
     default: return false;
   }
 }

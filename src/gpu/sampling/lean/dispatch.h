@@ -52,9 +52,16 @@ void with_lean_constants(const SamplingCall& call, const Visit& visit) {
   }
 }
 
-// How many channels a thread asks for at once, if the call has so many. Three is a colour picture
-// or a field of vectors, and more would not fit in registers.
-template <class Filter>
-inline constexpr int kChunkOf = Filter::kRadius == 1 ? 3 : 1;
+// Calls visit<T, kRank, Filter, kChunk>(), where a thread asks for kChunk channels at once. Three
+// is a colour picture or a field of vectors. More would not fit in registers, nor would wider
+// filters.
+template <class Visit>
+void with_lean_chunk(const SamplingCall& call, const Visit& visit) {
+  with_lean_constants(call, [&]<class T, int kRank, class Filter>() {
+    constexpr int kChunk = Filter::kRadius == 1 ? 3 : 1;
+    if (call.sampling.channels < kChunk) return visit.template operator()<T, kRank, Filter, 1>();
+    visit.template operator()<T, kRank, Filter, kChunk>();
+  });
+}
 
 }  // namespace gridwarp::GRIDWARP_GPU

@@ -83,27 +83,21 @@ struct GatherPoints {
   int channels;
 };
 
-template <class T, int kRank, class Filter, int kPoints, int kChunk>
-void gather_points(Queue& queue, const SamplingCall& call) {
-  const Sampling& sampling = call.sampling;
-  const Patches<kRank> patches(sampling.point_extent, sampling.batch, {kRowPatch<kRank>, kPoints});
-  queue.launch(
-      GatherPoints<T, kRank, Filter, kPoints, kChunk>{
-          patches, Locator<kRank, Filter>(sampling), Planes<const T>(call.input),
-          Planes<T>(call.values), static_cast<int>(sampling.channels)},
-      patches.blocks(), patches.block_size());
-}
-
 }  // namespace
 
 void forward_by_points(Queue& queue, const SamplingCall& call) {
-  with_lean_constants(call, [&]<class T, int kRank, class Filter>() {
-    constexpr int kCorners = Footprint<kRank, Filter>::kCorners;
+  with_lean_chunk(call, [&]<class T, int kRank, class Filter, int kChunk>() {
     // With one channel at a time, more points keep as many loads in flight.
-    constexpr int kPoints = std::min(16 / kCorners, 4);
-    if (call.sampling.channels < kChunkOf<Filter>)
-      return gather_points<T, kRank, Filter, kPoints, 1>(queue, call);
-    gather_points<T, kRank, Filter, std::max(kPoints / 2, 1), kChunkOf<Filter>>(queue, call);
+    constexpr int kMostPoints = std::min(16 / Footprint<kRank, Filter>::kCorners, 4);
+    constexpr int kPoints = kChunk == 1 ? kMostPoints : kMostPoints / 2;
+    const Sampling& sampling = call.sampling;
+    const Patches<kRank> patches(sampling.point_extent, sampling.batch,
+                                 {kRowPatch<kRank>, kPoints});
+    queue.launch(
+        GatherPoints<T, kRank, Filter, kPoints, kChunk>{
+            patches, Locator<kRank, Filter>(sampling), Planes<const T>(call.input),
+            Planes<T>(call.values), static_cast<int>(sampling.channels)},
+        patches.blocks(), patches.block_size());
   });
 }
 

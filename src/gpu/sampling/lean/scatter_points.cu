@@ -31,14 +31,10 @@ struct ScatterPoints {
 }  // namespace
 
 void backward_by_points(Queue& queue, const SamplingCall& call) {
-  with_lean_constants(call, [&]<class T, int kRank, class Filter>() {
+  with_lean_chunk(call, [&]<class T, int kRank, class Filter, int kChunk>() {
     const LeanBackward<T, kRank, Filter> job(call, {kRowPatch<kRank>});
-    const auto launch = [&]<int kChunk>() {
-      queue.launch(ScatterPoints<T, kRank, Filter, kChunk>{job}, job.patches.blocks(),
-                   job.patches.block_size());
-    };
-    if (call.sampling.channels < kChunkOf<Filter>) return launch.template operator()<1>();
-    launch.template operator()<kChunkOf<Filter>>();
+    queue.launch(ScatterPoints<T, kRank, Filter, kChunk>{job}, job.patches.blocks(),
+                 job.patches.block_size());
   });
 }
 

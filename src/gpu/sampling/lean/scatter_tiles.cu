@@ -160,16 +160,12 @@ struct ScatterTiles {
 }  // namespace
 
 void backward_by_tiles(Queue& queue, const SamplingCall& call) {
-  with_lean_constants(call, [&]<class T, int kRank, class Filter>() {
+  with_lean_chunk(call, [&]<class T, int kRank, class Filter, int kChunk>() {
     const LeanBackward<T, kRank, Filter> job(call, {TileShape<kRank>::kPatch});
     const bool has_aligned_rows = has_packs(call.grad_input.value_or(Strided{}), 0);
-    const auto launch = [&]<int kChunk>() {
-      queue.launch(
-          ScatterTiles<T, kRank, Filter, kChunk>{job, job.patches.middle(), has_aligned_rows},
-          job.patches.blocks(), job.patches.block_size());
-    };
-    if (call.sampling.channels < kChunkOf<Filter>) return launch.template operator()<1>();
-    launch.template operator()<kChunkOf<Filter>>();
+    queue.launch(
+        ScatterTiles<T, kRank, Filter, kChunk>{job, job.patches.middle(), has_aligned_rows},
+        job.patches.blocks(), job.patches.block_size());
   });
 }
 
