@@ -55,9 +55,8 @@ struct RowSegments {
     return terms[at];
   }
 
-  [[nodiscard]] GRIDWARP_DEVICE bool has_lost(std::int64_t at, std::int64_t bag,
-                                              std::int64_t column) const {
-    return winners.integer(bag * columns + column) != sorted.row(at);
+  [[nodiscard]] GRIDWARP_DEVICE bool has_lost(std::int64_t at, std::int64_t flat_index) const {
+    return winners.integer(flat_index) != sorted.row(at);
   }
 
   [[nodiscard]] GRIDWARP_DEVICE std::int64_t target_of(const Segment& segment) const {
@@ -71,7 +70,6 @@ struct RowSegments {
   RowRuns runs;
   const Term<Real>* terms;
   List winners;
-  std::int64_t columns;
   bool is_sparse;
 };
 
@@ -114,7 +112,7 @@ void pool_backward(Queue& queue, const Pooling& pooling, const Matrix& grad_outp
   const bool is_mean = pooling.mode == BagMode::mean;
   const bool is_max = pooling.mode == BagMode::max;
   const bool needs_table = gradients.table || gradients.sparse_table;
-  const int columns = column_count(pooling.columns);
+  const std::int64_t columns = pooling.columns;
   auto* const bag_of = queue.take<std::int64_t>(pooling.indices.size);
   SortedRows sorted;
   const BagList bags =
@@ -148,7 +146,7 @@ void pool_backward(Queue& queue, const Pooling& pooling, const Matrix& grad_outp
     queue.launch_over(FindTerms<Real>{bags, sorted, bag_of, pooling.mode, terms}, bags.length);
     const auto sum = [&](auto has_losers) {
       const RowSegments<Real, decltype(has_losers)::value> segments{
-          most_runs, sorted, runs, terms, winners, columns, !gradients.table};
+          most_runs, sorted, runs, terms, winners, !gradients.table};
       reduce<Sum, T>(queue, job, segments, SumOptions{pooling.scale_grad_by_freq});
     };
     is_max ? sum(std::true_type{}) : sum(std::false_type{});

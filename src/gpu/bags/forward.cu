@@ -58,7 +58,7 @@ struct BagSegments {
 void reduce_bags(Queue& queue, const Pooling& pooling, const PoolingOutputs& outputs,
                  const List& winners, bool reads_table, std::uint32_t* fault) {
   const Reduction job{pooling.table, outputs.output.value_or(Matrix{}),
-                      reads_table ? column_count(pooling.columns) : 0, pooling.indices.size,
+                      reads_table ? pooling.columns : 0, pooling.indices.size,
                       /*may_be_skewed=*/false};
   visit_floating(pooling.table.dtype, [&](auto type) {
     using T = decltype(type);

@@ -82,7 +82,7 @@ class Maximum {
       if (moves_on) result.at[k] = from_real<T>(found_.greatest[k]);
       if (!winners.exists()) continue;
       winners.set_integer(
-          segment.owner * job.columns + column + k,
+          job.flat_index(segment.owner, column + k),
           greater<std::int64_t>(moves_on ? row_at(found_.winner[k]) : first_row, 0));
     }
     return result;

@@ -140,7 +140,8 @@ struct Reduce {
       bool counts = next < teams.size() && address != 0;
       if constexpr (Segments::kHasLosers) {
         const std::int64_t number = shuffle(own.row, holder);
-        counts = counts && has_column && !segments.has_lost(first + next, number, lane.column);
+        counts = counts && has_column &&
+                 !segments.has_lost(first + next, job.flat_index(number, lane.column));
       }
       batch.present |= counts ? 1U << which : 0;
       batch.factors[which] = counts ? factor : 0;
@@ -227,7 +228,8 @@ struct Reduce {
 };
 
 template <template <class, int> class ReducerOf, class T, class Segments, class Options>
-void reduce(Queue& queue, const Reduction& job, const Segments& segments, const Options& options) {
+void reduce_stripe(Queue& queue, const Reduction& job, const Segments& segments,
+                   const Options& options) {
   const std::int64_t length = divide_up(job.terms, std::max<std::int64_t>(segments.count, 1));
   const auto launch = [&]<int kWidth, int kInFlight>() {
     // A piece's result is quicker to merge than a term is to look up, so pieces are small here.
@@ -248,6 +250,13 @@ void reduce(Queue& queue, const Reduction& job, const Segments& segments, const 
     }
   }
   launch.template operator()<1, 8>();
+}
+
+// With no columns there is still one launch, which checks the indices and counts the terms.
+template <template <class, int> class ReducerOf, class T, class Segments, class Options>
+void reduce(Queue& queue, const Reduction& job, const Segments& segments, const Options& options) {
+  for (std::int64_t first = 0; first == 0 || first < job.all_columns; first += kStripeColumns)
+    reduce_stripe<ReducerOf, T>(queue, job.stripe(first), segments, options);
 }
 
 }  // namespace gridwarp::GRIDWARP_GPU

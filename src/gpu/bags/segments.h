@@ -9,7 +9,7 @@
 //   term(at, segment, first)   a Term. Each group of columns asks for it, and one is the first
 //   target_of(segment)         the row of the result
 //   note_size(segment, size)   is told how many terms had a row
-//   kHasLosers                 whether has_lost(at, row, column) can rule a term out of one column
+//   kHasLosers                 whether has_lost(at, flat_index) can rule a term out of one column
 #pragma once
 
 #include "gpu/bags/arrays.h"
@@ -30,18 +30,35 @@ struct Term {
   Real factor;
 };
 
-// Columns are counted in 32 bits, which leaves registers for rows in flight.
-inline int column_count(std::int64_t columns) {
-  if (columns > 1 << 30) throw ArgumentError("on a GPU, weight may have at most 2^30 columns");
-  return static_cast<int>(columns);
-}
+// One launch takes a stripe of this many columns at most, which is enough to fill a GPU. So a
+// kernel can count them in 32 bits, which leaves registers for rows in flight.
+inline constexpr std::int64_t kStripeColumns = 1 << 18;
 
 struct Reduction {
+  // The part whose first column is `first`.
+  [[nodiscard]] Reduction stripe(std::int64_t first) const {
+    Reduction part = *this;
+    for (Matrix* const matrix : {&part.source, &part.target}) {
+      if (matrix->data != nullptr) matrix->data = matrix->at(0, first);
+    }
+    part.first_column = first;
+    part.columns = static_cast<int>(std::min(all_columns - first, kStripeColumns));
+    return part;
+  }
+
+  // Of a column of the stripe, in a dense array of all columns.
+  [[nodiscard]] GRIDWARP_DEVICE std::int64_t flat_index(std::int64_t row,
+                                                        std::int64_t column) const {
+    return row * all_columns + first_column + column;
+  }
+
   Matrix source;
   Matrix target;  // absent if it has no data
-  int columns;
+  std::int64_t all_columns;
   std::int64_t terms;
   bool may_be_skewed;  // it is usual for a few segments to have most of the terms
+  std::int64_t first_column = 0;
+  int columns = 0;  // of the stripe
 };
 
 // Terms whose rows a lane has read. Those without a row have zeros.

@@ -143,6 +143,34 @@ TEST_F(GpuBags, AGradientOfManyIndices) {
   EXPECT_EQ(values_of(gradient), std::vector<double>(kRows, kUses));
 }
 
+// The rows take turns to win, in a period that does not divide the 2^18 columns of one launch.
+TEST_F(GpuBags, ATableWiderThanOneLaunchGoesInStripes) {
+  constexpr std::int64_t kColumns = (1 << 18) + 8;
+  const auto winner = [](std::int64_t column) { return column % 3 == 0 ? 1 : 0; };
+  const auto wins = [&](std::int64_t at) { return at / kColumns == winner(at % kColumns); };
+  const auto table_of = [&](std::int64_t rows, const auto& value) {
+    return Array(DType::float32, {rows, kColumns}, Layout::contiguous,
+                 [&](std::int64_t at) { return static_cast<double>(value(at)); });
+  };
+  const auto own_column = [&](std::int64_t at) { return wins(at) ? at % kColumns + 1 : 0; };
+  const Array wide_table = table_of(2, own_column);
+  const Array expected = table_of(1, [](std::int64_t column) { return column + 1; });
+  const Array indices = integers({0, 1});
+  const Array offsets = integers({0});
+  const Bags bags{indices.view(), offsets.view()};
+  for (const BagMode mode : {BagMode::sum, BagMode::max}) {
+    const Array output = blank({1, kColumns});
+    schedule.launches = 0;
+    embedding_bag(wide_table.view(), bags, {output.view()}, {mode}, staged());
+    EXPECT_EQ(schedule.launches, 2);
+    EXPECT_TRUE(values_of(output) == values_of(expected));
+  }
+  const Array gradient = blank({2, kColumns});
+  embedding_bag_backward(expected.view(), wide_table.view(), bags, {}, {gradient.view()},
+                         {BagMode::max}, staged());
+  EXPECT_TRUE(values_of(gradient) == values_of(wide_table));
+}
+
 TEST_F(GpuBags, RenormScalesEachNamedRowOnce) {
   const Array indices = integers({3, 0, 3, 2});
   const Array offsets = integers({0});
