@@ -1,6 +1,7 @@
 // An image that is too large for a binding is cut into windows, and every point goes over each. The
 // points are cut into boxes for the same reason.
 #include <algorithm>
+#include <string>
 #include <utility>
 
 #include "core/element.h"
@@ -10,19 +11,26 @@
 namespace gridwarp::shaders {
 namespace {
 
+// The shaders do not read core/filter.h, so a mode that is not named here is refused.
+int shader_filter(Mode mode) {
+  if (mode == Mode::nearest) return kNearest;
+  if (mode == Mode::linear) return kLinear;
+  if (mode == Mode::cubic) return kCubic;
+  throw ArgumentError("Vulkan and Metal do not have mode '" + std::string(name_of(mode)) + "'");
+}
+
 class SamplingPlanner {
  public:
   SamplingPlanner(Builder& builder, const Sampling& sampling)
       : builder_(builder),
         sampling_(sampling),
+        filter_(shader_filter(sampling.mode)),
         coordinates_(strided_points(sampling, sampling.coordinates, sampling.rank)) {
     constexpr std::int64_t kMostPixels = 1 << 28;  // along an axis, so that periods fit 32 bits
     require_shader_type(sampling.source == Origin::grid ? "grid" : "the array of coordinates",
                         coordinates_.dtype);
     if (!sampling.directions.empty())
       throw ArgumentError("Vulkan and Metal have first-order gradients only, and no forward mode");
-    if (sampling.mode == Mode::label)
-      throw ArgumentError("Vulkan and Metal do not have mode 'label'");
     if (sampling.is_warp() && std::ranges::max(sampling.point_extent) > 1 << 24)
       throw ArgumentError("Vulkan and Metal warp to at most 2^24 pixels along an axis");
     if (const auto& matrix = sampling.matrix) {
@@ -292,7 +300,7 @@ class SamplingPlanner {
     const auto is_float32 = [](const Strided& array) { return array.dtype == DType::float32; };
     const bool all_float32 = is_float32(coordinates_) && std::ranges::all_of(arrays, is_float32);
     return {static_cast<int>(shader),
-            {sampling_.rank, sampling_.taps_per_axis(),
+            {sampling_.rank, filter_,
              sampling_.matrix ? kWithMatrix
              : all_float32    ? kAllFloat32
                               : 0}};
@@ -300,6 +308,7 @@ class SamplingPlanner {
 
   Builder& builder_;
   const Sampling& sampling_;
+  int filter_;
   Strided coordinates_;
   Strided matrices_;
 };

@@ -8,7 +8,7 @@
 layout(local_size_x = 64) in;
 
 layout(constant_id = 0) const int kRank = 2;
-layout(constant_id = 1) const int kTaps = 2;
+layout(constant_id = 1) const int kFilter = kLinear;
 layout(constant_id = 2) const int kVariant = 0;
 
 // clang-format off

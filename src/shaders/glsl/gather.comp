@@ -40,7 +40,7 @@ void main() {
   int end = min(place.channel + parameter(kChannelsEach), parameter(kChannels));
   for (; place.channel < end; ++place.channel) {
     int plane = plane_of(image_slot, place.item, place.channel);
-    if (kTaps == 1) {
+    if (kFilter == kNearest) {
       copy_nearest(point, plane, place.channel, offset_of(result_slot, place));
     } else {
       interpolate(point, plane, place.channel, offset_of(result_slot, place));

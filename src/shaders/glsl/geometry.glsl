@@ -25,6 +25,7 @@ struct Point {
   Axis z;
 };
 
+const int kTaps = kFilter == kNearest ? 1 : kFilter == kLinear ? 2 : 4;
 const int kTapsY = kRank > 1 ? kTaps : 1;
 const int kTapsZ = kRank > 2 ? kTaps : 1;
 
@@ -70,7 +71,7 @@ Cell find_cell(Position given, int padding, int extent) {
   }
   float floored = floor(position);
   int whole = given.base + int(clamp(floored, -536870912.0, 536870912.0));
-  if (kTaps == 1 && parameter(kOrigin) != kFromGrid) {
+  if (kFilter == kNearest && parameter(kOrigin) != kFromGrid) {
     whole += position - floored >= 0.5 ? 1 : 0;
     position = floored;
   }
@@ -108,14 +109,14 @@ Axis locate(int axis, Position position) {
   int padding = parameter(kPadding);
   float scale = real_parameter(kScale + axis);
   Cell cell = find_cell(position, padding, extent);
-  bool folds = kTaps <= 2 && padding != kZeros && padding != kWrap;
+  bool folds = kFilter != kCubic && padding != kZeros && padding != kWrap;
   if (folds) cell = fold(cell, padding, extent);
 
   float t = cell.fraction;
   int first = cell.whole;
-  if (kTaps == 1) {
+  if (kFilter == kNearest) {
     first += t > 0.5 || (t == 0.5 && (first & 1) == 1) ? 1 : 0;
-  } else if (kTaps == 2) {
+  } else if (kFilter == kLinear) {
     result.weight = vec4(1.0 - t, t, 0.0, 0.0);
     result.slope = vec4(-1.0, 1.0, 0.0, 0.0);
   } else {

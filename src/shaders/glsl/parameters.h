@@ -9,6 +9,11 @@ const int kUint8 = 5;
 const int kInt32 = 8;
 const int kInt64 = 10;
 
+// The filters of geometry.glsl, for a program's second constant.
+const int kNearest = 0;
+const int kLinear = 1;
+const int kCubic = 2;
+
 // Boundary rules, numbered as Padding is.
 const int kZeros = 0;
 const int kBorder = 1;

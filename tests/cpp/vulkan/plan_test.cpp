@@ -38,6 +38,14 @@ TEST_F(Plans, BadArgumentsLeaveThePlanAlone) {
   EXPECT_TRUE(plan.dispatches.empty());
 }
 
+TEST_F(Plans, AModeThatTheShadersLackIsRefusedByName) {
+  input.dtype = output.dtype = DType::uint8;
+  expect_error("do not have mode 'label'", [&] {
+    resample(input, {Indexing::xy, grid}, output, {.mode = Mode::label}, {.plan = &plan});
+  });
+  EXPECT_TRUE(plan.dispatches.empty());
+}
+
 // The shaders may use nothing that a Vulkan 1.0 device can lack.
 TEST_F(Plans, ShadersNeedNoCapabilityButTheBasicOne) {
   constexpr std::uint32_t kOpCapability = 2U << 16 | 17;
