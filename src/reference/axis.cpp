@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <stdexcept>
 
 namespace gridwarp::reference {
 namespace {
@@ -80,10 +81,12 @@ AxisSample::AxisSample(double coordinate, std::int64_t extent, const GridSampleO
 
   const double whole = std::floor(position);
   fraction = position - whole;
-  std::vector<double> taps{bounds_nearest_tap ? std::floor(position + 0.5)
-                                              : std::nearbyint(position)};
+  std::vector<double> taps;
+  if (mode == Mode::nearest)
+    taps = {bounds_nearest_tap ? std::floor(position + 0.5) : std::nearbyint(position)};
   if (mode == Mode::linear) taps = {whole, whole + 1};
   if (mode == Mode::cubic) taps = {whole - 1, whole, whole + 1, whole + 2};
+  if (taps.empty()) throw std::logic_error("the reference does not have this mode");
   // A tap of weight 0 must not bring in a fill value that is not finite.
   const auto is_finite = [](double fill) { return std::isfinite(fill); };
   const bool has_finite_fill = options.channel_fill.empty()
