@@ -8,9 +8,9 @@ set(large_gpu_sources
   sampling/lean/channels.cu sampling/lean/gather_points.cu sampling/lean/scatter_points.cu
   sampling/lean/scatter_tiles.cu bags/backward.cu bags/forward.cu)
 set(small_gpu_sources
-  bags/renorm.cu bags/runs.cu bags/sort.cu bags/survey.cu
+  bags/inspect.cu bags/renorm.cu bags/runs.cu bags/sort.cu
   sampling/choose.cu sampling/lean/copy.cu sampling/operators.cu sampling/pull_back.cu
-  sampling/sums.cu sampling/walk.cu driver.cu)
+  sampling/sums.cu sampling/elementwise.cu driver.cu)
 list(TRANSFORM large_gpu_sources PREPEND ${PROJECT_SOURCE_DIR}/src/gpu/)
 list(TRANSFORM small_gpu_sources PREPEND ${PROJECT_SOURCE_DIR}/src/gpu/)
 set(gpu_sources ${large_gpu_sources} ${small_gpu_sources})

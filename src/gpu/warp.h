@@ -13,15 +13,15 @@ namespace gridwarp::GRIDWARP_GPU {
 
 inline constexpr int kLargestTeam = 32;
 
-// The `value` of the thread whose index in the block is `source`, which is in the caller's team.
-// For any other source the result means nothing.
+// The `value` of the thread whose index in the block is `sender`, which is in the caller's team.
+// For any other sender the result means nothing.
 template <class T>
-GRIDWARP_DEVICE T shuffle(T value, int source) {
+GRIDWARP_DEVICE T shuffle(T value, int sender) {
   std::uint32_t words[sizeof(T) / 4];
   static_assert(sizeof(words) == sizeof(T));
   __builtin_memcpy(words, &value, sizeof(T));
   GRIDWARP_UNROLL
-  for (std::uint32_t& word : words) word = shuffle_word(word, source);
+  for (std::uint32_t& word : words) word = shuffle_word(word, sender);
   __builtin_memcpy(static_cast<void*>(&value), words, sizeof(T));
   return value;
 }

@@ -88,8 +88,8 @@ GRIDWARP_DEVICE T* element_of(const Matrix& matrix, std::int64_t row, std::int64
 
 // Returns the first of [low, high) for which `is_before` is false, or else `high`.
 template <class Predicate>
-GRIDWARP_DEVICE std::int64_t first_not(std::int64_t low, std::int64_t high,
-                                       const Predicate& is_before) {
+GRIDWARP_DEVICE std::int64_t partition_point(std::int64_t low, std::int64_t high,
+                                             const Predicate& is_before) {
   while (low < high) {
     const std::int64_t middle = low + (high - low) / 2;
     if (is_before(middle)) {
@@ -126,7 +126,8 @@ struct BagList {
   // kNone beyond the last bag.
   [[nodiscard]] GRIDWARP_DEVICE std::int64_t bag_of(std::int64_t position) const {
     if (count == 0 || position >= start_of(count)) return kNone;
-    return first_not(1, count, [&](std::int64_t bag) { return start_of(bag) <= position; }) - 1;
+    return partition_point(1, count, [&](std::int64_t bag) { return start_of(bag) <= position; }) -
+           1;
   }
 
   // kNone for padding, and for an index that is out of range.
@@ -170,7 +171,8 @@ struct BagList {
   std::int64_t rows;
   std::int64_t padding;
   std::uint32_t* fault;
-  unsigned long long* paddings = nullptr;  // how many each bag has, if survey() has counted them
+  unsigned long long* paddings =
+      nullptr;  // how many each bag has, if inspect_indices() has counted them
 };
 
 // Gives each row of a result a power of two of adjacent threads, which take its columns in turn.

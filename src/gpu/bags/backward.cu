@@ -1,11 +1,11 @@
 // The indices are sorted by row, and each row's terms are summed in order. So it is deterministic
 // whether or not that is asked for.
 #include "gpu/bags/forward.h"
+#include "gpu/bags/inspect.h"
 #include "gpu/bags/reduce.h"
 #include "gpu/bags/sum.h"
-#include "gpu/bags/survey.h"
 #include "gpu/operators.h"
-#include "gpu/sampling/walk.h"
+#include "gpu/sampling/elementwise.h"
 
 namespace gridwarp::GRIDWARP_GPU {
 namespace {
@@ -116,7 +116,7 @@ void pool_backward(Queue& queue, const Pooling& pooling, const Matrix& grad_outp
   auto* const bag_of = queue.take<std::int64_t>(pooling.indices.size);
   SortedRows sorted;
   const BagList bags =
-      survey(queue, pooling, {bag_of, is_mean, needs_table ? &sorted : nullptr}, fault);
+      inspect_indices(queue, pooling, {bag_of, is_mean, needs_table ? &sorted : nullptr}, fault);
 
   if (gradients.weights) {
     const RowLanes lanes(columns, kLargestTeam);

@@ -75,7 +75,7 @@ class Maximum {
     const std::int64_t first_row = row_at(found_.first);
     Pack<T, kWidth> result{};
     if (first_row != kNone)
-      result = read_only_pack<kWidth>(element_of<T>(job.source, first_row, column));
+      result = read_only_pack<kWidth>(element_of<T>(job.operand, first_row, column));
     GRIDWARP_UNROLL
     for (int k = 0; k < kWidth; ++k) {
       const bool moves_on = found_.greatest[k] > to_real<Real>(result.at[k]);

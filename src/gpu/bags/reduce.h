@@ -130,7 +130,7 @@ struct Reduce {
     const bool has_column = lane.column < job.columns;
     const std::int64_t column_bytes =
         has_column
-            ? lane.column * (kWidth > 1 ? 1 : job.source.column_stride) * std::int64_t{sizeof(T)}
+            ? lane.column * (kWidth > 1 ? 1 : job.operand.column_stride) * std::int64_t{sizeof(T)}
             : 0;
     GRIDWARP_UNROLL
     for (int which = 0; which < kInFlight; ++which, next += batch.step) {
@@ -152,10 +152,10 @@ struct Reduce {
     return batch;
   }
 
-  // Never 0, which stands for no row. A source with no columns may have no data.
+  // Never 0, which stands for no row. An operand with no columns may have no data.
   [[nodiscard]] GRIDWARP_DEVICE std::uintptr_t address_of(std::int64_t row) const {
     return job.columns == 0 ? 1
-                            : reinterpret_cast<std::uintptr_t>(element_of<T>(job.source, row, 0));
+                            : reinterpret_cast<std::uintptr_t>(element_of<T>(job.operand, row, 0));
   }
 
   GRIDWARP_DEVICE void add_pieces(const TeamLane& lane, const Segment& middle,
@@ -244,7 +244,7 @@ void reduce_stripe(Queue& queue, const Reduction& job, const Segments& segments,
   };
   if constexpr (!Segments::kHasLosers) {
     // Short segments gain more from many warps, and so from few registers, than from many rows.
-    if (has_packs(strided_rows(job.source, job.columns))) {
+    if (has_packs(strided_rows(job.operand, job.columns))) {
       if (length < kShortSegment) return launch.template operator()<kPackWidth, 4>();
       return launch.template operator()<kPackWidth, sizeof(T) < 8 ? 8 : 4>();
     }

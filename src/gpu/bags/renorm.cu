@@ -1,6 +1,6 @@
 #include "core/renorm.h"
 
-#include "gpu/bags/survey.h"
+#include "gpu/bags/inspect.h"
 #include "gpu/operators.h"
 
 namespace gridwarp::GRIDWARP_GPU {
@@ -30,7 +30,7 @@ void renorm(Queue& queue, const Pooling& pooling, double max_norm, double norm_t
   Pooling indexed = pooling;
   indexed.padding = kNoPadding;
   SortedRows sorted;
-  survey(queue, indexed, {.sorted = &sorted}, fault);
+  inspect_indices(queue, indexed, {.sorted = &sorted}, fault);
   if (pooling.columns == 0) return;
   visit_floating(pooling.table.dtype, [&](auto type) {
     queue.launch_over(

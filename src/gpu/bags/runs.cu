@@ -1,6 +1,6 @@
 // Numbers the runs of sorted keys. Each block counts those that start in its stretch of keys. A
 // second launch numbers them, from the total of the blocks before.
-#include "gpu/bags/survey.h"
+#include "gpu/bags/inspect.h"
 #include "gpu/warp.h"
 
 namespace gridwarp::GRIDWARP_GPU {

@@ -1,5 +1,6 @@
 // Both directions of embedding_bag reduce segments of terms: a bag's in forward, and a table row's
-// in backward. A term is a row of some source matrix, and a factor.
+// in backward. A term is a row of the operand, and a factor. The operand is the table in forward,
+// and grad_output in backward.
 //
 // A type of segments has these members:
 //   count                      how many there are at most
@@ -38,7 +39,7 @@ struct Reduction {
   // The part whose first column is `first`.
   [[nodiscard]] Reduction stripe(std::int64_t first) const {
     Reduction part = *this;
-    for (Matrix* const matrix : {&part.source, &part.target}) {
+    for (Matrix* const matrix : {&part.operand, &part.target}) {
       if (matrix->data != nullptr) matrix->data = matrix->at(0, first);
     }
     part.first_column = first;
@@ -52,7 +53,7 @@ struct Reduction {
     return row * all_columns + first_column + column;
   }
 
-  Matrix source;
+  Matrix operand;
   Matrix target;  // absent if it has no data
   std::int64_t all_columns;
   std::int64_t terms;

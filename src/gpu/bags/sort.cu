@@ -1,8 +1,9 @@
-// A merge sort in which each key finds its own place, by searching the runs that it merges with.
+// A merge sort in which each key finds its own destination, by searching the runs that it merges
+// with.
 #include <limits>
 #include <utility>
 
-#include "gpu/bags/survey.h"
+#include "gpu/bags/inspect.h"
 
 namespace gridwarp::GRIDWARP_GPU {
 namespace {
@@ -30,10 +31,10 @@ GRIDWARP_DEVICE void merge_key(const std::uint64_t* from, std::uint64_t* to, Ind
   GRIDWARP_NO_UNROLL
   for (Index step = run / 2; step > 0; step /= 2) advance(step);
   advance(1);  // the steps so far add up to one less than a run
-  Index place = (at & -(kWays * run)) + (at - own);
+  Index destination = (at & -(kWays * run)) + (at - own);
   GRIDWARP_UNROLL
-  for (int way = 1; way < kWays; ++way) place += last[way - 1] + 1 - (own ^ (way * run));
-  to[place] = key;
+  for (int way = 1; way < kWays; ++way) destination += last[way - 1] + 1 - (own ^ (way * run));
+  to[destination] = key;
 }
 
 struct SortRuns {

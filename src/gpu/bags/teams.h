@@ -86,7 +86,7 @@ inline Strategy choose(const Reduction& job, std::int64_t segments, const Queue&
   const std::optional<Strategy> forced = queue.forced_strategy();
   if (forced == Strategy::whole || forced == Strategy::pieces) return *forced;
   const std::int64_t row_bytes =
-      std::max<std::int64_t>(job.all_columns * job.source.element_size, 1);
+      std::max<std::int64_t>(job.all_columns * job.operand.element_size, 1);
   const bool is_large = job.terms > std::min(kManyTerms, kManyBytes / row_bytes);
   const bool may_be_long =
       job.may_be_skewed ? job.terms > kFewSkewedTerms : job.terms / kLongSegment > segments;

@@ -3,7 +3,7 @@
 
 #include "gpu/sampling/backward_kernel.h"
 #include "gpu/sampling/call.h"
-#include "gpu/sampling/walk.h"
+#include "gpu/sampling/elementwise.h"
 
 namespace gridwarp::GRIDWARP_GPU {
 
@@ -47,18 +47,18 @@ class BackwardPasses {
   void sum_fixed(const Strided& gradient) {
     FixedSum<Real> sum =
         plan_fixed_sum<Real>(queue_, sampling_, call_.values, gradient.size[kItemAxis]);
-    const auto* const cells = sum_in_scratch(sum, gradient);
+    const auto* const sums = sum_in_scratch(sum, gradient);
     sum.is_remainder = true;
-    finish(queue_, sum, cells, sampling_.float64 ? sum_in_scratch(sum, gradient) : nullptr,
+    finish(queue_, sum, sums, sampling_.float64 ? sum_in_scratch(sum, gradient) : nullptr,
            gradient);
   }
 
   template <class Sum>
-  typename Sum::Cell* sum_in_scratch(const Sum& sum, const Strided& gradient) {
-    auto* const cells = queue_.take_zeroed<typename Sum::Cell>(gradient.elements());
-    job_.sums = Array<Index>(gradient.dense_twin(cells, gradient.dtype));
+  typename Sum::Accumulator* sum_in_scratch(const Sum& sum, const Strided& gradient) {
+    auto* const sums = queue_.take_zeroed<typename Sum::Accumulator>(gradient.elements());
+    job_.sums = Array<Index>(gradient.dense_twin(sums, gradient.dtype));
     pass(sum);
-    return cells;
+    return sums;
   }
 
   template <class Sum>
@@ -102,8 +102,9 @@ class BackwardPasses {
     const std::int64_t most_lanes =
         suits_tile ? std::min<std::int64_t>(sampling_.channels, kMostLanesInATile)
                    : sampling_.channels;
-    job_.spread = Spread<Index>(sampling_, {items, most_lanes, adjacent_lanes, job_.is_tiled});
-    queue_.launch(Kernel{job_, sum}, job_.spread.blocks(), job_.spread.threads());
+    job_.thread_map =
+        ThreadMap<Index>(sampling_, {items, most_lanes, adjacent_lanes, job_.is_tiled});
+    queue_.launch(Kernel{job_, sum}, job_.thread_map.blocks(), job_.thread_map.threads());
     needs_slope_ = needs_slope_ && !kSlope;
   }
 

@@ -12,10 +12,10 @@ struct BackwardJob {
   using Index = IndexFor<Real>;
 
   Geometry<Real> geometry;
-  Spread<Index> spread;
+  ThreadMap<Index> thread_map;
   Array<Index> upstream;
   Array<Index> input;
-  Array<Index> sums;  // the cells of the input gradient
+  Array<Index> sums;  // of the input gradient
   Array<Index> grad_coordinates;
   Fill<Real> fill;
   Index channels = 0;
@@ -26,14 +26,14 @@ struct BackwardJob {
 template <class Real, int kRank, class Filter, class Sum, bool kSlope>
 struct Backward {
   using Index = IndexFor<Real>;
-  using Here = Point<Real, kRank, Filter>;
-  using Cell = typename Sum::Cell;
+  using Taps = Point<Real, kRank, Filter>;
+  using Accumulator = typename Sum::Accumulator;
   static constexpr bool kScatter = !std::is_same_v<Sum, NoSum>;
-  static constexpr int kCorners = Here::kCorners;
+  static constexpr int kCorners = Taps::kCorners;
 
   struct Shared {
     Real slopes[kSlope ? kRank * kBlockThreads : 1];
-    std::conditional_t<kScatter, TileMemory<Cell>, char> tile;
+    std::conditional_t<kScatter, TileMemory<Accumulator>, char> tile;
   };
 
   // What a thread carries from one chunk of channels to the next.
@@ -45,54 +45,54 @@ struct Backward {
   };
 
   GRIDWARP_DEVICE void operator()(const Thread& thread, Shared& shared) const {
-    const Seat<Index> seat = job.spread.seat_of(thread);
-    const int lanes = job.spread.lanes();
-    Here point(job.geometry, seat);
+    const Task<Index> task = job.thread_map.task_of(thread);
+    const int lanes = job.thread_map.lanes();
+    Taps point(job.geometry, task);
     State state;
     if constexpr (kScatter) {
-      if (job.is_tiled) state.tile.place(thread, seat, point, lanes, job.channels, shared.tile);
+      if (job.is_tiled) state.tile.set_up(thread, task, point, lanes, job.channels, shared.tile);
     }
-    if (kScatter && Here::kSlabs == 1 && point.is_covered()) point.weigh(state.weights);
+    if (kScatter && Taps::kSlabs == 1 && point.is_covered()) point.weigh(state.weights);
 
-    // Each thread goes through the same number of turns, active or not, as a flush has barriers.
+    // Each thread goes through the same number of chunks, active or not, as a flush has barriers.
     GRIDWARP_NO_UNROLL
-    for (Index item = seat.item(); item < seat.item() + (kSlope ? job.items_per_thread : 1);
+    for (Index item = task.item(); item < task.item() + (kSlope ? job.items_per_thread : 1);
          ++item) {
       GRIDWARP_NO_UNROLL
       for (Index first = 0; first < job.channels; first += lanes * state.tile.depth()) {
-        if (point.is_covered()) run_chunk(seat, point, item, first, state, shared);
+        if (point.is_covered()) run_chunk(task, point, item, first, state, shared);
         if constexpr (kScatter) {
           if (state.tile.exists()) {
-            state.tile.template flush<Sum>(thread, shared.tile.cells, job.sums,
+            state.tile.template flush<Sum>(thread, shared.tile.sums, job.sums,
                                            job.sums.plane(item, first));
           }
         }
       }
     }
     if constexpr (kSlope) {
-      if (Here::kSlabs == 1 && point.is_covered()) point.add_slope(state.dots, state.slope);
-      write_slope(seat, state.slope, shared);
+      if (Taps::kSlabs == 1 && point.is_covered()) point.add_slope(state.dots, state.slope);
+      write_slope(task, state.slope, shared);
     }
   }
 
-  GRIDWARP_DEVICE void run_chunk(const Seat<Index>& seat, Here& point, Index item, Index first,
+  GRIDWARP_DEVICE void run_chunk(const Task<Index>& task, Taps& point, Index item, Index first,
                                  State& state, Shared& shared) const {
-    const Index source = job.upstream.offset_of(seat.at, item);
+    const Index from = job.upstream.offset_of(task.at, item);
     GRIDWARP_NO_UNROLL
-    for (int slab = 0; slab < Here::kSlabs; ++slab) {
+    for (int slab = 0; slab < Taps::kSlabs; ++slab) {
       point.go_to_slab(slab);
-      if constexpr (kScatter && Here::kSlabs > 1) point.weigh(state.weights);
+      if constexpr (kScatter && Taps::kSlabs > 1) point.weigh(state.weights);
       GRIDWARP_NO_UNROLL
-      for (int turn = 0; turn < state.tile.depth(); ++turn) {
-        const Index channel = first + turn * job.spread.lanes() + seat.lane;
+      for (int layer = 0; layer < state.tile.depth(); ++layer) {
+        const Index channel = first + layer * job.thread_map.lanes() + task.lane;
         if (channel >= job.channels) break;
         const Real upstream = load<Real>(job.upstream.data, job.upstream.dtype,
-                                         source + channel * job.upstream.stride[kChannelAxis]);
+                                         from + channel * job.upstream.stride[kChannelAxis]);
         if constexpr (kSlope) add_dots(point, item, channel, upstream, state.dots);
         if constexpr (kScatter)
-          scatter(point, item, channel, upstream, turn, seat.lane, state, shared);
+          scatter(point, item, channel, upstream, layer, task.lane, state, shared);
       }
-      if constexpr (kSlope && Here::kSlabs > 1) {
+      if constexpr (kSlope && Taps::kSlabs > 1) {
         point.add_slope(state.dots, state.slope);
         GRIDWARP_UNROLL
         for (Real& dot : state.dots) dot = 0;
@@ -100,7 +100,7 @@ struct Backward {
     }
   }
 
-  GRIDWARP_DEVICE void add_dots(const Here& point, Index item, Index channel, Real upstream,
+  GRIDWARP_DEVICE void add_dots(const Taps& point, Index item, Index channel, Real upstream,
                                 Real (&dots)[kCorners]) const {
     const Pack<Real, 1> fill{{job.fill.of(channel)}};
     Real values[kCorners][1];
@@ -110,17 +110,18 @@ struct Backward {
       dots[corner] = std::fma(upstream, values[corner][0], dots[corner]);
   }
 
-  GRIDWARP_DEVICE void scatter(const Here& point, Index item, Index channel, Real upstream,
-                               int turn, int lane, const State& state, Shared& shared) const {
-    Cell* const plane = reinterpret_cast<Cell*>(job.sums.data) + job.sums.plane(item, channel);
+  GRIDWARP_DEVICE void scatter(const Taps& point, Index item, Index channel, Real upstream,
+                               int layer, int lane, const State& state, Shared& shared) const {
+    Accumulator* const plane =
+        reinterpret_cast<Accumulator*>(job.sums.data) + job.sums.plane(item, channel);
     const int shift = sum.shift_of(item, channel);
     const unsigned held = state.tile.held_corners(point);
     const unsigned inside = point.inside_corners();
     GRIDWARP_UNROLL
     for (int corner = 0; corner < kCorners; ++corner) {
-      const Cell term = sum.encode(state.weights[corner] * upstream, shift);
+      const Accumulator term = sum.encode(state.weights[corner] * upstream, shift);
       if (((held >> corner) & 1) != 0) {
-        Sum::add(&shared.tile.cells[state.tile.cell_of(point, corner, turn, lane)], term);
+        Sum::add(&shared.tile.sums[state.tile.index_of(point, corner, layer, lane)], term);
       } else if (((inside >> corner) & 1) != 0) {
         Sum::add(plane + point.offset(corner, job.sums), term);
       }
@@ -128,19 +129,19 @@ struct Backward {
   }
 
   // Sums over the lanes of each point, in their order.
-  GRIDWARP_DEVICE void write_slope(const Seat<Index>& seat, Real (&slope)[kRank],
+  GRIDWARP_DEVICE void write_slope(const Task<Index>& task, Real (&slope)[kRank],
                                    Shared& shared) const {
-    const int lanes = job.spread.lanes();
-    Real* const slopes = shared.slopes + seat.point * lanes;
+    const int lanes = job.thread_map.lanes();
+    Real* const slopes = shared.slopes + task.point * lanes;
     if (lanes > 1) {
       GRIDWARP_UNROLL
       for (int axis = 0; axis < kRank; ++axis)
-        slopes[axis * kBlockThreads + seat.lane] = slope[axis];
+        slopes[axis * kBlockThreads + task.lane] = slope[axis];
       __syncthreads();
     }
-    if (!seat.is_active || seat.lane != 0) return;
+    if (!task.is_active || task.lane != 0) return;
     const Array<Index>& target = job.grad_coordinates;
-    const Index offset = target.offset_of(seat.at, seat.item());
+    const Index offset = target.offset_of(task.at, task.item());
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis) {
       GRIDWARP_NO_UNROLL

@@ -12,7 +12,7 @@ struct Forward {
   using Index = IndexFor<Real>;
 
   Geometry<Real> geometry;
-  Spread<Index> spread;
+  ThreadMap<Index> thread_map;
   Array<Index> input;
   Array<Index> output;
   Fill<FillValue> fill;
@@ -23,18 +23,18 @@ struct Forward {
 template <class Real, int kRank, class Filter, int kWidth>
 struct Gather {
   using Index = IndexFor<Real>;
-  using Here = Point<Real, kRank, Filter>;
+  using Taps = Point<Real, kRank, Filter>;
 
   GRIDWARP_DEVICE void operator()(const Thread& thread) const {
-    const Seat<Index> seat = job.spread.seat_of(thread);
-    if (!seat.is_active) return;
-    Here point(job.geometry, seat);
-    Real weights[Here::kCorners];
-    if constexpr (Here::kSlabs == 1) point.weigh(weights);
-    const Index target = job.output.offset_of(seat.at, seat.item());
+    const Task<Index> task = job.thread_map.task_of(thread);
+    if (!task.is_active) return;
+    Taps point(job.geometry, task);
+    Real weights[Taps::kCorners];
+    if constexpr (Taps::kSlabs == 1) point.weigh(weights);
+    const Index target = job.output.offset_of(task.at, task.item());
     GRIDWARP_NO_UNROLL
-    for (Index channel = seat.lane * kWidth; channel < job.channels;
-         channel += job.spread.lanes() * kWidth) {
+    for (Index channel = task.lane * kWidth; channel < job.channels;
+         channel += job.thread_map.lanes() * kWidth) {
       Pack<Real, kWidth> fill;
       Real sums[kWidth];
       GRIDWARP_UNROLL
@@ -43,21 +43,21 @@ struct Gather {
         sums[k] = point.is_covered() || job.geometry.direction_count > 0 ? 0 : fill.at[k];
       }
       if (point.is_covered())
-        add_corners(point, job.input.plane(seat.item(), channel), fill, weights, sums);
+        add_corners(point, job.input.plane(task.item(), channel), fill, weights, sums);
       write(target + channel * job.output.stride[kChannelAxis], sums);
     }
   }
 
-  GRIDWARP_DEVICE void add_corners(Here& point, Index plane, Pack<Real, kWidth> fill,
-                                   Real (&weights)[Here::kCorners], Real (&sums)[kWidth]) const {
+  GRIDWARP_DEVICE void add_corners(Taps& point, Index plane, Pack<Real, kWidth> fill,
+                                   Real (&weights)[Taps::kCorners], Real (&sums)[kWidth]) const {
     GRIDWARP_NO_UNROLL
-    for (int slab = 0; slab < Here::kSlabs; ++slab) {
+    for (int slab = 0; slab < Taps::kSlabs; ++slab) {
       point.go_to_slab(slab);
-      if constexpr (Here::kSlabs > 1) point.weigh(weights);
-      Real values[Here::kCorners][kWidth];
+      if constexpr (Taps::kSlabs > 1) point.weigh(weights);
+      Real values[Taps::kCorners][kWidth];
       point.fetch(job.input, plane, fill, values);
       GRIDWARP_UNROLL
-      for (int corner = 0; corner < Here::kCorners; ++corner) {
+      for (int corner = 0; corner < Taps::kCorners; ++corner) {
         GRIDWARP_UNROLL
         for (int k = 0; k < kWidth; ++k)
           sums[k] = std::fma(weights[corner], values[corner][k], sums[k]);
@@ -88,23 +88,23 @@ struct Copy {
   using Index = IndexFor<Real>;
 
   GRIDWARP_DEVICE void operator()(const Thread& thread) const {
-    const Seat<Index> seat = job.spread.seat_of(thread);
-    if (!seat.is_active) return;
-    const Point<Real, kRank, Nearest> point(job.geometry, seat);
+    const Task<Index> task = job.thread_map.task_of(thread);
+    if (!task.is_active) return;
+    const Point<Real, kRank, Nearest> point(job.geometry, task);
     const bool inside = point.is_covered();
-    const Index from = (inside ? point.offset(0, job.input) : 0) + job.input.plane(seat.item(), 0);
-    if (element_size == 4) return copy<std::uint32_t>(seat, inside, from);
-    if (element_size == 2) return copy<std::uint16_t>(seat, inside, from);
-    if (element_size == 1) return copy<std::uint8_t>(seat, inside, from);
-    copy<std::uint64_t>(seat, inside, from);
+    const Index from = (inside ? point.offset(0, job.input) : 0) + job.input.plane(task.item(), 0);
+    if (element_size == 4) return copy<std::uint32_t>(task, inside, from);
+    if (element_size == 2) return copy<std::uint16_t>(task, inside, from);
+    if (element_size == 1) return copy<std::uint8_t>(task, inside, from);
+    copy<std::uint64_t>(task, inside, from);
   }
 
   template <class Word>
-  GRIDWARP_DEVICE void copy(const Seat<Index>& seat, bool inside, Index offset) const {
+  GRIDWARP_DEVICE void copy(const Task<Index>& task, bool inside, Index offset) const {
     const Word* __restrict__ const from = reinterpret_cast<const Word*>(job.input.data) + offset;
     Word* __restrict__ const to =
-        reinterpret_cast<Word*>(job.output.data) + job.output.offset_of(seat.at, seat.item());
-    for (Index channel = seat.lane; channel < job.channels; channel += job.spread.lanes()) {
+        reinterpret_cast<Word*>(job.output.data) + job.output.offset_of(task.at, task.item());
+    for (Index channel = task.lane; channel < job.channels; channel += job.thread_map.lanes()) {
       to[channel * job.output.stride[kChannelAxis]] =
           inside ? from[channel * job.input.stride[kChannelAxis]]
                  : static_cast<Word>(job.fill.of(channel));
@@ -118,35 +118,35 @@ struct Copy {
 template <class Real, int kRank>
 struct Vote {
   using Index = IndexFor<Real>;
-  using Here = Point<Real, kRank, Linear>;
+  using Taps = Point<Real, kRank, Linear>;
 
   GRIDWARP_DEVICE void operator()(const Thread& thread) const {
-    const Seat<Index> seat = job.spread.seat_of(thread);
-    if (!seat.is_active) return;
-    const Here point(job.geometry, seat);
-    Real weights[Here::kCorners];
+    const Task<Index> task = job.thread_map.task_of(thread);
+    if (!task.is_active) return;
+    const Taps point(job.geometry, task);
+    Real weights[Taps::kCorners];
     point.weigh(weights);
-    if (element_size == 4) return run<std::uint32_t>(seat, point, weights);
-    if (element_size == 2) return run<std::uint16_t>(seat, point, weights);
-    if (element_size == 1) return run<std::uint8_t>(seat, point, weights);
-    run<std::uint64_t>(seat, point, weights);
+    if (element_size == 4) return run<std::uint32_t>(task, point, weights);
+    if (element_size == 2) return run<std::uint16_t>(task, point, weights);
+    if (element_size == 1) return run<std::uint8_t>(task, point, weights);
+    run<std::uint64_t>(task, point, weights);
   }
 
   template <class Word>
-  GRIDWARP_DEVICE void run(const Seat<Index>& seat, const Here& point,
-                           const Real (&weights)[Here::kCorners]) const {
+  GRIDWARP_DEVICE void run(const Task<Index>& task, const Taps& point,
+                           const Real (&weights)[Taps::kCorners]) const {
     // With their sign bit flipped, signed labels are in order as unsigned ones.
     const auto flip = static_cast<Word>(is_signed ? Word{1} << (8 * sizeof(Word) - 1) : 0);
     Word* const to =
-        reinterpret_cast<Word*>(job.output.data) + job.output.offset_of(seat.at, seat.item());
+        reinterpret_cast<Word*>(job.output.data) + job.output.offset_of(task.at, task.item());
     GRIDWARP_NO_UNROLL
-    for (Index channel = seat.lane; channel < job.channels; channel += job.spread.lanes()) {
+    for (Index channel = task.lane; channel < job.channels; channel += job.thread_map.lanes()) {
       const Word* const plane =
-          reinterpret_cast<const Word*>(job.input.data) + job.input.plane(seat.item(), channel);
+          reinterpret_cast<const Word*>(job.input.data) + job.input.plane(task.item(), channel);
       const unsigned inside = point.inside_corners();
-      Word labels[Here::kCorners];
+      Word labels[Taps::kCorners];
       GRIDWARP_UNROLL
-      for (int corner = 0; corner < Here::kCorners; ++corner) {
+      for (int corner = 0; corner < Taps::kCorners; ++corner) {
         labels[corner] =
             flip ^ (((inside >> corner) & 1) != 0 ? plane[point.offset(corner, job.input)]
                                                   : static_cast<Word>(job.fill.of(channel)));
@@ -170,7 +170,7 @@ Forward<Real, FillValue> describe(const Sampling& sampling, const Strided& input
                              : width > 1                      ? 4
                                                               : 8;
   return {Geometry<Real>(sampling),
-          Spread<Index>(sampling, {sampling.batch, sampling.channels / width, adjacent_lanes}),
+          ThreadMap<Index>(sampling, {sampling.batch, sampling.channels / width, adjacent_lanes}),
           Array<Index>(input),
           Array<Index>(output),
           fill,
@@ -181,7 +181,7 @@ template <class Real, int kRank, class Filter, int kWidth>
 void gather(Queue& queue, const Sampling& sampling, const Strided& input, const Strided& output) {
   const auto job = describe<Real>(sampling, input, output, Fill<Real>(queue, sampling), kWidth);
   queue.launch(Gather<Real, kRank, Filter, kWidth>{job, kWidth == 1 || has_packs(output)},
-               job.spread.blocks(), job.spread.threads());
+               job.thread_map.blocks(), job.thread_map.threads());
 }
 
 // For the kernels that move elements as bits. `more` are their other arguments.
@@ -191,7 +191,8 @@ void move_bits(Queue& queue, const SamplingCall& call, More... more) {
   const Fill<std::uint64_t> fill(queue, call.sampling,
                                  [&](double value) { return bits_of(value, dtype); });
   const auto job = describe<Real>(call.sampling, call.input, call.values, fill, 1);
-  queue.launch(Kernel{job, size_of(dtype), more...}, job.spread.blocks(), job.spread.threads());
+  queue.launch(Kernel{job, size_of(dtype), more...}, job.thread_map.blocks(),
+               job.thread_map.threads());
 }
 
 template <class Real, int kRank, class Filter>

@@ -12,7 +12,7 @@ namespace gridwarp::GRIDWARP_GPU {
 
 // A position, as a whole number of pixels and a part that is small enough to keep its fraction.
 template <class Real>
-struct Position {
+struct AnchoredPosition {
   Real base;
   Real rest;
 };
@@ -33,11 +33,11 @@ class Entries<double, kRank> {
     return matrix_.get(matrix_.offset_of(item_, row, column, kRank));
   }
 
-  GRIDWARP_DEVICE static Wide joined(Position<double> position) {
+  GRIDWARP_DEVICE static Wide joined(AnchoredPosition<double> position) {
     return position.base + position.rest;
   }
 
-  GRIDWARP_DEVICE static Position<double> split(Wide value) {
+  GRIDWARP_DEVICE static AnchoredPosition<double> split(Wide value) {
     const double whole = std::floor(value);
     return {whole, std::isfinite(value) ? value - whole : 0};
   }
@@ -73,13 +73,13 @@ class Entries<float, kRank> {
     return read(row, column).scaled(shift_);
   }
 
-  GRIDWARP_DEVICE static Wide joined(Position<float> position) {
+  GRIDWARP_DEVICE static Wide joined(AnchoredPosition<float> position) {
     return exact_sum(position.base, position.rest);
   }
 
   // A position that misses a whole pixel by a rounding error of the pair lands on it, as it mostly
   // does in float64. From below, `rest` rounds up to 1, and from above it is dropped.
-  GRIDWARP_DEVICE static Position<float> split(Wide value) {
+  GRIDWARP_DEVICE static AnchoredPosition<float> split(Wide value) {
     if (!std::isfinite(value.high)) return {value.high, 0};
     const float whole = std::floor(value.high);
     const float rest = (value.high - whole) + value.low;

@@ -2,7 +2,7 @@
 #include "gpu/operators.h"
 
 #include "gpu/sampling/call.h"
-#include "gpu/sampling/walk.h"
+#include "gpu/sampling/elementwise.h"
 
 namespace gridwarp::GRIDWARP_GPU {
 namespace {

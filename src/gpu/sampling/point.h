@@ -6,7 +6,7 @@
 #include "core/geometry.h"
 #include "core/lane.h"
 #include "gpu/sampling/matrix.h"
-#include "gpu/sampling/spread.h"
+#include "gpu/sampling/thread_map.h"
 
 namespace gridwarp::GRIDWARP_GPU {
 
@@ -82,12 +82,12 @@ class Point {
   static constexpr int kCorners = power(kTaps, kSlabRank);  // of one slab
   static constexpr Index kOutside = -1;
 
-  GRIDWARP_DEVICE Point(const Geometry<Real>& geometry, const Seat<Index>& seat)
-      : geometry_(geometry), seat_(seat), is_covered_(seat.is_active) {
+  GRIDWARP_DEVICE Point(const Geometry<Real>& geometry, const Task<Index>& task)
+      : geometry_(geometry), seat_(task), is_covered_(task.is_active) {
     Real coordinate[kRank] = {};
-    if (seat.is_active && geometry.source != Origin::index) {
+    if (task.is_active && geometry.source != Origin::index) {
       const Array<Index>& array = geometry.coordinates;
-      const Index offset = array.offset_of(seat.at, seat.item());
+      const Index offset = array.offset_of(task.at, task.item());
       with_type<Real, false>(array.dtype, [&](auto type) GRIDWARP_INLINE_LAMBDA {
         const auto* const first = reinterpret_cast<const decltype(type)*>(array.data) + offset;
         GRIDWARP_UNROLL
@@ -99,8 +99,8 @@ class Point {
     Real base[kRank];
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis)
-      base[axis] = geometry.source >= Origin::displacement ? static_cast<Real>(seat.at[axis]) : 0;
-    if (seat.is_active && geometry.matrix.data != nullptr) project(base, coordinate);
+      base[axis] = geometry.source >= Origin::displacement ? static_cast<Real>(task.at[axis]) : 0;
+    if (task.is_active && geometry.matrix.data != nullptr) project(base, coordinate);
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis) {
       Real position = geometry.position(coordinate[axis], axis);
@@ -211,7 +211,7 @@ class Point {
     for (int row = is_projective ? kRank : kRank - 1; row >= 0; --row) {
       const auto sum = row_times(entries, row, point);
       if (row == kRank) divisor = sum;
-      const Position<Real> position = Matrix::split(is_projective ? sum / divisor : sum);
+      const AnchoredPosition<Real> position = Matrix::split(is_projective ? sum / divisor : sum);
       GRIDWARP_UNROLL
       for (int axis = 0; axis < kRank; ++axis) {
         base[axis] = axis == row ? position.base : base[axis];
@@ -278,7 +278,7 @@ class Point {
   }
 
   const Geometry<Real>& geometry_;
-  const Seat<Index>& seat_;
+  const Task<Index>& seat_;
   Index pixel_[kRank][kTaps];
   Real fraction_[kRank];
   Real gain_[kRank];  // d fraction / d coordinate

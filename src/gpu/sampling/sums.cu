@@ -1,7 +1,7 @@
 // What comes before and after the sum of an input gradient.
 #include "gpu/sampling/sums.h"
 
-#include "gpu/sampling/walk.h"
+#include "gpu/sampling/elementwise.h"
 
 namespace gridwarp::GRIDWARP_GPU {
 namespace {
@@ -80,7 +80,7 @@ struct FindExponents {
 };
 
 template <class Real>
-struct FloatCells {
+struct FloatReader {
   [[nodiscard]] GRIDWARP_DEVICE Real at(std::int64_t number, std::int64_t /*item*/,
                                         std::int64_t /*channel*/) const {
     return sums[number];
@@ -90,36 +90,37 @@ struct FloatCells {
 };
 
 template <class Real>
-struct FixedCells {
+struct FixedReader {
   [[nodiscard]] GRIDWARP_DEVICE Real at(std::int64_t number, std::int64_t item,
                                         std::int64_t channel) const {
-    return sum.decode(cells[number], remainders == nullptr ? 0 : remainders[number],
+    return sum.decode(sums[number], remainders == nullptr ? 0 : remainders[number],
                       sum.shift_of(item, channel));
   }
 
   FixedSum<Real> sum;
-  const unsigned long long* cells;
+  const unsigned long long* sums;
   const unsigned long long* remainders;
 };
 
-template <class Index, class Cells>
+template <class Index, class Reader>
 struct Finish {
   GRIDWARP_DEVICE void operator()(const Thread& thread) const {
     Index at[kAxes] = {};
-    if (!walk.find(thread.overall(), at)) return;
+    if (!order.find(thread.overall(), at)) return;
     store(gradient.data, gradient.dtype, offset_of_element(gradient, at),
-          cells.at(thread.overall(), at[kItemAxis], at[kChannelAxis]));
+          reader.at(thread.overall(), at[kItemAxis], at[kChannelAxis]));
   }
 
-  Walk<Index> walk;
+  ElementOrder<Index> order;
   Array<Index> gradient;
-  Cells cells;
+  Reader reader;
 };
 
-template <class Index, class Cells>
-void finish_from(Queue& queue, const Cells& cells, const Strided& gradient) {
-  queue.launch_over(Finish<Index, Cells>{Walk<Index>(gradient), Array<Index>(gradient), cells},
-                    gradient.elements());
+template <class Index, class Reader>
+void finish_from(Queue& queue, const Reader& reader, const Strided& gradient) {
+  queue.launch_over(
+      Finish<Index, Reader>{ElementOrder<Index>(gradient), Array<Index>(gradient), reader},
+      gradient.elements());
 }
 
 }  // namespace
@@ -153,13 +154,13 @@ FixedSum<Real> plan_fixed_sum(Queue& queue, const Sampling& sampling, const Stri
 
 template <class Real>
 void finish(Queue& queue, const Real* sums, const Strided& gradient) {
-  finish_from<IndexFor<Real>>(queue, FloatCells<Real>{sums}, gradient);
+  finish_from<IndexFor<Real>>(queue, FloatReader<Real>{sums}, gradient);
 }
 
 template <class Real>
-void finish(Queue& queue, const FixedSum<Real>& sum, const unsigned long long* cells,
+void finish(Queue& queue, const FixedSum<Real>& sum, const unsigned long long* sums,
             const unsigned long long* remainders, const Strided& gradient) {
-  finish_from<IndexFor<Real>>(queue, FixedCells<Real>{sum, cells, remainders}, gradient);
+  finish_from<IndexFor<Real>>(queue, FixedReader<Real>{sum, sums, remainders}, gradient);
 }
 
 template FixedSum<float> plan_fixed_sum(Queue&, const Sampling&, const Strided&, std::int64_t);

@@ -1,5 +1,5 @@
-// The ways to add terms to the input gradient. Each has a type of Cell, encodes a term as one, and
-// adds one to a cell in shared or global memory.
+// The ways to add terms to the input gradient. Each has a type of Accumulator, encodes a term as
+// one, and adds that to another in shared or global memory.
 #pragma once
 
 #include <cmath>
@@ -11,33 +11,33 @@ namespace gridwarp::GRIDWARP_GPU {
 
 // For a call that wants no input gradient.
 struct NoSum {
-  using Cell = char;
+  using Accumulator = char;
 };
 
 // Rounds at each addition, so the result depends on their order.
 template <class Real>
 struct FloatSum {
-  using Cell = Real;
+  using Accumulator = Real;
 
   [[nodiscard]] GRIDWARP_DEVICE int shift_of(std::int64_t /*item*/,
                                              std::int64_t /*channel*/) const {
     return 0;
   }
-  [[nodiscard]] GRIDWARP_DEVICE Cell encode(Real term, int /*shift*/) const { return term; }
-  GRIDWARP_DEVICE static void add(Cell* to, Cell term) { atomicAdd(to, term); }
+  [[nodiscard]] GRIDWARP_DEVICE Accumulator encode(Real term, int /*shift*/) const { return term; }
+  GRIDWARP_DEVICE static void add(Accumulator* to, Accumulator term) { atomicAdd(to, term); }
 };
 
 // See src/core/fixed_point.h. For float64, a second pass sums what the first has rounded away.
 template <class Real>
 struct FixedSum {
-  using Cell = unsigned long long;  // the type that atomicAdd takes
-  static constexpr Cell kFlags = fixed_point::kPlusInfinity | fixed_point::kMinusInfinity;
+  using Accumulator = unsigned long long;  // the type that atomicAdd takes
+  static constexpr Accumulator kFlags = fixed_point::kPlusInfinity | fixed_point::kMinusInfinity;
 
   [[nodiscard]] GRIDWARP_DEVICE int shift_of(std::int64_t item, std::int64_t channel) const {
     return fraction_bits - (exponents[item * item_stride + channel] - fixed_point::kExponentBias);
   }
 
-  [[nodiscard]] GRIDWARP_DEVICE Cell encode(Real term, int shift) const {
+  [[nodiscard]] GRIDWARP_DEVICE Accumulator encode(Real term, int shift) const {
     if (!std::isfinite(term)) {
       return term > 0   ? fixed_point::kPlusInfinity
              : term < 0 ? fixed_point::kMinusInfinity
@@ -46,24 +46,25 @@ struct FixedSum {
     Real scaled = std::ldexp(term, shift);
     if (sizeof(Real) == 8 && is_remainder)
       scaled = std::ldexp(scaled - std::rint(scaled), remainder_bits);
-    return static_cast<Cell>(static_cast<std::int64_t>(std::rint(scaled)))
+    return static_cast<Accumulator>(static_cast<std::int64_t>(std::rint(scaled)))
            << fixed_point::kFlagBits;
   }
 
-  GRIDWARP_DEVICE static void add(Cell* to, Cell term) {
+  GRIDWARP_DEVICE static void add(Accumulator* to, Accumulator term) {
     if ((term & kFlags) != 0) atomicOr(to, term & kFlags);
     if ((term & ~kFlags) != 0) atomicAdd(to, term & ~kFlags);
   }
 
-  [[nodiscard]] GRIDWARP_DEVICE Real decode(Cell cell, Cell remainder, int shift) const {
+  [[nodiscard]] GRIDWARP_DEVICE Real decode(Accumulator total, Accumulator remainder,
+                                            int shift) const {
     constexpr Real kInfinity = std::numeric_limits<Real>::infinity();
-    if ((cell & kFlags) == kFlags) return std::numeric_limits<Real>::quiet_NaN();
-    if ((cell & kFlags) != 0)
-      return (cell & fixed_point::kPlusInfinity) != 0 ? kInfinity : -kInfinity;
-    const auto value_of = [](Cell bits) {
+    if ((total & kFlags) == kFlags) return std::numeric_limits<Real>::quiet_NaN();
+    if ((total & kFlags) != 0)
+      return (total & fixed_point::kPlusInfinity) != 0 ? kInfinity : -kInfinity;
+    const auto value_of = [](Accumulator bits) {
       return static_cast<Real>(static_cast<std::int64_t>(bits) >> fixed_point::kFlagBits);
     };
-    return std::ldexp(value_of(cell) + std::ldexp(value_of(remainder), -remainder_bits), -shift);
+    return std::ldexp(value_of(total) + std::ldexp(value_of(remainder), -remainder_bits), -shift);
   }
 
   const int* exponents;
@@ -83,7 +84,7 @@ template <class Real>
 void finish(Queue& queue, const Real* sums, const Strided& gradient);
 
 template <class Real>
-void finish(Queue& queue, const FixedSum<Real>& sum, const unsigned long long* cells,
+void finish(Queue& queue, const FixedSum<Real>& sum, const unsigned long long* sums,
             const unsigned long long* remainders, const Strided& gradient);
 
 }  // namespace gridwarp::GRIDWARP_GPU

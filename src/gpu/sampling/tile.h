@@ -1,7 +1,7 @@
-// A box of the input gradient that a block sums in shared memory, and then adds to global memory
+// A part of the input gradient that a block sums in shared memory, and then adds to global memory
 // with one atomic for each pixel in place of one for each tap.
 //
-// A grid can point anywhere, so the box is put over the pixels that the block's points reach. It
+// A grid can point anywhere, so the tile is put over the pixels that the block's points reach. It
 // may not cover them all; the caller sends the other taps straight to global memory.
 #pragma once
 
@@ -11,55 +11,57 @@
 
 namespace gridwarp::GRIDWARP_GPU {
 
-inline constexpr int kTileCells = 4096;
+inline constexpr int kTileSize = 4096;
 inline constexpr int kChunkDepth = 4;  // the most channels that a lane takes between flushes
 
-template <class Cell>
+template <class Accumulator>
 struct TileMemory {
   int low[kMaxSpatialRank];
   int high[kMaxSpatialRank];
   int middle[kMaxSpatialRank];
   int hits;
-  Cell cells[kTileCells];
+  Accumulator sums[kTileSize];
 };
 
-// Cells lie as (channel of the lane, z, y, x, lane). Every thread of the block holds the same Tile.
+// The sums lie as (layer, z, y, x, lane), and a layer has one channel for each lane. Every thread
+// of the block holds the same Tile.
 template <int kRank>
 class Tile {
  public:
-  [[nodiscard]] GRIDWARP_DEVICE bool exists() const { return layer_cells_ > 0; }
+  [[nodiscard]] GRIDWARP_DEVICE bool exists() const { return layer_size_ > 0; }
   [[nodiscard]] GRIDWARP_DEVICE int depth() const { return depth_; }
 
-  // Places and clears the tile. It has barriers, so all threads must call it.
-  template <class Here, class Index, class Cell>
-  GRIDWARP_DEVICE void place(const Thread& thread, const Seat<Index>& seat, const Here& point,
-                             int lanes, Index channels, TileMemory<Cell>& memory) {
+  // Centres the tile on the block's taps, and clears it. It has barriers, so all threads must call
+  // it.
+  template <class Taps, class Index, class Accumulator>
+  GRIDWARP_DEVICE void set_up(const Thread& thread, const Task<Index>& task, const Taps& point,
+                              int lanes, Index channels, TileMemory<Accumulator>& memory) {
     lanes_ = lanes;
-    find_footprint(seat, point, memory);
+    find_bounds(task, point, memory);
     if (memory.high[0] < 0) return;
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis) {
       low_[axis] = memory.low[axis];
-      size_[axis] = lesser(memory.high[axis] - low_[axis] + 1, kTileCells + 1);
+      size_[axis] = lesser(memory.high[axis] - low_[axis] + 1, kTileSize + 1);
     }
-    if (cells_needed() > kTileCells && !shrink(thread, point, memory)) {
+    if (layer_size() > kTileSize && !shrink(thread, point, memory)) {
       size_[0] = 0;
       return;
     }
-    layer_cells_ = static_cast<int>(cells_needed());
-    const auto turns = static_cast<int>(lesser<Index>((channels - 1) / lanes + 1, kChunkDepth));
-    depth_ = lesser(turns, kTileCells / layer_cells_);
-    for (int cell = thread.index; cell < depth_ * layer_cells_; cell += thread.block_size)
-      memory.cells[cell] = 0;
+    layer_size_ = static_cast<int>(layer_size());
+    const auto layers = static_cast<int>(lesser<Index>((channels - 1) / lanes + 1, kChunkDepth));
+    depth_ = lesser(layers, kTileSize / layer_size_);
+    for (int at = thread.index; at < depth_ * layer_size_; at += thread.block_size)
+      memory.sums[at] = 0;
     __syncthreads();
   }
 
   // A bit for each corner that is inside the tile.
-  template <class Here>
-  [[nodiscard]] GRIDWARP_DEVICE unsigned held_corners(const Here& point) const {
+  template <class Taps>
+  [[nodiscard]] GRIDWARP_DEVICE unsigned held_corners(const Taps& point) const {
     unsigned bits = 0;
     GRIDWARP_UNROLL
-    for (int corner = 0; corner < Here::kCorners; ++corner) {
+    for (int corner = 0; corner < Taps::kCorners; ++corner) {
       bool inside = true;
       GRIDWARP_UNROLL
       for (int axis = 0; axis < kRank; ++axis) {
@@ -72,41 +74,41 @@ class Tile {
   }
 
   // The corner must be held.
-  template <class Here>
-  [[nodiscard]] GRIDWARP_DEVICE int cell_of(const Here& point, int corner, int turn,
-                                            int lane) const {
+  template <class Taps>
+  [[nodiscard]] GRIDWARP_DEVICE int index_of(const Taps& point, int corner, int layer,
+                                             int lane) const {
     int pixel = 0;
     GRIDWARP_UNROLL
     for (int axis = kRank - 1; axis >= 0; --axis) {
       pixel = pixel * side(axis) + static_cast<int>(point.pixel(corner, axis) - low_[axis]);
     }
-    return turn * layer_cells_ + pixel * lanes_ + lane;
+    return layer * layer_size_ + pixel * lanes_ + lane;
   }
 
   // Adds the tile to the channels from the one at `plane`, and leaves it clear. It has barriers.
   template <class Sum, class Index>
-  GRIDWARP_DEVICE void flush(const Thread& thread, typename Sum::Cell* cells,
-                             const Array<Index>& sums, Index plane) const {
+  GRIDWARP_DEVICE void flush(const Thread& thread, typename Sum::Accumulator* sums,
+                             const Array<Index>& gradient, Index plane) const {
     __syncthreads();
     GRIDWARP_NO_UNROLL
-    for (auto cell = static_cast<int>(unhoisted(thread.index)); cell < layer_cells_;
-         cell += thread.block_size) {
-      auto rest = static_cast<unsigned>(cell / lanes_);
-      std::int64_t offset = plane + std::int64_t{cell % lanes_} * sums.stride[kChannelAxis];
+    for (auto at = static_cast<int>(unhoisted(thread.index)); at < layer_size_;
+         at += thread.block_size) {
+      auto rest = static_cast<unsigned>(at / lanes_);
+      std::int64_t offset = plane + std::int64_t{at % lanes_} * gradient.stride[kChannelAxis];
       GRIDWARP_UNROLL
       for (int axis = 0; axis < kRank; ++axis) {
         const unsigned step = axis + 1 < kRank ? rest % side(axis) : rest;
-        offset += (std::int64_t{low_[axis]} + step) * sums.stride[axis];
+        offset += (std::int64_t{low_[axis]} + step) * gradient.stride[axis];
         rest /= side(axis);
       }
       // Padding, and channels beyond the last, hold 0 and so are never written.
       GRIDWARP_NO_UNROLL
-      for (int turn = 0; turn < depth_; ++turn) {
-        const auto value = cells[turn * layer_cells_ + cell];
+      for (int layer = 0; layer < depth_; ++layer) {
+        const auto value = sums[layer * layer_size_ + at];
         if (value == 0) continue;
-        cells[turn * layer_cells_ + cell] = 0;
-        Sum::add(reinterpret_cast<typename Sum::Cell*>(sums.data) + offset +
-                     std::int64_t{turn} * lanes_ * sums.stride[kChannelAxis],
+        sums[layer * layer_size_ + at] = 0;
+        Sum::add(reinterpret_cast<typename Sum::Accumulator*>(gradient.data) + offset +
+                     std::int64_t{layer} * lanes_ * gradient.stride[kChannelAxis],
                  value);
       }
     }
@@ -119,19 +121,19 @@ class Tile {
     return axis + 1 < kRank ? size_[axis] | 1 : size_[axis];
   }
 
-  [[nodiscard]] GRIDWARP_DEVICE std::int64_t cells_needed() const {
-    std::int64_t cells = lanes_;
+  [[nodiscard]] GRIDWARP_DEVICE std::int64_t layer_size() const {
+    std::int64_t sums = lanes_;
     GRIDWARP_UNROLL
-    for (int axis = 0; axis < kRank; ++axis) cells *= side(axis);
-    return cells;
+    for (int axis = 0; axis < kRank; ++axis) sums *= side(axis);
+    return sums;
   }
 
-  template <class Real, class Filter, class Index, class Cell>
-  GRIDWARP_DEVICE static void find_footprint(const Seat<Index>& seat,
-                                             const Point<Real, kRank, Filter>& point,
-                                             TileMemory<Cell>& memory) {
+  template <class Real, class Filter, class Index, class Accumulator>
+  GRIDWARP_DEVICE static void find_bounds(const Task<Index>& task,
+                                          const Point<Real, kRank, Filter>& point,
+                                          TileMemory<Accumulator>& memory) {
     constexpr int kLargest = std::numeric_limits<int>::max();
-    if (seat.is_middle && seat.lane == 0) {
+    if (task.is_middle && task.lane == 0) {
       memory.hits = 0;
       GRIDWARP_UNROLL
       for (int axis = 0; axis < kRank; ++axis) {
@@ -141,7 +143,7 @@ class Tile {
       }
     }
     __syncthreads();
-    if (point.is_covered() && seat.lane == 0) {
+    if (point.is_covered() && task.lane == 0) {
       GRIDWARP_UNROLL
       for (int axis = 0; axis < kRank; ++axis) {
         int low = kLargest;
@@ -159,11 +161,12 @@ class Tile {
     __syncthreads();
   }
 
-  // Cuts a footprint that is too large down to the part around the middle point. Returns false if
+  // Cuts bounds that are too large down to the part around the middle point. Returns false if
   // too few points reach that part to repay a flush.
-  template <class Here, class Cell>
-  GRIDWARP_DEVICE bool shrink(const Thread& thread, const Here& point, TileMemory<Cell>& memory) {
-    while (cells_needed() > kTileCells) {
+  template <class Taps, class Accumulator>
+  GRIDWARP_DEVICE bool shrink(const Thread& thread, const Taps& point,
+                              TileMemory<Accumulator>& memory) {
+    while (layer_size() > kTileSize) {
       int longest = 0;
       GRIDWARP_UNROLL
       for (const int size : size_) longest = greater(longest, size);
@@ -183,7 +186,7 @@ class Tile {
   int low_[kRank] = {};
   int size_[kRank] = {};
   int lanes_ = 1;
-  int layer_cells_ = 0;
+  int layer_size_ = 0;
   int depth_ = kChunkDepth;
 };
 

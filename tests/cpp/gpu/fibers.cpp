@@ -27,7 +27,7 @@ struct Fiber {
   int stopped_at = kEnded;
   std::uint32_t given = 0;  // to a shuffle or a vote
   std::uint32_t taken = 0;
-  unsigned source = 0;
+  unsigned sender = 0;
 };
 
 // Never destroyed, which would unwind each fiber with an exception.
@@ -77,7 +77,7 @@ int run_each(unsigned count, bool reversed, const Run& run) {
   return where;
 }
 
-// Runs it to its next barrier. As on a GPU, a shuffle heeds only the low bits of its source.
+// Runs it to its next barrier. As on a GPU, a shuffle heeds only the low bits of its sender.
 int run_warp(unsigned first, unsigned lanes, const Schedule& schedule) {
   const std::span warp(&fibers[first], lanes);
   for (;;) {
@@ -88,7 +88,7 @@ int run_warp(unsigned first, unsigned lanes, const Schedule& schedule) {
     if (where == kAtWarpVote) {
       count_votes(warp);
     } else {
-      for (Fiber& fiber : warp) fiber.taken = warp[fiber.source & (lanes - 1)].given;
+      for (Fiber& fiber : warp) fiber.taken = warp[fiber.sender & (lanes - 1)].given;
     }
   }
 }
@@ -100,7 +100,7 @@ bool any_in_block(bool condition) { return exchange(kAtBlockVote, condition ? 1 
 bool any_in_warp(bool condition) { return exchange(kAtWarpVote, condition ? 1 : 0) != 0; }
 
 std::uint32_t shuffle_word(std::uint32_t word, int thread) {
-  fibers[threadIdx.x].source = thread;
+  fibers[threadIdx.x].sender = thread;
   return exchange(kAtShuffle, word);
 }
 

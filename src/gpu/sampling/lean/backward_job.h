@@ -8,13 +8,13 @@ namespace gridwarp::GRIDWARP_GPU {
 
 template <class T, int kRank, class Filter>
 struct LeanBackward {
-  using Taps = Footprint<kRank, Filter>;
+  using Taps = Box<kRank, Filter>;
   static constexpr int kCorners = Taps::kCorners;
 
   // A thread's point, as it goes through the channels.
   struct Cursor {
     PatchPoint point;
-    Taps footprint;
+    Taps box;
     int item;
     unsigned corners;  // those inside the image; none for a thread that is not active
     float weights[kCorners];
@@ -41,19 +41,19 @@ struct LeanBackward {
   GRIDWARP_DEVICE Cursor start(const Thread& thread, int number,
                                typename Locator<kRank, Filter>::Shared& shared) const {
     PatchPoint points[1];
-    Taps footprints[1];
+    Taps boxes[1];
     const int item = patches.find(thread.block, number, points);
-    locator.locate(thread, item, points, shared, footprints);
+    locator.locate(thread, item, points, shared, boxes);
     Cursor cursor{points[0],
-                  footprints[0],
+                  boxes[0],
                   item,
-                  points[0].is_active ? locator.inside_corners(footprints[0]) : 0,
+                  points[0].is_active ? locator.inside_corners(boxes[0]) : 0,
                   {},
                   {},
                   upstream.offset_of(item, points[0].at),
-                  input.offset_of(item, footprints[0].first),
-                  sums.offset_of(item, footprints[0].first)};
-    cursor.footprint.weigh(cursor.weights);
+                  input.offset_of(item, boxes[0].first),
+                  sums.offset_of(item, boxes[0].first)};
+    cursor.box.weigh(cursor.weights);
     return cursor;
   }
 
@@ -117,7 +117,7 @@ struct LeanBackward {
                                     int lanes = 1) const {
     if (!needs_slopes()) return;
     float found[kRank];
-    locator.find_slopes(cursor.footprint, cursor.corners, cursor.dots, found);
+    locator.find_slopes(cursor.box, cursor.corners, cursor.dots, found);
     GRIDWARP_UNROLL
     for (float& slope : found) slope = sum_over_team(slope, thread.index, lanes);
     if (cursor.point.is_active && (thread.index & (lanes - 1)) == 0)

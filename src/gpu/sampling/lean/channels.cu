@@ -25,20 +25,20 @@ GRIDWARP_DEVICE void read_corners(const Planes<const T>& image, int origin, unsi
 
 template <class T, int kRank, class Filter>
 struct GatherChannels {
-  using Taps = Footprint<kRank, Filter>;
+  using Taps = Box<kRank, Filter>;
   using Shared = typename Locator<kRank, Filter>::Shared;
   static constexpr int kLeastBlocks = Taps::kCorners <= 4 ? 4 : Taps::kCorners <= 8 ? 3 : 2;
 
   GRIDWARP_DEVICE void operator()(const Thread& thread, Shared& shared) const {
     PatchPoint points[1];
-    Taps footprints[1];
+    Taps boxes[1];
     const int item = patches.find(thread.block, lanes.point_of(thread), points);
-    locator.locate(thread, item, points, shared, footprints);
+    locator.locate(thread, item, points, shared, boxes);
     if (!points[0].is_active) return;
     float weights[Taps::kCorners];
-    footprints[0].weigh(weights);
-    const unsigned corners = locator.inside_corners(footprints[0]);
-    const int from = input.offset_of(item, footprints[0].first);
+    boxes[0].weigh(weights);
+    const unsigned corners = locator.inside_corners(boxes[0]);
+    const int from = input.offset_of(item, boxes[0].first);
     const int to = output.offset_of(item, points[0].at);
     lanes.for_each(thread, [&](int channel, int count) GRIDWARP_INLINE_LAMBDA {
       T pixels[kPackWidth][Taps::kCorners];

@@ -16,11 +16,11 @@ struct CopyChannels {
     PatchPoint pixels[1];
     const int item = patches.find(thread.block, lanes.point_of(thread), pixels);
     if (!pixels[0].is_active) return;
-    const int source = from.offset_of(item, pixels[0].at);
-    const int target = to.offset_of(item, pixels[0].at);
+    const int read_at = from.offset_of(item, pixels[0].at);
+    const int write_at = to.offset_of(item, pixels[0].at);
     lanes.for_each(thread, [&](int channel, int count) GRIDWARP_INLINE_LAMBDA {
       const auto read =
-          read_channels(from, from.has_packs, source + channel * from.channel_stride, count);
+          read_channels(from, from.has_packs, read_at + channel * from.channel_stride, count);
       Pack<To, kPackWidth> pack;
       GRIDWARP_UNROLL
       for (int k = 0; k < kPackWidth; ++k) {
@@ -30,7 +30,7 @@ struct CopyChannels {
           pack.at[k] = from_real<To>(read.at[k]);
         }
       }
-      write_channels(to, to.has_packs, target + channel * to.channel_stride, count, pack);
+      write_channels(to, to.has_packs, write_at + channel * to.channel_stride, count, pack);
     });
   }
 

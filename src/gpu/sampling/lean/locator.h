@@ -1,9 +1,9 @@
-// From a point to its footprint, under `zeros` or `border`. Both rules only clamp the position, to
+// From a point to its box, under `zeros` or `border`. Both rules only clamp the position, to
 // different limits, and corners that are then outside the image count as 0.
 #pragma once
 
+#include "gpu/sampling/lean/box.h"
 #include "gpu/sampling/lean/dispatch.h"
-#include "gpu/sampling/lean/footprint.h"
 #include "gpu/sampling/lean/patches.h"
 #include "gpu/sampling/matrix.h"
 
@@ -55,7 +55,7 @@ class Coordinates {
 template <int kRank, class Filter>
 class Locator {
  public:
-  using Taps = Footprint<kRank, Filter>;
+  using Taps = Box<kRank, Filter>;
 
   // The block's matrix, if the call has one.
   struct Shared {
@@ -84,7 +84,7 @@ class Locator {
   // With a matrix it has a barrier, so all threads of the block must call it.
   template <int kCount>
   GRIDWARP_DEVICE void locate(const Thread& thread, int item, const PatchPoint (&points)[kCount],
-                              Shared& shared, Taps (&footprints)[kCount]) const {
+                              Shared& shared, Taps (&boxes)[kCount]) const {
     float coordinates[kCount][kRank] = {};
     if (source_ != Origin::index) coordinates_.read(item, points, coordinates);
     geometry::Position<L> parts[kCount][kRank];
@@ -100,7 +100,7 @@ class Locator {
     GRIDWARP_UNROLL
     for (int which = 0; which < kCount; ++which) {
       GRIDWARP_UNROLL
-      for (int axis = 0; axis < kRank; ++axis) confine(parts[which][axis], axis, footprints[which]);
+      for (int axis = 0; axis < kRank; ++axis) confine(parts[which][axis], axis, boxes[which]);
     }
   }
 
@@ -110,22 +110,22 @@ class Locator {
   }
 
   // Whether all corners are inside the image.
-  [[nodiscard]] GRIDWARP_DEVICE bool is_interior(const Taps& footprint) const {
+  [[nodiscard]] GRIDWARP_DEVICE bool is_interior(const Taps& box) const {
     bool inside = true;
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis)
-      inside = inside && static_cast<unsigned>(footprint.first[axis]) < interior_[axis];
+      inside = inside && static_cast<unsigned>(box.first[axis]) < interior_[axis];
     return inside;
   }
 
   // A bit for each corner that is inside the image.
-  [[nodiscard]] GRIDWARP_DEVICE unsigned inside_corners(const Taps& footprint) const {
+  [[nodiscard]] GRIDWARP_DEVICE unsigned inside_corners(const Taps& box) const {
     unsigned corners = Taps::kAllCorners;
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis) {
       GRIDWARP_UNROLL
       for (int tap = 0; tap < Filter::kTaps; ++tap) {
-        if (!is_inside(footprint.first[axis] + tap, axis)) corners &= ~corners_with(axis, tap);
+        if (!is_inside(box.first[axis] + tap, axis)) corners &= ~corners_with(axis, tap);
       }
     }
     return unhoisted(corners);
@@ -133,13 +133,13 @@ class Locator {
 
   // The gradient of the sum of weight * dots by the coordinates. Where the position has no effect
   // it is 0, even if the data is not finite.
-  GRIDWARP_DEVICE void find_slopes(const Taps& footprint, unsigned corners,
+  GRIDWARP_DEVICE void find_slopes(const Taps& box, unsigned corners,
                                    const float (&dots)[Taps::kCorners],
                                    float (&slopes)[kRank]) const {
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis) {
-      const bool has_effect = corners != 0 && !footprint.is_clamped[axis] && scale_[axis] != 0;
-      slopes[axis] = has_effect ? scale_[axis] * footprint.slope(dots, axis) : 0;
+      const bool has_effect = corners != 0 && !box.is_clamped[axis] && scale_[axis] != 0;
+      slopes[axis] = has_effect ? scale_[axis] * box.slope(dots, axis) : 0;
     }
   }
 
@@ -180,7 +180,7 @@ class Locator {
   GRIDWARP_DEVICE void from_pixels(const PatchPoint& point, const float (&coordinates)[kRank],
                                    const Shared& shared,
                                    geometry::Position<L> (&parts)[kRank]) const {
-    Position<float> positions[kRank];
+    AnchoredPosition<float> positions[kRank];
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis) {
       positions[axis] = {source_ == Origin::points ? 0 : static_cast<float>(point.at[axis]),
@@ -204,13 +204,12 @@ class Locator {
   }
 
   // NaN fails both comparisons, and fmax() turns it into the lower limit.
-  GRIDWARP_DEVICE void confine(const geometry::Position<L>& position, int axis,
-                               Taps& footprint) const {
+  GRIDWARP_DEVICE void confine(const geometry::Position<L>& position, int axis, Taps& box) const {
     const bool is_free = position.whole + position.fraction > low_ && position.whole < high_[axis];
     const float whole = std::fmin(std::fmax(position.whole, low_), high_[axis]);
-    footprint.first[axis] = static_cast<int>(whole) - Filter::kLeadingTaps;
-    footprint.fraction[axis] = is_free ? position.fraction : 0;
-    footprint.is_clamped[axis] = !is_free;
+    box.first[axis] = static_cast<int>(whole) - Filter::kLeadingTaps;
+    box.fraction[axis] = is_free ? position.fraction : 0;
+    box.is_clamped[axis] = !is_free;
   }
 
   Coordinates coordinates_;

@@ -1,8 +1,8 @@
 // Backward, where a block sums its part of the input gradient in a tile of shared memory. It then
 // makes one global atomic for every four pixels, in place of one for each tap.
 //
-// The tile has a constant shape, and is centred on the footprint of the block's middle point. A
-// grid can point anywhere, so a point whose footprint is not all in the tile goes to global memory.
+// The tile has a constant shape, and is centred on the box of the block's middle point. A
+// grid can point anywhere, so a point whose box is not all in the tile goes to global memory.
 #include <bit>
 
 #include "gpu/sampling/lean/backward_job.h"
@@ -18,13 +18,13 @@ struct TileShape;
 template <>
 struct TileShape<2> {
   static constexpr PerAxis<int> kPatch{16, 16, 1};
-  static constexpr int kWidth = 32, kHeight = 24, kDepth = 1, kRowCells = 48;
+  static constexpr int kWidth = 32, kHeight = 24, kDepth = 1, kRowPitch = 48;
 };
 
 template <>
 struct TileShape<3> {
   static constexpr PerAxis<int> kPatch{8, 8, 4};
-  static constexpr int kWidth = 16, kHeight = 12, kDepth = 8, kRowCells = 24;
+  static constexpr int kWidth = 16, kHeight = 12, kDepth = 8, kRowPitch = 24;
 };
 
 // The tile holds kChunk channels at a time.
@@ -33,17 +33,17 @@ struct ScatterTiles {
   using Job = LeanBackward<T, kRank, Filter>;
   using Taps = typename Job::Taps;
   using Shape = TileShape<kRank>;
-  using Cells = Pack<float, kPackWidth>;
+  using Sums = Pack<float, kPackWidth>;
   static constexpr int kLeastBlocks = Taps::kCorners * kChunk > 12 ? 3 : 4;
-  static constexpr int kLayerCells = Shape::kRowCells * Shape::kHeight * Shape::kDepth;
+  static constexpr int kLayerSize = Shape::kRowPitch * Shape::kHeight * Shape::kDepth;
   static constexpr int kRowPacks = Shape::kWidth / kPackWidth;
   static constexpr int kLayerPacks =
       kRowPacks * Shape::kHeight * Shape::kDepth;  // less the padding
 
   struct Shared {
-    alignas(Cells) float cells[kChunk * kLayerCells];
+    alignas(Sums) float sums[kChunk * kLayerSize];
     typename Locator<kRank, Filter>::Shared matrix;
-    int origin[kRank];  // the pixel of cell 0, which may be outside the image
+    int origin[kRank];  // the pixel of sums[0], which may be outside the image
   };
 
   GRIDWARP_DEVICE void operator()(const Thread& thread, Shared& shared) const {
@@ -51,14 +51,14 @@ struct ScatterTiles {
     if (thread.index == middle) {
       GRIDWARP_UNROLL
       for (int axis = 0; axis < kRank; ++axis) {
-        const int centred = cursor.footprint.first[axis] + Filter::kLeadingTaps - side(axis) / 2;
+        const int centred = cursor.box.first[axis] + Filter::kLeadingTaps - side(axis) / 2;
         shared.origin[axis] = axis == 0 ? (centred + kPackWidth / 2) & -kPackWidth : centred;
       }
     }
-    for_each_pack(thread, [&](const int(&)[kRank], int cell) GRIDWARP_INLINE_LAMBDA {
+    for_each_pack(thread, [&](const int(&)[kRank], int index) GRIDWARP_INLINE_LAMBDA {
       GRIDWARP_UNROLL
       for (int channel = 0; channel < kChunk; ++channel)
-        store_pack(&shared.cells[channel * kLayerCells + cell], Cells{});
+        store_pack(&shared.sums[channel * kLayerSize + index], Sums{});
     });
     int plane = 0;  // the offset of the chunk's first channel
     for_each_chunk<kChunk>(job.channels, [&](auto count) GRIDWARP_INLINE_LAMBDA {
@@ -81,25 +81,26 @@ struct ScatterTiles {
   template <int kCount>
   GRIDWARP_DEVICE void scatter(const typename Job::Cursor& cursor, const float (&values)[kCount],
                                int plane, Shared& shared) const {
-    constexpr int kStrides[] = {1, Shape::kRowCells, Shape::kRowCells * Shape::kHeight};
+    constexpr int kStrides[] = {1, Shape::kRowPitch, Shape::kRowPitch * Shape::kHeight};
     bool is_held = true;
-    int cell = 0;
+    int index = 0;
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis) {
-      const int step = cursor.footprint.first[axis] - shared.origin[axis];
+      const int step = cursor.box.first[axis] - shared.origin[axis];
       is_held = is_held &&
                 static_cast<unsigned>(step) <= static_cast<unsigned>(side(axis) - Filter::kTaps);
-      cell += step * kStrides[axis];
+      index += step * kStrides[axis];
     }
     if (is_held) {
-      Job::scatter(cursor, values, Taps::kAllCorners, &shared.cells[cell], kStrides, kLayerCells);
+      Job::scatter(cursor, values, Taps::kAllCorners, &shared.sums[index], kStrides, kLayerSize);
     } else {
       Job::scatter(cursor, values, unhoisted(cursor.corners), job.sums.data + (cursor.sums + plane),
                    job.sums.stride, job.sums.channel_stride);
     }
   }
 
-  // Calls visit(pixel within the tile, cell) for this thread's share of the packs of a layer.
+  // Calls visit(pixel within the tile, index in a layer) for this thread's share of the packs of a
+  // layer.
   template <class Visit>
   GRIDWARP_DEVICE static void for_each_pack(const Thread& thread, const Visit& visit) {
     GRIDWARP_NO_UNROLL
@@ -107,15 +108,15 @@ struct ScatterTiles {
       const auto row = static_cast<int>(pack / kRowPacks);
       int at[kRank] = {static_cast<int>(pack % kRowPacks) * kPackWidth, row};
       if constexpr (kRank == 3) at[1] = row % Shape::kHeight, at[2] = row / Shape::kHeight;
-      visit(at, row * Shape::kRowCells + at[0]);
+      visit(at, row * Shape::kRowPitch + at[0]);
     }
   }
 
   // Adds the part of the tile that is inside the image to the gradient, and leaves that part clear.
   template <int kCount>
   GRIDWARP_DEVICE void flush(const Thread& thread, int item, int plane, Shared& shared) const {
-    const Planes<float>& sums = job.sums;
-    for_each_pack(thread, [&](const int(&at)[kRank], int cell) GRIDWARP_INLINE_LAMBDA {
+    const Planes<float>& gradient = job.sums;
+    for_each_pack(thread, [&](const int(&at)[kRank], int index) GRIDWARP_INLINE_LAMBDA {
       int pixel[kRank];
       bool is_inside = true;  // the pack's first pixel. None of it is, if that is before the start
       GRIDWARP_UNROLL
@@ -124,31 +125,31 @@ struct ScatterTiles {
         is_inside = is_inside && job.locator.is_inside(pixel[axis], axis);
       }
       if (!is_inside) return;
-      const int offset = sums.offset_of(item, pixel) + plane;
+      const int offset = gradient.offset_of(item, pixel) + plane;
       GRIDWARP_UNROLL
       for (int channel = 0; channel < kCount; ++channel) {
-        float* const from = &shared.cells[channel * kLayerCells + cell];
-        const Cells cells = load_pack<kPackWidth>(from);
-        if (is_clear(cells)) continue;
-        store_pack(from, Cells{});
-        add_pack(sums.data + (offset + channel * sums.channel_stride), pixel[0], cells);
+        float* const from = &shared.sums[channel * kLayerSize + index];
+        const Sums sums = load_pack<kPackWidth>(from);
+        if (is_clear(sums)) continue;
+        store_pack(from, Sums{});
+        add_pack(gradient.data + (offset + channel * gradient.channel_stride), pixel[0], sums);
       }
     });
   }
 
-  GRIDWARP_DEVICE static bool is_clear(const Cells& cells) {
+  GRIDWARP_DEVICE static bool is_clear(const Sums& sums) {
     std::uint32_t bits = 0;
     GRIDWARP_UNROLL
-    for (const float cell : cells.at) bits |= std::bit_cast<std::uint32_t>(cell);
+    for (const float sum : sums.at) bits |= std::bit_cast<std::uint32_t>(sum);
     return bits == 0;
   }
 
-  GRIDWARP_DEVICE void add_pack(float* to, int x, const Cells& cells) const {
-    if (has_aligned_rows) return atomic_add_four(to, cells.at);
+  GRIDWARP_DEVICE void add_pack(float* to, int x, const Sums& sums) const {
+    if (has_aligned_rows) return atomic_add_four(to, sums.at);
     GRIDWARP_UNROLL
     for (int k = 0; k < kPackWidth; ++k) {
-      if (cells.at[k] != 0 && job.locator.is_inside(x + k, 0))
-        atomicAdd(to + k * job.sums.stride[0], cells.at[k]);
+      if (sums.at[k] != 0 && job.locator.is_inside(x + k, 0))
+        atomicAdd(to + k * job.sums.stride[0], sums.at[k]);
     }
   }
 

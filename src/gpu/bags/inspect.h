@@ -23,15 +23,15 @@ struct SortedRows {
   std::int64_t rows = 0;
 };
 
-struct SurveyWishes {
+struct InspectionOutputs {
   std::int64_t* bag_of = nullptr;  // gets the bag of each index
   bool sizes = false;              // with that, make BagList::size_of() leave out padding
   SortedRows* sorted = nullptr;
 };
 
 // Records any bad index or offset in `fault`.
-BagList survey(Queue& queue, const Pooling& pooling, const SurveyWishes& wishes,
-               std::uint32_t* fault);
+BagList inspect_indices(Queue& queue, const Pooling& pooling, const InspectionOutputs& wanted,
+                        std::uint32_t* fault);
 
 // The runs of sorted keys that have one row. Run k is [starts[k], starts[k + 1]).
 struct RowRuns {

@@ -1,9 +1,9 @@
-#include "gpu/bags/survey.h"
+#include "gpu/bags/inspect.h"
 
 namespace gridwarp::GRIDWARP_GPU {
 namespace {
 
-struct Survey {
+struct InspectIndices {
   GRIDWARP_DEVICE void operator()(const Thread& thread) const {
     const std::int64_t at = thread.overall();
     if (at < bags.offset_count) bags.check_offset(at);
@@ -28,19 +28,20 @@ struct Survey {
 
 }  // namespace
 
-BagList survey(Queue& queue, const Pooling& pooling, const SurveyWishes& wishes,
-               std::uint32_t* fault) {
+BagList inspect_indices(Queue& queue, const Pooling& pooling, const InspectionOutputs& wanted,
+                        std::uint32_t* fault) {
   BagList bags(pooling, fault);
-  if (wishes.sizes && pooling.padding != kNoPadding)
+  if (wanted.sizes && pooling.padding != kNoPadding)
     bags.paddings = queue.take_zeroed<unsigned long long>(bags.count);
   SortedRows sorted{nullptr,
                     static_cast<int>(std::bit_width(static_cast<std::uint64_t>(bags.length))),
                     bags.length, bags.rows};
-  if (wishes.sorted != nullptr) sorted.keys = queue.take<std::uint64_t>(bags.length);
-  queue.launch_over(Survey{bags, wishes.bag_of, sorted}, std::max(bags.length, bags.offset_count));
-  if (wishes.sorted != nullptr) {
+  if (wanted.sorted != nullptr) sorted.keys = queue.take<std::uint64_t>(bags.length);
+  queue.launch_over(InspectIndices{bags, wanted.bag_of, sorted},
+                    std::max(bags.length, bags.offset_count));
+  if (wanted.sorted != nullptr) {
     sorted.keys = sort(queue, sorted.keys, bags.length);
-    *wishes.sorted = sorted;
+    *wanted.sorted = sorted;
   }
   return bags;
 }

@@ -14,8 +14,9 @@ namespace gridwarp::GRIDWARP_GPU {
 
 inline constexpr int kPatchAxes = 4;  // x, y, z and the item
 
+// What one thread takes: a point, and a share of its channels.
 template <class Index>
-struct Seat {
+struct Task {
   Index at[kPatchAxes];
   int lane;
   int point;       // within the patch
@@ -25,7 +26,7 @@ struct Seat {
   [[nodiscard]] GRIDWARP_DEVICE Index item() const { return at[kPatchAxes - 1]; }
 };
 
-struct SpreadWishes {
+struct ThreadMapOptions {
   std::int64_t items;
   std::int64_t most_lanes;
   int adjacent_lanes;  // how many suit channels that are adjacent in memory, or else 1
@@ -33,15 +34,16 @@ struct SpreadWishes {
 };
 
 template <class Index>
-class Spread {
+class ThreadMap {
  public:
-  Spread() = default;
-  Spread(const Sampling& sampling, const SpreadWishes& wishes) {
-    const std::array<std::int64_t, kPatchAxes> extent{
-        sampling.point_extent[0], sampling.point_extent[1], sampling.point_extent[2], wishes.items};
-    const int lanes = choose_lanes(sampling.points * wishes.items, wishes);
-    lanes_are_adjacent_ = wishes.adjacent_lanes > 1;
-    const auto sides = choose_patch(extent, kBlockThreads / lanes, wishes.one_item_per_block);
+  ThreadMap() = default;
+  ThreadMap(const Sampling& sampling, const ThreadMapOptions& options) {
+    const std::array<std::int64_t, kPatchAxes> extent{sampling.point_extent[0],
+                                                      sampling.point_extent[1],
+                                                      sampling.point_extent[2], options.items};
+    const int lanes = choose_lanes(sampling.points * options.items, options);
+    lanes_are_adjacent_ = options.adjacent_lanes > 1;
+    const auto sides = choose_patch(extent, kBlockThreads / lanes, options.one_item_per_block);
     int points = 1;
     for (int axis = 0; axis < kPatchAxes; ++axis) {
       extent_[axis] = static_cast<Index>(extent[axis]);
@@ -58,30 +60,30 @@ class Spread {
   [[nodiscard]] int threads() const { return lanes_.value() * points_.value(); }
   [[nodiscard]] GRIDWARP_PORTABLE int lanes() const { return lanes_.value(); }
 
-  [[nodiscard]] GRIDWARP_DEVICE Seat<Index> seat_of(const Thread& thread) const {
-    Seat<Index> seat{{}, 0, 0, true, true};
+  [[nodiscard]] GRIDWARP_DEVICE Task<Index> task_of(const Thread& thread) const {
+    Task<Index> task{{}, 0, 0, true, true};
     int rest = thread.index;
     const int first = lanes_are_adjacent_ ? lanes_.split(rest) : points_.split(rest);
-    seat.lane = lanes_are_adjacent_ ? first : rest;
-    seat.point = lanes_are_adjacent_ ? rest : first;
-    rest = seat.point;
+    task.lane = lanes_are_adjacent_ ? first : rest;
+    task.point = lanes_are_adjacent_ ? rest : first;
+    rest = task.point;
     auto block = static_cast<Index>(thread.block);
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kPatchAxes; ++axis) {
       const int side = side_[axis].value();
       const Index origin = patches_[axis].split(block) * side;
-      seat.at[axis] = origin + side_[axis].split(rest);
-      seat.is_active = seat.is_active && seat.at[axis] < extent_[axis];
-      seat.is_middle =
-          seat.is_middle && seat.at[axis] == lesser<Index>(origin + side / 2, extent_[axis] - 1);
+      task.at[axis] = origin + side_[axis].split(rest);
+      task.is_active = task.is_active && task.at[axis] < extent_[axis];
+      task.is_middle =
+          task.is_middle && task.at[axis] == lesser<Index>(origin + side / 2, extent_[axis] - 1);
     }
-    return seat;
+    return task;
   }
 
  private:
-  static int choose_lanes(std::int64_t points, const SpreadWishes& wishes) {
-    const auto wanted = std::max<std::int64_t>(wishes.adjacent_lanes, kThreadsToFillAGpu / points);
-    const auto most = std::min({wanted, wishes.most_lanes, std::int64_t{kBlockThreads} / 4});
+  static int choose_lanes(std::int64_t points, const ThreadMapOptions& options) {
+    const auto wanted = std::max<std::int64_t>(options.adjacent_lanes, kThreadsToFillAGpu / points);
+    const auto most = std::min({wanted, options.most_lanes, std::int64_t{kBlockThreads} / 4});
     return static_cast<int>(std::bit_floor(static_cast<std::uint64_t>(most)));
   }
 

@@ -1,5 +1,5 @@
-// The pixels that one point reads, where they are adjacent on every axis. A corner is one tap on
-// each axis, and x varies fastest among them.
+// The box of adjacent pixels that one point reads. A corner is one tap on each axis, and x varies
+// fastest among them.
 #pragma once
 
 #include <cmath>
@@ -11,7 +11,7 @@
 namespace gridwarp::GRIDWARP_GPU {
 
 template <int kRank, class Filter>
-struct Footprint {
+struct Box {
   static constexpr int kTaps = Filter::kTaps;
   static constexpr int kCorners = power(kTaps, kRank);
   static constexpr unsigned kAllCorners = (1U << kCorners) - 1;

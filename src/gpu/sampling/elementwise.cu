@@ -1,4 +1,4 @@
-#include "gpu/sampling/walk.h"
+#include "gpu/sampling/elementwise.h"
 
 namespace gridwarp::GRIDWARP_GPU {
 namespace {
@@ -7,11 +7,11 @@ template <class Word>
 struct Clear {
   GRIDWARP_DEVICE void operator()(const Thread& thread) const {
     std::int64_t at[kAxes] = {};
-    if (walk.find(thread.overall(), at))
+    if (order.find(thread.overall(), at))
       reinterpret_cast<Word*>(array.data)[offset_of_element(array, at)] = 0;
   }
 
-  Walk<std::int64_t> walk;
+  ElementOrder<std::int64_t> order;
   Array<std::int64_t> array;
 };
 
@@ -24,8 +24,9 @@ void clear(Queue& queue, const Strided& array) {
     return queue.zero(array.data + array.lowest() * size, array.elements() * size);
   }
   visit_word(size, [&](auto word) {
-    queue.launch_over(Clear<decltype(word)>{Walk<std::int64_t>(array), Array<std::int64_t>(array)},
-                      array.elements());
+    queue.launch_over(
+        Clear<decltype(word)>{ElementOrder<std::int64_t>(array), Array<std::int64_t>(array)},
+        array.elements());
   });
 }
 

@@ -8,9 +8,9 @@ namespace gridwarp::GRIDWARP_GPU {
 
 // Numbers the elements as they lie in the array's dense twin.
 template <class Index>
-class Walk {
+class ElementOrder {
  public:
-  explicit Walk(const Strided& array)
+  explicit ElementOrder(const Strided& array)
       : count_(array.elements()), channels_first_(array.has_adjacent_channels()) {
     for (int axis = 0; axis < kAxes; ++axis) size_[axis] = Divisor<Index>(array.size[axis]);
   }
