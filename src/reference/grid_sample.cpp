@@ -97,28 +97,28 @@ double heaviest_label(const std::vector<Corner>& corners, const double* plane, d
 }
 
 // Where one channel of one point is found, as indices into the arrays.
-struct Place {
+struct Offsets {
   std::int64_t plane;
   std::int64_t output;
   std::int64_t coordinates;
 };
 
 void add_terms(const Point& point, const std::vector<Corner>& corners, const Tensor& input,
-               double fill, double upstream, const Place& place, GridSampleResults& results) {
+               double fill, double upstream, const Offsets& offsets, GridSampleResults& results) {
   if (point.is_wholly_outside()) {
-    if (point.directions.empty()) results.output.add(place.output, fill, std::abs(fill));
+    if (point.directions.empty()) results.output.add(offsets.output, fill, std::abs(fill));
     return;
   }
   for (const auto& [pixel, weight, slope] : corners) {
-    const double value = pixel == kOutside ? fill : input.values[place.plane + pixel];
-    results.output.add(place.output, weight.value * value, weight.size * std::abs(value));
+    const double value = pixel == kOutside ? fill : input.values[offsets.plane + pixel];
+    results.output.add(offsets.output, weight.value * value, weight.size * std::abs(value));
     if (pixel != kOutside) {
-      results.grad_input.add(place.plane + pixel, weight.value * upstream,
+      results.grad_input.add(offsets.plane + pixel, weight.value * upstream,
                              weight.size * std::abs(upstream));
     }
     for (int axis = 0; axis < std::ssize(point.axes); ++axis) {
       if (point.axes[axis].mode == Mode::nearest || point.axes[axis].gain == 0) continue;
-      results.grad_grid.add(place.coordinates + axis, slope[axis].value * value * upstream,
+      results.grad_grid.add(offsets.coordinates + axis, slope[axis].value * value * upstream,
                             slope[axis].size * std::abs(value * upstream));
     }
   }
@@ -157,16 +157,16 @@ GridSampleResults sample_in(Units units, const Tensor& input, const Tensor& grid
       }
       const std::vector<Corner> corners = corners_of(point, input.shape);
       for (std::int64_t channel = 0; channel < channels; ++channel) {
-        const Place place{(item % input.shape[0] * channels + channel) * pixels,
-                          (item * channels + channel) * points + index, coordinates};
+        const Offsets offsets{(item % input.shape[0] * channels + channel) * pixels,
+                              (item * channels + channel) * points + index, coordinates};
         if (options.mode == Mode::label) {
           results.output.add(
-              place.output,
-              heaviest_label(corners, &input.values[place.plane], fill_of(options, channel)), 0);
+              offsets.output,
+              heaviest_label(corners, &input.values[offsets.plane], fill_of(options, channel)), 0);
           continue;
         }
-        add_terms(point, corners, input, fill_of(options, channel), upstream.values[place.output],
-                  place, results);
+        add_terms(point, corners, input, fill_of(options, channel), upstream.values[offsets.output],
+                  offsets, results);
       }
     }
   }

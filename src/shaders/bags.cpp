@@ -42,13 +42,13 @@ Strided field(const Strided& records, int word, const Strided& like, DType dtype
           {kRecordWords, kRecordWords * like.size[0]}};
 }
 
-// A sum of segments of the rows of `source`, into the rows of `target`.
+// A sum of segments of the rows of `operand`, into the rows of `target`.
 struct SumJob {
   Strided segments;
   Strided terms;
-  Strided source;
+  Strided operand;
   Strided target;
-  std::optional<Strided> winners{};  // shaped like the source
+  std::optional<Strided> winners{};  // shaped like the operand
 };
 
 class BagPlanner {
@@ -65,7 +65,7 @@ class BagPlanner {
     if (pooling.rows > std::numeric_limits<std::int32_t>::max())
       throw ArgumentError("Vulkan and Metal take fewer than 2^31 rows");
     common_.set(kLength, length_).set(kBags, pooling.bags).set(kPieceBits, piece_bits_);
-    survey(fault == nullptr ? builder.unused() : Strided{fault, DType::int32});
+    inspect_indices(fault == nullptr ? builder.unused() : Strided{fault, DType::int32});
   }
 
   void forward(const PoolingOutputs& outputs) {
@@ -87,18 +87,19 @@ class BagPlanner {
     const Strided upstream = pooled(grad_output);
     const Strided sums = builder_.take(1, length_, DType::float32);
     builder_.clear(sums);
-    const auto windows = cut(whole(table_), [&](const Box& box) {
-      return box.size[0] > kMostColumns ? 0 : builder_.binding_objection(box, {table_});
+    const auto windows = cut(whole(table_), [&](const Region& region) {
+      return region.size[0] > kMostColumns ? 0 : builder_.binding_cut(region, {table_});
     });
-    for (const Box& window : windows) {
-      for (const Box& box : builder_.windows_of(whole(upstream).with(0, window), {upstream})) {
-        builder_.dispatch(
-            program_of(Shader::bag_dot), over(length_),
-            {terms_, bags_, part_of(table_, window.with(0, box)), part_of(upstream, box), sums},
-            between(common_, window, box)
-                .set(kColumns, box.size[0])
-                .set_flag(kIsMean, is_mean())
-                .set_flag(kAccumulates, true));
+    for (const Region& window : windows) {
+      for (const Region& region :
+           builder_.windows_of(whole(upstream).with(0, window), {upstream})) {
+        builder_.dispatch(program_of(Shader::bag_dot), over(length_),
+                          {terms_, bags_, part_of(table_, window.with(0, region)),
+                           part_of(upstream, region), sums},
+                          between(common_, window, region)
+                              .set(kColumns, region.size[0])
+                              .set_flag(kIsMean, is_mean())
+                              .set_flag(kAccumulates, true));
       }
     }
     const Strided target = strided(gradient);
@@ -112,7 +113,7 @@ class BagPlanner {
         records(std::min(length_, pooling_.rows)), records(length_), pooled(grad_output), {}};
     if (is_max())
       job.winners = max_indices ? strided(*max_indices, pooling_.columns)
-                                : field(find_maxima(), kWinner, job.source);
+                                : field(find_maxima(), kWinner, job.operand);
     for (std::int64_t run = 1; run < length_; run *= 2) {
       builder_.dispatch(program_of(Shader::bag_sort), over(length_), {terms_, job.terms},
                         Parameters(common_).set(kRun, run));
@@ -172,7 +173,7 @@ class BagPlanner {
     builder_.convert(field(records, word, target, dtype), target);
   }
 
-  void survey(const Strided& fault) {
+  void inspect_indices(const Strided& fault) {
     const std::int64_t offsets = pooling_.offsets ? pooling_.offsets->size : 0;
     builder_.dispatch(
         program_of(Shader::bag_offsets), over(std::max(pooling_.bags, offsets)),
@@ -194,23 +195,24 @@ class BagPlanner {
                           .set_flag(kHasWeights, pooling_.weights.has_value()));
   }
 
-  // Windows of the source, with few enough columns for a dispatch over `segments` and for `pieces`.
-  [[nodiscard]] std::vector<Box> source_windows(std::initializer_list<Strided> sources,
-                                                std::int64_t segments,
-                                                const Strided& pieces) const {
-    return cut(whole(*sources.begin()), [&](const Box& box) {
-      Box all = whole(pieces).with(0, box);
+  // Windows of the operand, with few enough columns for a dispatch over `segments` and for
+  // `pieces`.
+  [[nodiscard]] std::vector<Region> operand_windows(std::initializer_list<Strided> operands,
+                                                    std::int64_t segments,
+                                                    const Strided& pieces) const {
+    return cut(whole(*operands.begin()), [&](const Region& region) {
+      Region all = whole(pieces).with(0, region);
       const bool has_room = builder_.can_bind(part_of(pieces, all));
       all.size[1] = std::max(all.size[1], segments);
-      return box.size[0] > 1 && (!has_room || builder_.objection(all, {}) != kFits)
+      return region.size[0] > 1 && (!has_room || builder_.dispatch_cut(all, {}) != kFits)
                  ? 0
-                 : builder_.binding_objection(box, sources);
+                 : builder_.binding_cut(region, operands);
     });
   }
 
-  static Parameters between(Parameters parameters, const Box& source, const Box& target) {
-    return parameters.set(kSourceOrigin, source.origin[1])
-        .set(kSourceRows, source.size[1])
+  static Parameters between(Parameters parameters, const Region& operand, const Region& target) {
+    return parameters.set(kOperandOrigin, operand.origin[1])
+        .set(kOperandRows, operand.size[1])
         .set(kTargetOrigin, target.origin[1])
         .set(kTargetRows, target.size[1]);
   }
@@ -219,25 +221,26 @@ class BagPlanner {
     const std::int64_t segments = job.segments.size[1];
     const Strided pieces = builder_.take(length_ >> piece_bits_, pooling_.columns, DType::float32);
     const auto windows =
-        source_windows({job.source, job.winners.value_or(job.source)}, segments, pieces);
+        operand_windows({job.operand, job.winners.value_or(job.operand)}, segments, pieces);
     const bool accumulates =
-        std::ranges::any_of(windows, [](const Box& window) { return window.origin[1] > 0; });
+        std::ranges::any_of(windows, [](const Region& window) { return window.origin[1] > 0; });
     const Strided target =
         accumulates ? builder_.take_like(job.target, DType::float32) : job.target;
     if (accumulates || windows.empty()) builder_.clear(target);
     parameters.set_flag(kAccumulates, accumulates);
-    for (const Box& window : windows) {
-      const auto run = [&](int stage, const Box& box, std::int64_t count, const Strided& result) {
-        const Box columns = window.with(0, box);
-        builder_.dispatch(program_of(Shader::bag_sum), {box.size[0], count, 1, 1, 1},
-                          {job.segments, job.terms, part_of(job.source, columns),
-                           part_of(pieces, whole(pieces).with(0, box)), result,
+    for (const Region& window : windows) {
+      const auto run = [&](int stage, const Region& region, std::int64_t count,
+                           const Strided& result) {
+        const Region columns = window.with(0, region);
+        builder_.dispatch(program_of(Shader::bag_sum), {region.size[0], count, 1, 1, 1},
+                          {job.segments, job.terms, part_of(job.operand, columns),
+                           part_of(pieces, whole(pieces).with(0, region)), result,
                            job.winners ? part_of(*job.winners, columns) : builder_.unused()},
-                          between(parameters, window, box).set(kStage, stage));
+                          between(parameters, window, region).set(kStage, stage));
       };
       run(0, window, pieces.size[1], builder_.unused());
-      for (const Box& box : builder_.windows_of(whole(target).with(0, window), {target}))
-        run(1, box, segments, part_of(target, box));
+      for (const Region& region : builder_.windows_of(whole(target).with(0, window), {target}))
+        run(1, region, segments, part_of(target, region));
     }
     if (accumulates) builder_.convert(target, job.target);
   }
@@ -254,16 +257,16 @@ class BagPlanner {
     const Strided pieces = take(length_ >> piece_bits_);
     const Strided maxima = take(pooling_.bags);
     builder_.clear(maxima);
-    for (const Box& window : source_windows({table_}, pooling_.bags, pieces)) {
-      const auto run = [&](int stage, const Box& box, const Strided& result) {
-        builder_.dispatch(program_of(Shader::bag_max), {box.size[0], box.size[1], 1, 1, 1},
-                          {bags_, terms_, part_of(table_, window.with(0, box)),
-                           part_of(pieces, whole(pieces).with(0, box)), result},
-                          between(common_, window, box).set(kStage, stage));
+    for (const Region& window : operand_windows({table_}, pooling_.bags, pieces)) {
+      const auto run = [&](int stage, const Region& region, const Strided& result) {
+        builder_.dispatch(program_of(Shader::bag_max), {region.size[0], region.size[1], 1, 1, 1},
+                          {bags_, terms_, part_of(table_, window.with(0, region)),
+                           part_of(pieces, whole(pieces).with(0, region)), result},
+                          between(common_, window, region).set(kStage, stage));
       };
       run(0, whole(pieces).with(0, window), builder_.unused());
-      for (const Box& box : builder_.windows_of(whole(maxima).with(0, window), {maxima}))
-        run(1, box, part_of(maxima, box));
+      for (const Region& region : builder_.windows_of(whole(maxima).with(0, window), {maxima}))
+        run(1, region, part_of(maxima, region));
     }
     return maxima;
   }

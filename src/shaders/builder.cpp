@@ -60,22 +60,22 @@ bool Builder::can_bind(const Strided& array) const {
   return static_cast<std::size_t>(array.span()) * size_of(array.dtype) <= room;
 }
 
-int Builder::binding_objection(const Box& box, std::initializer_list<Strided> arrays) const {
+int Builder::binding_cut(const Region& region, std::initializer_list<Strided> arrays) const {
   for (const Strided& array : arrays) {
-    if (const Strided part = part_of(array, box); !can_bind(part)) return longest_reach(part);
+    if (const Strided part = part_of(array, region); !can_bind(part)) return widest_axis(part);
   }
   return kFits;
 }
 
-int Builder::objection(const Box& box, std::initializer_list<Strided> arrays) const {
-  const int axis = binding_objection(box, arrays);
-  if (axis != kFits || box.volume() <= most_invocations_) return axis;
-  return static_cast<int>(std::ranges::max_element(box.size) - box.size.begin());
+int Builder::dispatch_cut(const Region& region, std::initializer_list<Strided> arrays) const {
+  const int axis = binding_cut(region, arrays);
+  if (axis != kFits || region.volume() <= most_invocations_) return axis;
+  return static_cast<int>(std::ranges::max_element(region.size) - region.size.begin());
 }
 
 void Builder::dispatch(const Program& program, const Sizes& size,
                        std::initializer_list<Strided> arrays, const Parameters& parameters) {
-  const std::int64_t invocations = Box{{}, size}.volume();
+  const std::int64_t invocations = Region{{}, size}.volume();
   if (invocations == 0) return;
   if (invocations > most_invocations_)
     throw ArgumentError("the call needs more groups than the device has");
@@ -109,15 +109,15 @@ void Builder::dispatch(const Program& program, const Sizes& size,
 }
 
 void Builder::clear(const Strided& array) {
-  for (const Box& box : cut_for(whole(array), {array})) {
-    dispatch(program_of(Shader::clear), box.size, {part_of(array, box)},
+  for (const Region& region : cut_for(whole(array), {array})) {
+    dispatch(program_of(Shader::clear), region.size, {part_of(array, region)},
              Parameters().set_flag(kChannelsFirst, array.has_adjacent_channels()));
   }
 }
 
 void Builder::convert(const Strided& from, const Strided& to) {
-  for (const Box& box : cut_for(whole(to), {from, to})) {
-    dispatch(program_of(Shader::convert), box.size, {part_of(from, box), part_of(to, box)},
+  for (const Region& region : cut_for(whole(to), {from, to})) {
+    dispatch(program_of(Shader::convert), region.size, {part_of(from, region), part_of(to, region)},
              Parameters().set_flag(kChannelsFirst, to.has_adjacent_channels()));
   }
 }

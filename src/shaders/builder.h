@@ -5,9 +5,9 @@
 #include <initializer_list>
 
 #include "gridwarp/plan.h"
-#include "shaders/boxes.h"
 #include "shaders/buffers.h"
 #include "shaders/library.h"
+#include "shaders/regions.h"
 
 namespace gridwarp::shaders {
 
@@ -16,13 +16,13 @@ namespace gridwarp::shaders {
 // The words of a dispatch, other than those for its arrays and its size.
 class Parameters {
  public:
-  Parameters& set(int place, std::int64_t value) {
-    words_.at(place) = static_cast<std::int32_t>(value);
+  Parameters& set(int word, std::int64_t value) {
+    words_.at(word) = static_cast<std::int32_t>(value);
     return *this;
   }
-  Parameters& set_flag(int place, bool value) { return set(place, value ? 1 : 0); }
-  Parameters& set_real(int place, double value) {
-    return set(place, std::bit_cast<std::int32_t>(static_cast<float>(value)));
+  Parameters& set_flag(int word, bool value) { return set(word, value ? 1 : 0); }
+  Parameters& set_real(int word, double value) {
+    return set(word, std::bit_cast<std::int32_t>(static_cast<float>(value)));
   }
 
   [[nodiscard]] const std::array<std::int32_t, kParameterWords>& words() const { return words_; }
@@ -47,18 +47,18 @@ class Builder {
 
   [[nodiscard]] bool can_bind(const Strided& array) const;
 
-  // An axis along which to cut `box`, so that those arrays' parts can be bound.
-  [[nodiscard]] int binding_objection(const Box& box, std::initializer_list<Strided> arrays) const;
-  [[nodiscard]] std::vector<Box> windows_of(const Box& box,
-                                            std::initializer_list<Strided> arrays) const {
-    return cut(box, [&](const Box& part) { return binding_objection(part, arrays); });
+  // An axis along which to cut `region`, so that those arrays' parts can be bound.
+  [[nodiscard]] int binding_cut(const Region& region, std::initializer_list<Strided> arrays) const;
+  [[nodiscard]] std::vector<Region> windows_of(const Region& region,
+                                               std::initializer_list<Strided> arrays) const {
+    return cut(region, [&](const Region& part) { return binding_cut(part, arrays); });
   }
 
   // The same, and so that one dispatch can have an invocation for each element.
-  [[nodiscard]] int objection(const Box& box, std::initializer_list<Strided> arrays) const;
-  [[nodiscard]] std::vector<Box> cut_for(const Box& box,
-                                         std::initializer_list<Strided> arrays) const {
-    return cut(box, [&](const Box& part) { return objection(part, arrays); });
+  [[nodiscard]] int dispatch_cut(const Region& region, std::initializer_list<Strided> arrays) const;
+  [[nodiscard]] std::vector<Region> cut_for(const Region& region,
+                                            std::initializer_list<Strided> arrays) const {
+    return cut(region, [&](const Region& part) { return dispatch_cut(part, arrays); });
   }
 
   // With an invocation for each element of `size`. Each array must be one that can be bound.

@@ -1,5 +1,5 @@
 // An image that is too large for a binding is cut into windows, and every point goes over each. The
-// points are cut into boxes for the same reason.
+// points are cut into regions for the same reason.
 #include <algorithm>
 #include <string>
 #include <utility>
@@ -50,19 +50,19 @@ class SamplingPlanner {
   }
 
   void gather(const Strided& image, const Strided& output) {
-    const std::vector<Box> windows = builder_.windows_of(whole(image), {image});
+    const std::vector<Region> windows = builder_.windows_of(whole(image), {image});
     const bool accumulates =
         sampling_.mode != Mode::nearest && !std::ranges::all_of(windows, is_first);
     const Strided target =
         accumulates ? zeroed(builder_.take_like(output, DType::float32)) : output;
-    for (const Box& window : windows) {
-      for (const Box& box : boxes_of(window, image, {target}, fill_limit())) {
-        Parameters parameters = parameters_for(window, box).set_flag(kAccumulates, accumulates);
-        set_fill(parameters, box, image.dtype);
-        const Sizes size = share_channels(parameters, box, image);
+    for (const Region& window : windows) {
+      for (const Region& region : regions_of(window, image, {target}, fill_limit())) {
+        Parameters parameters = parameters_for(window, region).set_flag(kAccumulates, accumulates);
+        set_fill(parameters, region, image.dtype);
+        const Sizes size = share_channels(parameters, region, image);
         builder_.dispatch(program(Shader::gather, {image, target}), size,
-                          {pixels_of(image, window, box), coordinates_of(coordinates_, box),
-                           part_of(target, box), matrices_of(box)},
+                          {pixels_of(image, window, region), coordinates_of(coordinates_, region),
+                           part_of(target, region), matrices_of(region)},
                           parameters);
       }
     }
@@ -73,30 +73,31 @@ class SamplingPlanner {
     // Drivers end a loop that runs too long, so an invocation sums only so many planes.
     constexpr std::int64_t kMostPlanes = 256;
     const bool sums_items = gradient.size[kItemAxis] < sampling_.batch;
-    std::vector<std::pair<Box, Box>> parts;
-    for (const Box& window : builder_.windows_of(whole(image), {image})) {
-      const auto boxes = boxes_of(window, image, {upstream}, [&](const Box& box) {
-        if (sums_items && box.size[kItemAxis] > 1 &&
-            box.size[kItemAxis] * box.size[kChannelAxis] > kMostPlanes)
+    std::vector<std::pair<Region, Region>> parts;
+    for (const Region& window : builder_.windows_of(whole(image), {image})) {
+      const auto regions = regions_of(window, image, {upstream}, [&](const Region& region) {
+        if (sums_items && region.size[kItemAxis] > 1 &&
+            region.size[kItemAxis] * region.size[kChannelAxis] > kMostPlanes)
           return kItemAxis;
-        if (box.size[kChannelAxis] > kMostPlanes) return kChannelAxis;
-        const int axis = coordinate_objection(box, {interleaved(gradient)});
-        return axis != kFits ? axis : fill_limit()(box);
+        if (region.size[kChannelAxis] > kMostPlanes) return kChannelAxis;
+        const int axis = coordinate_cut(region, {interleaved(gradient)});
+        return axis != kFits ? axis : fill_limit()(region);
       });
-      for (const Box& box : boxes) parts.emplace_back(window, box);
+      for (const Region& region : regions) parts.emplace_back(window, region);
     }
     const bool accumulates = parts.size() > 1 || !builder_.can_bind(gradient);
     const Strided target = accumulates ? zeroed(take_interleaved(gradient)) : gradient;
-    for (const auto& [window, box] : parts) {
-      Parameters parameters = parameters_for(window, box).set_flag(kAccumulates, accumulates);
-      set_fill(parameters, box, image.dtype);
-      Sizes size = box.size;
+    for (const auto& [window, region] : parts) {
+      Parameters parameters = parameters_for(window, region).set_flag(kAccumulates, accumulates);
+      set_fill(parameters, region, image.dtype);
+      Sizes size = region.size;
       size[kChannelAxis] = 1;
       parameters.set(kItemsEach, sums_items ? std::exchange(size[kItemAxis], 1) : 1);
-      builder_.dispatch(program(Shader::slope, {image, upstream, target}), size,
-                        {pixels_of(image, window, box), coordinates_of(coordinates_, box),
-                         part_of(upstream, box), coordinates_of(target, box), matrices_of(box)},
-                        parameters);
+      builder_.dispatch(
+          program(Shader::slope, {image, upstream, target}), size,
+          {pixels_of(image, window, region), coordinates_of(coordinates_, region),
+           part_of(upstream, region), coordinates_of(target, region), matrices_of(region)},
+          parameters);
     }
     if (accumulates) builder_.convert(target, gradient);
   }
@@ -105,30 +106,32 @@ class SamplingPlanner {
   void scatter(const Strided& upstream, const Strided& gradient) {
     const Strided exponents = find_exponents(upstream, gradient);
     const int fraction_bits = fixed_point::fraction_bits(sampling_, gradient.size[kItemAxis]);
-    const std::vector<Box> windows = cut(whole(gradient), [&](const Box& window) {
-      const int axis = builder_.objection(window, {gradient, exponents});
-      const Strided cells = part_of(gradient, window).dense_twin(gradient.data, DType::int64);
-      return axis != kFits ? axis : builder_.objection(whole(cells), {cells});
+    const std::vector<Region> windows = cut(whole(gradient), [&](const Region& window) {
+      const int axis = builder_.dispatch_cut(window, {gradient, exponents});
+      const Strided sums = part_of(gradient, window).dense_twin(gradient.data, DType::int64);
+      return axis != kFits ? axis : builder_.dispatch_cut(whole(sums), {sums});
     });
     std::byte* const memory =
-        builder_.take(1, std::ranges::max(windows, {}, &Box::volume).volume(), DType::int64).data;
-    for (const Box& window : windows) {
+        builder_.take(1, std::ranges::max(windows, {}, &Region::volume).volume(), DType::int64)
+            .data;
+    for (const Region& window : windows) {
       const Strided target = part_of(gradient, window);
-      const Strided cells = target.dense_twin(memory, DType::int64);
-      builder_.clear(cells);
-      for (const Box& box :
-           boxes_of(window, gradient, {upstream}, [](const Box&) { return kFits; })) {
-        Parameters parameters = parameters_for(window, box).set(kFractionBits, fraction_bits);
-        const Sizes size = share_channels(parameters, box, gradient);
-        Box planes = whole(cells).with(kChannelAxis, box).with(kItemAxis, box);
+      const Strided sums = target.dense_twin(memory, DType::int64);
+      builder_.clear(sums);
+      for (const Region& region :
+           regions_of(window, gradient, {upstream}, [](const Region&) { return kFits; })) {
+        Parameters parameters = parameters_for(window, region).set(kFractionBits, fraction_bits);
+        const Sizes size = share_channels(parameters, region, gradient);
+        Region planes = whole(sums).with(kChannelAxis, region).with(kItemAxis, region);
         for (const int axis : {kChannelAxis, kItemAxis}) planes.origin[axis] -= window.origin[axis];
-        builder_.dispatch(program(Shader::scatter, {upstream}), size,
-                          {part_of(cells, planes), coordinates_of(coordinates_, box),
-                           part_of(upstream, box), part_of(exponents, box), matrices_of(box)},
-                          parameters);
+        builder_.dispatch(
+            program(Shader::scatter, {upstream}), size,
+            {part_of(sums, planes), coordinates_of(coordinates_, region), part_of(upstream, region),
+             part_of(exponents, region), matrices_of(region)},
+            parameters);
       }
       builder_.dispatch(program_of(Shader::settle), window.size,
-                        {cells, part_of(exponents, window), target},
+                        {sums, part_of(exponents, window), target},
                         Parameters()
                             .set(kFractionBits, fraction_bits)
                             .set_flag(kChannelsFirst, target.has_adjacent_channels()));
@@ -138,42 +141,41 @@ class SamplingPlanner {
   void pull_back(const Strided& upstream, const Strided& gradient) {
     constexpr std::int64_t kMostItems = 256;  // drivers end a loop that runs too long
     const bool sums_items = gradient.size[kItemAxis] < sampling_.batch;
-    Strided source = upstream;
-    if (!can_bind_points(source)) builder_.convert(upstream, source = take_interleaved(upstream));
+    Strided bindable = upstream;
+    if (!can_bind_points(bindable))
+      builder_.convert(upstream, bindable = take_interleaved(upstream));
     const Strided target = zeroed(take_interleaved(gradient));
-    for (const Box& box : boxes_of({}, Strided{}, {}, [&](const Box& part) {
+    for (const Region& region : regions_of({}, Strided{}, {}, [&](const Region& part) {
            return sums_items && part.size[kItemAxis] > kMostItems
                       ? kItemAxis
-                      : coordinate_objection(part, {source, target});
+                      : coordinate_cut(part, {bindable, target});
          })) {
-      Sizes size = box.size;
-      Parameters parameters = parameters_for({}, box).set_flag(kAccumulates, true);
+      Sizes size = region.size;
+      Parameters parameters = parameters_for({}, region).set_flag(kAccumulates, true);
       parameters.set(kItemsEach, sums_items ? std::exchange(size[kItemAxis], 1) : 1);
       builder_.dispatch({static_cast<int>(Shader::pull_back), {sampling_.rank}}, size,
-                        {coordinates_of(source, box), coordinates_of(coordinates_, box),
-                         coordinates_of(target, box), matrices_of(box)},
+                        {coordinates_of(bindable, region), coordinates_of(coordinates_, region),
+                         coordinates_of(target, region), matrices_of(region)},
                         parameters);
     }
     builder_.convert(target, gradient);
   }
 
  private:
-  using Objection = std::function<int(const Box&)>;
-
   Strided find_exponents(const Strided& upstream, const Strided& gradient) {
     constexpr std::int64_t kPointsEach = 64;
     const Strided exponents = builder_.take_like(
         {.size = {1, 1, 1, sampling_.channels, gradient.size[kItemAxis]}}, DType::int32);
     builder_.clear(exponents);
-    for (const Box& box : builder_.cut_for(whole(upstream), {upstream, exponents})) {
+    for (const Region& region : builder_.cut_for(whole(upstream), {upstream, exponents})) {
       Parameters parameters;
       parameters.set_flag(kChannelsFirst, upstream.has_adjacent_channels());
       for (int axis = 0; axis < kMaxSpatialRank; ++axis)
-        parameters.set(kPointSize + axis, box.size[axis]);
-      const Sizes size{divide_up(box.size[0] * box.size[1] * box.size[2], kPointsEach), 1, 1,
-                       box.size[kChannelAxis], box.size[kItemAxis]};
+        parameters.set(kPointSize + axis, region.size[axis]);
+      const Sizes size{divide_up(region.size[0] * region.size[1] * region.size[2], kPointsEach), 1,
+                       1, region.size[kChannelAxis], region.size[kItemAxis]};
       builder_.dispatch(program_of(Shader::exponents), size,
-                        {part_of(upstream, box), part_of(exponents, box)}, parameters);
+                        {part_of(upstream, region), part_of(exponents, region)}, parameters);
     }
     return exponents;
   }
@@ -185,9 +187,9 @@ class SamplingPlanner {
 
   // A point's coordinates must be in one binding, with room for those of many more.
   [[nodiscard]] bool can_bind_points(const Strided& array) const {
-    Strided spread = coordinates_of(array, {});
-    spread.stride[kChannelAxis] *= 2;
-    return array.elements() == 0 || builder_.can_bind(array) || builder_.can_bind(spread);
+    Strided doubled = coordinates_of(array, {});
+    doubled.stride[kChannelAxis] *= 2;
+    return array.elements() == 0 || builder_.can_bind(array) || builder_.can_bind(doubled);
   }
 
   // Only its shape counts until it is given memory.
@@ -201,62 +203,64 @@ class SamplingPlanner {
   }
 
   // Of the windows that share their planes.
-  static bool is_first(const Box& window) {
+  static bool is_first(const Region& window) {
     return window.origin[0] + window.origin[1] + window.origin[2] == 0;
   }
 
-  // The channels of coordinates are their axes, which no box cuts.
-  [[nodiscard]] static Strided coordinates_of(const Strided& array, const Box& box) {
-    return part_of(array, box.with(kChannelAxis, whole(array)));
+  // The channels of coordinates are their axes, which no region cuts.
+  [[nodiscard]] static Strided coordinates_of(const Strided& array, const Region& region) {
+    return part_of(array, region.with(kChannelAxis, whole(array)));
   }
 
-  [[nodiscard]] int coordinate_objection(const Box& box,
-                                         std::initializer_list<Strided> arrays) const {
+  [[nodiscard]] int coordinate_cut(const Region& region,
+                                   std::initializer_list<Strided> arrays) const {
     for (const Strided& array : arrays) {
-      const Strided part = coordinates_of(array, box);
-      if (!builder_.can_bind(part)) return longest_reach(part, kChannelAxis);
+      const Strided part = coordinates_of(array, region);
+      if (!builder_.can_bind(part)) return widest_axis(part, kChannelAxis);
     }
     return kFits;
   }
 
-  [[nodiscard]] Strided matrices_of(const Box& box) const {
-    return sampling_.matrix ? part_of(matrices_, whole(matrices_).with(kItemAxis, box))
+  [[nodiscard]] Strided matrices_of(const Region& region) const {
+    return sampling_.matrix ? part_of(matrices_, whole(matrices_).with(kItemAxis, region))
                             : builder_.unused();
   }
 
-  [[nodiscard]] static Strided pixels_of(const Strided& image, const Box& window, const Box& box) {
-    return part_of(image, window.with(kChannelAxis, box).with(kItemAxis, box));
+  [[nodiscard]] static Strided pixels_of(const Strided& image, const Region& window,
+                                         const Region& region) {
+    return part_of(image, window.with(kChannelAxis, region).with(kItemAxis, region));
   }
 
   // The points and channels that read a window.
-  [[nodiscard]] std::vector<Box> boxes_of(const Box& window, const Strided& image,
-                                          std::initializer_list<Strided> arrays,
-                                          const Objection& more) const {
+  [[nodiscard]] std::vector<Region> regions_of(const Region& window, const Strided& image,
+                                               std::initializer_list<Strided> arrays,
+                                               const CutRule& more) const {
     const auto& [x, y, z] = sampling_.point_extent;
-    Box all = Box{{}, {x, y, z, 1, sampling_.batch}}.with(kChannelAxis, window);
+    Region all = Region{{}, {x, y, z, 1, sampling_.batch}}.with(kChannelAxis, window);
     if (image.size[kItemAxis] > 1) all = all.with(kItemAxis, window);
-    return cut(all, [&](const Box& box) {
-      int axis = builder_.objection(box, arrays);
-      if (axis == kFits) axis = coordinate_objection(box, {coordinates_});
-      if (axis == kFits && box.size[kItemAxis] > 1 && !builder_.can_bind(matrices_of(box)))
+    return cut(all, [&](const Region& region) {
+      int axis = builder_.dispatch_cut(region, arrays);
+      if (axis == kFits) axis = coordinate_cut(region, {coordinates_});
+      if (axis == kFits && region.size[kItemAxis] > 1 && !builder_.can_bind(matrices_of(region)))
         axis = kItemAxis;
-      return axis == kFits ? more(box) : axis;
+      return axis == kFits ? more(region) : axis;
     });
   }
 
   // Each channel's fill value is among the parameters.
-  [[nodiscard]] Objection fill_limit() const {
-    return [this](const Box& box) {
-      return !sampling_.channel_fill.empty() && box.size[kChannelAxis] > kFillWords ? kChannelAxis
-                                                                                    : kFits;
+  [[nodiscard]] CutRule fill_limit() const {
+    return [this](const Region& region) {
+      return !sampling_.channel_fill.empty() && region.size[kChannelAxis] > kFillWords
+                 ? kChannelAxis
+                 : kFits;
     };
   }
 
-  void set_fill(Parameters& parameters, const Box& box, DType dtype) const {
+  void set_fill(Parameters& parameters, const Region& region, DType dtype) const {
     const bool is_per_channel = !sampling_.channel_fill.empty();
     parameters.set_flag(kFillStride, is_per_channel);
-    for (int channel = 0; channel < (is_per_channel ? box.size[kChannelAxis] : 1); ++channel) {
-      const double fill = sampling_.fill_of(box.origin[kChannelAxis] + channel);
+    for (int channel = 0; channel < (is_per_channel ? region.size[kChannelAxis] : 1); ++channel) {
+      const double fill = sampling_.fill_of(region.origin[kChannelAxis] + channel);
       parameters.set(kFill + channel,
                      static_cast<std::int64_t>(
                          bits_of(fill, sampling_.mode == Mode::nearest ? dtype : DType::float32)));
@@ -265,17 +269,17 @@ class SamplingPlanner {
 
   // Gives each invocation a run of channels: short where neighbours can then read adjacent ones, or
   // where the points alone are too few to fill a GPU.
-  static Sizes share_channels(Parameters& parameters, const Box& box, const Strided& image) {
+  static Sizes share_channels(Parameters& parameters, const Region& region, const Strided& image) {
     constexpr std::int64_t kInvocationsToFillAGpu = 1 << 16;
-    const std::int64_t each = std::clamp<std::int64_t>(box.volume() / kInvocationsToFillAGpu, 4,
+    const std::int64_t each = std::clamp<std::int64_t>(region.volume() / kInvocationsToFillAGpu, 4,
                                                        image.has_adjacent_channels() ? 4 : 64);
     parameters.set(kChannelsEach, each).set_flag(kChannelsFirst, image.has_adjacent_channels());
-    Sizes size = box.size;
+    Sizes size = region.size;
     size[kChannelAxis] = divide_up(size[kChannelAxis], each);
     return size;
   }
 
-  [[nodiscard]] Parameters parameters_for(const Box& window, const Box& box) const {
+  [[nodiscard]] Parameters parameters_for(const Region& window, const Region& region) const {
     Parameters parameters;
     for (int axis = 0; axis < kMaxSpatialRank; ++axis) {
       parameters.set(kExtent + axis, sampling_.extent[axis])
@@ -284,7 +288,7 @@ class SamplingPlanner {
           .set(kWindowSize + axis, window.size[axis]);
     }
     for (int axis = 0; axis < kMaxSpatialRank; ++axis)
-      parameters.set(kBoxOrigin + axis, box.origin[axis]);
+      parameters.set(kRegionOrigin + axis, region.origin[axis]);
     if (const auto& matrix = sampling_.matrix)
       parameters.set_flag(kIsProjective, matrix->is_projective)
           .set_flag(kIsReversed, matrix->is_reversed);
@@ -292,7 +296,7 @@ class SamplingPlanner {
         .set_flag(kAvoidsFill, sampling_.avoids_fill)
         .set_real(kShift, sampling_.shift)
         .set(kPadding, static_cast<int>(sampling_.padding))
-        .set(kChannels, box.size[kChannelAxis])
+        .set(kChannels, region.size[kChannelAxis])
         .set_flag(kIsFirstWindow, is_first(window));
   }
 

@@ -46,8 +46,8 @@ std::vector<std::uint32_t> bake(const Dispatch& dispatch, bool needs_16_bit_stor
   std::map<std::uint32_t, std::int32_t> values;
   for (std::uint32_t id = 0; id < dispatch.program.constants.size(); ++id)
     values[id] = dispatch.program.constants[id];
-  for (std::uint32_t place = 0; place < kParameterWords; ++place)
-    values[kFirstParameterId + place] = dispatch.parameters[place];
+  for (std::uint32_t word = 0; word < kParameterWords; ++word)
+    values[kFirstParameterId + word] = dispatch.parameters[word];
   set_defaults(words, values);
   return words;
 }

@@ -9,12 +9,12 @@ int plane_of(int slot, int item, int channel) {
          channel * stride_of(slot, kChannel);
 }
 
-int offset_of(int slot, Place place) {
-  return plane_of(slot, place.item, place.channel) + place.x * stride_of(slot, 0) +
-         place.y * stride_of(slot, 1) + place.z * stride_of(slot, 2);
+int offset_of(int slot, Element element) {
+  return plane_of(slot, element.item, element.channel) + element.x * stride_of(slot, 0) +
+         element.y * stride_of(slot, 1) + element.z * stride_of(slot, 2);
 }
 
-int cell_of(int slot, int row, int column) {
+int offset_at(int slot, int row, int column) {
   return field_of(slot, kBase) + column * stride_of(slot, 0) + row * stride_of(slot, 1);
 }
 

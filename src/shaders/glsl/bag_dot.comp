@@ -10,19 +10,19 @@ INPUT(upstream, 4)
 OUTPUT(result, 5)
 
 void main() {
-  Place place;
-  if (!find_place(place)) return;
-  int bag = terms_field(place.x, kSegment);
-  int row = terms_field(place.x, kSource) - parameter(kSourceOrigin);
+  Element element;
+  if (!find_element(element)) return;
+  int bag = terms_field(element.x, kSegment);
+  int row = terms_field(element.x, kTermRow) - parameter(kOperandOrigin);
   int upstream_row = bag - parameter(kTargetOrigin);
-  if (uint(row) >= uint(parameter(kSourceRows)) ||
+  if (uint(row) >= uint(parameter(kOperandRows)) ||
       uint(upstream_row) >= uint(parameter(kTargetRows)))
     return;
   float sum = 0.0;
   for (int column = 0; column < parameter(kColumns); ++column) {
-    sum += table_real(cell_of(table_slot, row, column)) *
-           upstream_real(cell_of(upstream_slot, upstream_row, column));
+    sum += table_real(offset_at(table_slot, row, column)) *
+           upstream_real(offset_at(upstream_slot, upstream_row, column));
   }
-  set_result_real(field_of(result_slot, kBase) + place.x,
+  set_result_real(field_of(result_slot, kBase) + element.x,
                   flag(kIsMean) ? sum / float(bags_field(bag, kCount)) : sum);
 }

@@ -25,13 +25,13 @@ int bag_of(int position) {
 }
 
 void main() {
-  Place place;
-  if (!find_place(place)) return;
-  int position = place.y * parameter(kSize) + place.x;
+  Element element;
+  if (!find_element(element)) return;
+  int position = element.y * parameter(kSize) + element.x;
   int bag = bag_of(position);
   int row = -1;
   if (bag >= 0) {
-    row = indices_integer(offset_of(indices_slot, place));
+    row = indices_integer(offset_of(indices_slot, element));
     bool is_bad = row < 0 || row >= parameter(kRows);
     if (is_bad) report(kBadIndex, position);
     if (is_bad || row == parameter(kPaddingRow)) {
@@ -41,7 +41,7 @@ void main() {
       atomicMax(bags.words[bags_at(bag, kMark)], parameter(kLength) - position);
     }
   }
-  terms.words[terms_at(position, kSource)] = row;
+  terms.words[terms_at(position, kTermRow)] = row;
   terms.words[terms_at(position, kSegment)] = bag;
   terms.words[terms_at(position, kPosition)] = position;
   if (!flag(kHasWeights)) terms.words[terms_at(position, kFactor)] = floatBitsToInt(1.0);

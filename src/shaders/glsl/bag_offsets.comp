@@ -11,14 +11,14 @@ OUTPUT(fault, 3)
 
 int start_of(int bag) {
   if (parameter(kOffsets) == 0) return bag * parameter(kEvenSize);
-  return bag < parameter(kOffsets) ? offsets_integer(cell_of(offsets_slot, 0, bag))
+  return bag < parameter(kOffsets) ? offsets_integer(offset_at(offsets_slot, 0, bag))
                                    : parameter(kLength);
 }
 
 void main() {
-  Place place;
-  if (!find_place(place)) return;
-  int bag = place.x;
+  Element element;
+  if (!find_element(element)) return;
+  int bag = element.x;
   int start = start_of(bag);
   if (bag < parameter(kOffsets)) {
     bool is_in_order = bag == 0 ? start == 0 : start >= max(start_of(max(bag - 1, 0)), 0);

@@ -8,16 +8,16 @@ RECORDS(readonly, terms, 1)
 RECORDS(restrict, counts, 2)  // of a piece, its own at kCount and the total so far at kEnd
 RECORDS(restrict, segments, 3)
 
-int row_at(int at) { return uint(at) < uint(parameter(kLength)) ? terms_field(at, kSource) : -1; }
+int row_at(int at) { return uint(at) < uint(parameter(kLength)) ? terms_field(at, kTermRow) : -1; }
 
 void main() {
-  Place place;
-  if (!find_place(place)) return;
+  Element element;
+  if (!find_element(element)) return;
   int rows = 0;
-  for (int before = 0; flag(kStage) && before < place.x; ++before)
+  for (int before = 0; flag(kStage) && before < element.x; ++before)
     rows += counts_field(before, kCount);
   int bits = parameter(kPieceBits);
-  for (int at = place.x << bits; at < (place.x + 1) << bits; ++at) {
+  for (int at = element.x << bits; at < (element.x + 1) << bits; ++at) {
     int row = row_at(at);
     if (row < 0) break;
     bool starts = row != row_at(at - 1);
@@ -29,5 +29,5 @@ void main() {
     }
     if (row != row_at(at + 1)) segments.words[segments_at(rows - 1, kEnd)] = at + 1;
   }
-  counts.words[counts_at(place.x, flag(kStage) ? kEnd : kCount)] = rows;
+  counts.words[counts_at(element.x, flag(kStage) ? kEnd : kCount)] = rows;
 }

@@ -9,18 +9,18 @@ RECORDS(readonly, bags, 2)
 RECORDS(restrict, turned, 3)
 
 void main() {
-  Place place;
-  if (!find_place(place)) return;
-  int at = place.x;
-  int row = terms_field(at, kSource);
+  Element element;
+  if (!find_element(element)) return;
+  int at = element.x;
+  int row = terms_field(at, kTermRow);
   int bag = row < 0 ? -1 : terms_field(at, kSegment);
   float factor = intBitsToFloat(terms_field(at, kFactor));
   if (flag(kIsMean) && bag >= 0) factor /= float(bags_field(bag, kCount));
   // A row that a bag names twice has won only once.
-  if (flag(kIsMax) && at > 0 && terms_field(at - 1, kSource) == row &&
+  if (flag(kIsMax) && at > 0 && terms_field(at - 1, kTermRow) == row &&
       terms_field(at - 1, kSegment) == bag)
     bag = -1;
-  turned.words[turned_at(at, kSource)] = bag;
+  turned.words[turned_at(at, kTermRow)] = bag;
   turned.words[turned_at(at, kSegment)] = row;
   turned.words[turned_at(at, kFactor)] = floatBitsToInt(factor);
 }

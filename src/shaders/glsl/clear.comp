@@ -6,9 +6,9 @@
 OUTPUT(result, 1)
 
 void main() {
-  Place place;
-  if (!find_place(place)) return;
-  int at = offset_of(result_slot, place);
+  Element element;
+  if (!find_element(element)) return;
+  int at = offset_of(result_slot, element);
   if (type_of(result_slot) == kInt64) {
     result.words[2 * at] = 0u;
     result.words[2 * at + 1] = 0u;

@@ -30,12 +30,12 @@ layout(binding = 0, std140) uniform Parameters { ivec4 words[24]; } parameters;
 #endif
     // clang-format on
 
-    // Read once, at the start, and with constant places only: then the unused ones cost nothing,
+    // Read once, at the start, and with constant indices only: then the unused ones cost nothing,
     // and no loop reads one again.
     ivec4 known[24];
 
 // Mesa's lavapipe compiles a shader again at each dispatch, and leaks it, if a branch depends on a
-// uniform at a constant place. A dispatch is one group deep, so this is 0, but no compiler knows
+// uniform at a constant index. A dispatch is one group deep, so this is 0, but no compiler knows
 // it.
 #ifdef BAKED
 #define UNKNOWN_ZERO 0
@@ -53,11 +53,11 @@ void read_six(int first) {
   known[first + 5] = PARAMETERS[from + 5];
 }
 
-int parameter(int place) { return known[place >> 2][place & 3]; }
-int parameter_at_run_time(int place) { return PARAMETERS[place >> 2][place & 3]; }
+int parameter(int word) { return known[word >> 2][word & 3]; }
+int parameter_at_run_time(int word) { return PARAMETERS[word >> 2][word & 3]; }
 
-bool flag(int place) { return parameter(place) != 0; }
-float real_parameter(int place) { return intBitsToFloat(parameter(place)); }
+bool flag(int word) { return parameter(word) != 0; }
+float real_parameter(int word) { return intBitsToFloat(parameter(word)); }
 
 // By bits, since a compiler may assume that there is no NaN or infinity.
 bool is_finite(float value) { return (floatBitsToInt(value) & 0x7FFFFFFF) < 0x7F800000; }
@@ -70,7 +70,8 @@ int split(inout int number, int divisor) {
   return whole - number * divisor;
 }
 
-struct Place {
+// The one that an invocation has, within the dispatch's region.
+struct Element {
   int x;
   int y;
   int z;
@@ -79,7 +80,7 @@ struct Place {
 };
 
 // Every shader starts with this. It returns false for the spare invocations of the last groups.
-bool find_place(out Place place) {
+bool find_element(out Element element) {
   read_six(0);
   read_six(6);
   read_six(12);
@@ -87,10 +88,10 @@ bool find_place(out Place place) {
   int rest = int(gl_GlobalInvocationID.y * gl_NumWorkGroups.x * 64u + gl_GlobalInvocationID.x);
   bool channels_first = flag(kChannelsFirst);
   int channel = split(rest, channels_first ? parameter(kSize + kChannel) : 1);
-  place.x = split(rest, parameter(kSize));
-  place.y = split(rest, parameter(kSize + 1));
-  place.z = split(rest, parameter(kSize + 2));
-  place.channel = channel + split(rest, channels_first ? 1 : parameter(kSize + kChannel));
-  place.item = rest;
+  element.x = split(rest, parameter(kSize));
+  element.y = split(rest, parameter(kSize + 1));
+  element.z = split(rest, parameter(kSize + 2));
+  element.channel = channel + split(rest, channels_first ? 1 : parameter(kSize + kChannel));
+  element.item = rest;
   return rest < parameter(kSize + kItem);
 }

@@ -3,21 +3,21 @@
 #include "common.glsl"
 #include "arrays.glsl"
 
-INPUT(source, 1)
+INPUT(operand, 1)
 OUTPUT(result, 2)
 
 void main() {
-  Place place;
-  if (!find_place(place)) return;
-  int from = offset_of(source_slot, place);
-  int to = offset_of(result_slot, place);
+  Element element;
+  if (!find_element(element)) return;
+  int from = offset_of(operand_slot, element);
+  int to = offset_of(result_slot, element);
   if (type_of(result_slot) == kInt64) {
-    int value = source_integer(from);
+    int value = operand_integer(from);
     result.words[2 * to] = uint(value);
     result.words[2 * to + 1] = uint(value >> 31);
   } else if (type_of(result_slot) == kInt32) {
-    result.words[to] = uint(source_integer(from));
+    result.words[to] = uint(operand_integer(from));
   } else {
-    set_result_real(to, source_real(from));
+    set_result_real(to, operand_real(from));
   }
 }

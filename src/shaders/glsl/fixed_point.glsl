@@ -1,5 +1,5 @@
-// The cells of src/core/fixed_point.h, as a low and a high word. Here the exponent that is kept for
-// a channel is that of a float32's bits, so that a term is below 2^(exponent - 126).
+// The accumulators of src/core/fixed_point.h, as a low and a high word. Here the exponent that is
+// kept for a channel is that of a float32's bits, so that a term is below 2^(exponent - 126).
 
 const uint kPlusInfinity = 1u;
 const uint kMinusInfinity = 2u;
@@ -33,14 +33,14 @@ Fixed to_fixed(float term, int exponent) {
 
 float power_of_two(int exponent) { return intBitsToFloat((exponent + 127) << 23); }
 
-float from_fixed(Fixed cell, int exponent) {
-  uint flags = cell.low & kFlags;
+float from_fixed(Fixed sum, int exponent) {
+  uint flags = sum.low & kFlags;
   if (flags != 0u)
     return uintBitsToFloat(flags == kFlags          ? 0x7FC00000u
                            : flags == kPlusInfinity ? 0x7F800000u
                                                     : 0xFF800000u);
-  bool is_negative = cell.high >= 0x80000000u;
-  Fixed size = is_negative ? negate(cell) : cell;
+  bool is_negative = sum.high >= 0x80000000u;
+  Fixed size = is_negative ? negate(sum) : sum;
   int shift = exponent - 126 - parameter(kFractionBits) - 2;
   precise float value = (float(size.high) * 4294967296.0 + float(size.low)) *
                         power_of_two(shift >> 1) * power_of_two(shift - (shift >> 1));

@@ -33,17 +33,17 @@ void interpolate(Point point, int plane, int channel, int target) {
 }
 
 void main() {
-  Place place;
-  if (!find_place(place)) return;
-  Point point = locate_point(place);
-  place.channel *= parameter(kChannelsEach);
-  int end = min(place.channel + parameter(kChannelsEach), parameter(kChannels));
-  for (; place.channel < end; ++place.channel) {
-    int plane = plane_of(image_slot, place.item, place.channel);
+  Element element;
+  if (!find_element(element)) return;
+  Point point = locate_point(element);
+  element.channel *= parameter(kChannelsEach);
+  int end = min(element.channel + parameter(kChannelsEach), parameter(kChannels));
+  for (; element.channel < end; ++element.channel) {
+    int plane = plane_of(image_slot, element.item, element.channel);
     if (kFilter == kNearest) {
-      copy_nearest(point, plane, place.channel, offset_of(result_slot, place));
+      copy_nearest(point, plane, element.channel, offset_of(result_slot, element));
     } else {
-      interpolate(point, plane, place.channel, offset_of(result_slot, place));
+      interpolate(point, plane, element.channel, offset_of(result_slot, element));
     }
   }
 }

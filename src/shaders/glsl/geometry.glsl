@@ -48,52 +48,53 @@ int bound(int pixel, int padding, int extent) {
   return padding == kWrap ? phase : min(phase, turn_of(padding, extent) - phase);
 }
 
-struct Cell {
+// The pixel at or below a position, the distance from there, and d fraction / d position.
+struct Position {
   int whole;
   float fraction;
   float gain;
 };
 
 // A whole number of pixels is kept apart, so that the fraction stays exact.
-struct Position {
+struct AnchoredPosition {
   int base;
   float rest;
 };
 
 // Positions that are not finite or are far off become whole ones that read the same.
-Cell find_cell(Position given, int padding, int extent) {
-  float position = given.rest;
+Position split_and_clamp(AnchoredPosition given, int padding, int extent) {
+  float rest = given.rest;
   bool is_periodic = padding != kZeros && padding != kBorder;
   int low = padding == kZeros ? -3 : -2;
   int high = extent - 2 - low;
-  if (!is_finite(position)) {
-    return Cell(is_periodic ? 0 : floatBitsToInt(position) == 0x7F800000 ? high : low, 0.0, 0.0);
+  if (!is_finite(rest)) {
+    return Position(is_periodic ? 0 : floatBitsToInt(rest) == 0x7F800000 ? high : low, 0.0, 0.0);
   }
-  float floored = floor(position);
+  float floored = floor(rest);
   int whole = given.base + int(clamp(floored, -536870912.0, 536870912.0));
   if (kFilter == kNearest && parameter(kOrigin) != kFromGrid) {
-    whole += position - floored >= 0.5 ? 1 : 0;
-    position = floored;
+    whole += rest - floored >= 0.5 ? 1 : 0;
+    rest = floored;
   }
   if (!is_periodic && (whole <= low || whole >= high))
-    return Cell(clamp(whole, low, high), 0.0, 0.0);
+    return Position(clamp(whole, low, high), 0.0, 0.0);
   // The fraction of a tiny negative position rounds up to 1.
-  return Cell(whole, min(position - floored, 0.99999994), 1.0);
+  return Position(whole, min(rest - floored, 0.99999994), 1.0);
 }
 
 // Moves a position into [0, extent - 1].
-Cell fold(Cell cell, int padding, int extent) {
+Position fold(Position position, int padding, int extent) {
   if (padding != kBorder) {
-    cell.whole = modulo(cell.whole, period_of(padding, extent));
-    if (cell.whole >= extent - 1) {
-      int borrow = cell.fraction > 0.0 ? 1 : 0;
-      cell = Cell(turn_of(padding, extent) - cell.whole - borrow, float(borrow) - cell.fraction,
-                  -cell.gain);
+    position.whole = modulo(position.whole, period_of(padding, extent));
+    if (position.whole >= extent - 1) {
+      int borrow = position.fraction > 0.0 ? 1 : 0;
+      position = Position(turn_of(padding, extent) - position.whole - borrow,
+                          float(borrow) - position.fraction, -position.gain);
     }
   }
-  bool is_past_start = cell.whole > 0 || (cell.whole == 0 && cell.fraction > 0.0);
-  if (is_past_start && cell.whole < extent - 1) return cell;
-  return Cell(clamp(cell.whole, 0, extent - 1), 0.0, 0.0);
+  bool is_past_start = position.whole > 0 || (position.whole == 0 && position.fraction > 0.0);
+  if (is_past_start && position.whole < extent - 1) return position;
+  return Position(clamp(position.whole, 0, extent - 1), 0.0, 0.0);
 }
 
 // Keys' kernel with A = -0.75, at distances t and 1 + t. Factored to keep small weights precise.
@@ -102,18 +103,18 @@ float far_weight(float t) { return -0.75 * t * (1.0 - t) * (1.0 - t); }
 float near_slope(float t) { return (3.75 * t - 4.5) * t; }
 float far_slope(float t) { return (-2.25 * t + 3.0) * t - 0.75; }
 
-Axis locate(int axis, Position position) {
+Axis locate(int axis, AnchoredPosition given) {
   Axis result = Axis(ivec4(0), ivec4(kInWindow), vec4(1.0), vec4(0.0), 0.0, true);
   if (axis >= kRank) return result;
   int extent = parameter(kExtent + axis);
   int padding = parameter(kPadding);
   float scale = real_parameter(kScale + axis);
-  Cell cell = find_cell(position, padding, extent);
+  Position position = split_and_clamp(given, padding, extent);
   bool folds = kFilter != kCubic && padding != kZeros && padding != kWrap;
-  if (folds) cell = fold(cell, padding, extent);
+  if (folds) position = fold(position, padding, extent);
 
-  float t = cell.fraction;
-  int first = cell.whole;
+  float t = position.fraction;
+  int first = position.whole;
   if (kFilter == kNearest) {
     first += t > 0.5 || (t == 0.5 && (first & 1) == 1) ? 1 : 0;
   } else if (kFilter == kLinear) {
@@ -124,14 +125,14 @@ Axis locate(int axis, Position position) {
     result.weight = vec4(far_weight(t), near_weight(t), near_weight(1.0 - t), far_weight(1.0 - t));
     result.slope = vec4(far_slope(t), near_slope(t), -near_slope(1.0 - t), -far_slope(1.0 - t));
   }
-  result.gain = cell.gain * scale;
+  result.gain = position.gain * scale;
   result.is_covered = false;
   for (int tap = 0; tap < kTaps; ++tap) {
     // A position folded onto the last pixel keeps its second tap outside, with a weight of zero.
     int pixel = first + tap;
     if (!folds && uint(pixel) >= uint(extent)) pixel = bound(pixel, padding, extent);
     // On a whole position only that pixel has weight, and 0 times the fill value may be NaN.
-    if (flag(kAvoidsFill) && t == 0.0 && uint(pixel) >= uint(extent)) pixel = cell.whole;
+    if (flag(kAvoidsFill) && t == 0.0 && uint(pixel) >= uint(extent)) pixel = position.whole;
     bool is_inside = uint(pixel) < uint(extent);
     pixel -= parameter(kWindowOrigin + axis);
     result.pixel[tap] = pixel;
@@ -143,35 +144,36 @@ Axis locate(int axis, Position position) {
   return result;
 }
 
-Position position_of(int axis, Place place) {
-  float coordinate = coordinate_of(axis, place);
+AnchoredPosition position_of(int axis, Element element) {
+  float coordinate = coordinate_of(axis, element);
   precise float on_grid =
       (coordinate + 1.0) * real_parameter(kScale + axis) + real_parameter(kShift);
-  return Position(index_of(axis, place), parameter(kOrigin) == kFromGrid ? on_grid : coordinate);
+  return AnchoredPosition(index_of(axis, element),
+                          parameter(kOrigin) == kFromGrid ? on_grid : coordinate);
 }
 
-Position position_from(float high, float low) {
-  if (!is_finite(high) || abs(high) > 536870912.0) return Position(0, high);
+AnchoredPosition position_from(float high, float low) {
+  if (!is_finite(high) || abs(high) > 536870912.0) return AnchoredPosition(0, high);
   precise float rest = (high - floor(high)) + low;
   // One that misses a whole pixel by a rounding error lands on it. The factor is 2^-44.
   bool is_whole = rest < 0.0 ? 1.0 + rest == 1.0 : rest < 5.684342e-14 * abs(high);
-  return Position(int(floor(high)), is_whole ? 0.0 : rest);
+  return AnchoredPosition(int(floor(high)), is_whole ? 0.0 : rest);
 }
 
-Point locate_point(Place place) {
-  Position x = position_of(0, place);
-  Position y = position_of(1, place);
-  Position z = position_of(2, place);
+Point locate_point(Element element) {
+  AnchoredPosition x = position_of(0, element);
+  AnchoredPosition y = position_of(1, element);
+  AnchoredPosition z = position_of(2, element);
 #ifndef BAKED
   if ((kVariant & kWithMatrix) != 0) {
-    Origin origin = origin_of(place);
-    scale_matrix(place.item);
+    Unprojected start = unprojected_of(element);
+    scale_matrix(element.item);
     Wide divisor = Wide(1.0, 0.0);
     for (int row = flag(kIsProjective) ? kRank : kRank - 1; row >= 0; --row) {
-      Wide sum = row_times(place.item, row, origin);
+      Wide sum = row_times(element.item, row, start);
       if (row == kRank) divisor = sum;
       Wide quotient = over(sum, divisor);
-      Position position = position_from(
+      AnchoredPosition position = position_from(
           is_finite(quotient.high) ? quotient.high : sum.high / divisor.high, quotient.low);
       if (row == 0) x = position;
       if (row == 1) y = position;

@@ -33,7 +33,7 @@ const int kWithMatrix = 2;
 const int kChannel = 3;
 const int kItem = 4;
 
-// The rest are places among a dispatch's parameters.
+// The rest are indices of words among a dispatch's parameters.
 
 // Seven words for each binding from 1, which say how the array lies in it.
 const int kArrayWords = 7;
@@ -41,7 +41,7 @@ const int kType = 0;
 const int kBase = 1;    // the offset of element (0, ..., 0)
 const int kStride = 2;  // one for each axis
 
-// There is one invocation for each element of a box of these five sizes.
+// There is one invocation for each element of a region of these five sizes.
 const int kSize = 42;
 const int kChannelsFirst = 47;  // whether channels vary faster than x
 
@@ -61,7 +61,7 @@ const int kFractionBits = 67;
 const int kPointSize = 68;  // three words
 const int kFillStride = 71;
 const int kOrigin = 72;
-const int kBoxOrigin = 73;  // three words: the index of the first point
+const int kRegionOrigin = 73;  // three words: the index of the first point
 const int kIsProjective = 76;
 const int kIsReversed = 77;
 const int kAvoidsFill = 78;
@@ -78,8 +78,8 @@ const int kPaddingRow = 53;
 const int kPieceBits = 54;
 const int kStage = 55;  // 0 for the pieces, 1 for the whole
 const int kRun = 56;
-const int kSourceOrigin = 57;  // the rows of the source that are bound
-const int kSourceRows = 58;
+const int kOperandOrigin = 57;  // the rows of the operand that are bound
+const int kOperandRows = 58;
 const int kTargetOrigin = 59;
 const int kTargetRows = 60;
 const int kColumns = 61;
@@ -96,11 +96,11 @@ const int kEnd = 1;
 const int kCount = 2;  // of a bag, without padding
 const int kMark = 3;   // a bag: kLength less its first counted position; else the row
 
-const int kSource = 0;  // a term: the row that it reads, or -1
+const int kTermRow = 0;  // a term: the row that it reads, or -1
 const int kSegment = 1;
 const int kFactor = 2;
 const int kPosition = 3;
 
-const int kValue = 0;  // a maximum so far
-const int kPlace = 1;  // its position plus 1, or 0 if there is none
+const int kValue = 0;    // a maximum so far
+const int kOrdinal = 1;  // of its term: the position plus 1, or 0 if there is none
 const int kWinner = 2;

@@ -104,25 +104,26 @@ Wide entry_of(int item, int row, int column) {
               uintBitsToFloat(power - (23u << 23)) * (float(digits.lower) / 536870912.0));
 }
 
-// An index and a displacement.
-struct Origin {
+// A warp's point before the matrix: its index, and its displacement.
+struct Unprojected {
   vec4 index;
   vec4 move;
 };
 
-Origin origin_of(Place place) {
-  return Origin(
-      vec4(float(index_of(0, place)), float(index_of(1, place)), float(index_of(2, place)), 0.0),
-      vec4(coordinate_of(0, place), coordinate_of(1, place), coordinate_of(2, place), 0.0));
+Unprojected unprojected_of(Element element) {
+  return Unprojected(
+      vec4(float(index_of(0, element)), float(index_of(1, element)), float(index_of(2, element)),
+           0.0),
+      vec4(coordinate_of(0, element), coordinate_of(1, element), coordinate_of(2, element), 0.0));
 }
 
-Wide row_times(int item, int row, Origin origin) {
+Wide row_times(int item, int row, Unprojected start) {
   Wide sum = Wide(0.0, 0.0);
   float rough = 0.0;
   for (int column = 0; column <= kRank; ++column) {
     Wide entry = entry_of(item, row, column);
     Wide point =
-        column < kRank ? exact_sum(origin.index[column], origin.move[column]) : Wide(1.0, 0.0);
+        column < kRank ? exact_sum(start.index[column], start.move[column]) : Wide(1.0, 0.0);
     sum = plus(sum, times(entry, point));
     rough += entry.high * point.high;
   }

@@ -13,28 +13,28 @@ INPUT(matrix, 4)
 #include "projection.glsl"
 
 void main() {
-  Place place;
-  if (!find_place(place)) return;
+  Element element;
+  if (!find_element(element)) return;
   vec4 sums = vec4(0.0);
-  Place source = place;
-  for (; source.item < place.item + parameter(kItemsEach); ++source.item) {
-    Origin origin = origin_of(source);
-    scale_matrix(source.item);
+  Element cursor = element;
+  for (; cursor.item < element.item + parameter(kItemsEach); ++cursor.item) {
+    Unprojected start = unprojected_of(cursor);
+    scale_matrix(cursor.item);
     bool is_projective = flag(kIsProjective);
-    float divisor = is_projective ? row_times(source.item, kRank, origin).high : 1.0;
+    float divisor = is_projective ? row_times(cursor.item, kRank, start).high : 1.0;
     for (int row = 0; row < kRank; ++row) {
-      source.channel = row;
-      float factor = upstream_real(offset_of(upstream_slot, source));
+      cursor.channel = row;
+      float factor = upstream_real(offset_of(upstream_slot, cursor));
       // A position with no effect gives nothing, even if its point is not finite.
       if (factor == 0.0) continue;
-      float position = is_projective ? row_times(source.item, row, origin).high / divisor : 0.0;
+      float position = is_projective ? row_times(cursor.item, row, start).high / divisor : 0.0;
       for (int column = 0; column < kRank; ++column) {
-        float last = is_projective ? entry_of(source.item, kRank, column).high : 0.0;
+        float last = is_projective ? entry_of(cursor.item, kRank, column).high : 0.0;
         sums[column] +=
-            factor * (entry_of(source.item, row, column).high - position * last) / divisor;
+            factor * (entry_of(cursor.item, row, column).high - position * last) / divisor;
       }
     }
   }
-  for (place.channel = 0; place.channel < kRank; ++place.channel)
-    set_result_real(offset_of(result_slot, place), sums[place.channel]);
+  for (element.channel = 0; element.channel < kRank; ++element.channel)
+    set_result_real(offset_of(result_slot, element), sums[element.channel]);
 }

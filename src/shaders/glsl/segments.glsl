@@ -32,8 +32,8 @@ int step_from(Span span, int at) {
   return at + (is_piece(span, at) ? 1 << parameter(kPieceBits) : 1);
 }
 
-// The row that a term reads, counted within the bound part of the source, or else -1.
+// The row that a term reads, counted within the bound part of the operand, or else -1.
 int bound_row(int at) {
-  int row = terms_field(at, kSource) - parameter(kSourceOrigin);
-  return uint(row) < uint(parameter(kSourceRows)) ? row : -1;
+  int row = terms_field(at, kTermRow) - parameter(kOperandOrigin);
+  return uint(row) < uint(parameter(kOperandRows)) ? row : -1;
 }

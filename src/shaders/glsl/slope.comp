@@ -13,27 +13,27 @@ INPUT(matrix, 5)
 #include "geometry.glsl"
 #include "pixels.glsl"
 
-void write(Place place, int axis, Point point, float gain, float sum) {
-  place.channel = axis;
+void write(Element element, int axis, Point point, float gain, float sum) {
+  element.channel = axis;
   // It is 0 there even if the data is not finite.
   if (axis < kRank)
-    set_result_real(offset_of(result_slot, place),
+    set_result_real(offset_of(result_slot, element),
                     gain == 0.0 || !is_covered(point) ? 0.0 : gain * sum);
 }
 
 void main() {
-  Place place;
-  if (!find_place(place)) return;
-  Point point = locate_point(place);
+  Element element;
+  if (!find_element(element)) return;
+  Point point = locate_point(element);
   float along_x = 0.0;
   float along_y = 0.0;
   float along_z = 0.0;
-  Place source = place;
-  for (; source.item < place.item + parameter(kItemsEach); ++source.item) {
-    for (source.channel = 0; source.channel < parameter(kChannels); ++source.channel) {
-      float factor = upstream_real(offset_of(upstream_slot, source));
-      int plane = plane_of(image_slot, source.item, source.channel);
-      float fill = fill_of(source.channel);
+  Element cursor = element;
+  for (; cursor.item < element.item + parameter(kItemsEach); ++cursor.item) {
+    for (cursor.channel = 0; cursor.channel < parameter(kChannels); ++cursor.channel) {
+      float factor = upstream_real(offset_of(upstream_slot, cursor));
+      int plane = plane_of(image_slot, cursor.item, cursor.channel);
+      float fill = fill_of(cursor.channel);
       FOR_EACH_CORNER(i, j, k) {
         float term = factor * pixel_at(point, plane, fill, i, j, k);
         along_x += point.z.weight[k] * point.y.weight[j] * point.x.slope[i] * term;
@@ -42,7 +42,7 @@ void main() {
       }
     }
   }
-  write(place, 0, point, point.x.gain, along_x);
-  write(place, 1, point, point.y.gain, along_y);
-  write(place, 2, point, point.z.gain, along_z);
+  write(element, 0, point, point.x.gain, along_x);
+  write(element, 1, point, point.y.gain, along_y);
+  write(element, 2, point, point.z.gain, along_z);
 }
