@@ -2,7 +2,9 @@
 //
 // Each channel of each item has a scale of its own, from the greatest exponent E that a term's
 // factors have. A term times 2^(fraction_bits - E) is rounded to an integer, and added to a 64-bit
-// cell above its two low bits. Those are flags for terms that are not finite.
+// accumulator. A term that is not finite sets a flag instead:
+//
+//   | the sum, in two's complement: 62 | -infinity: 1 | +infinity: 1 |
 #pragma once
 
 #include <bit>
