@@ -9,7 +9,8 @@
 namespace gridwarp::GRIDWARP_GPU {
 
 // Divides numbers that are not negative. A GPU has no instruction for that, so for 32 bits this
-// multiplies by a reciprocal.
+// multiplies by a reciprocal. With s = ceil(log2(d)) and m = floor(2^32 * (2^s - d) / d) + 1,
+// n / d = ((n * m >> 32) + n) >> s, and the sum cannot overflow while n < 2^31.
 template <class Index>
 class Divisor {
  public:

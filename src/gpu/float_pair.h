@@ -17,7 +17,7 @@ struct FloatPair {
   float low;
 };
 
-// Knuth's two-sum.
+// Knuth's two-sum: high + low is exactly first + second.
 GRIDWARP_DEVICE FloatPair exact_sum(float first, float second) {
   const float sum = first + second;
   const float from_second = sum - first;
@@ -47,8 +47,10 @@ GRIDWARP_DEVICE FloatPair operator/(FloatPair dividend, FloatPair divisor) {
   return {guess, std::isfinite(correction) ? correction : 0};
 }
 
-// A floating-point number taken apart, in the layout of a float64: | sign | 11 exponent | 52 |.
-// Only integer instructions touch it.
+// A floating-point number in the layout of a float64, which only integer instructions touch.
+// `upper` becomes the mantissa of a pair's high part, and `lower` its low part:
+//
+//   | sign: 1 | exponent: 11 | upper: 23 | lower: 29 |
 class WideBits {
  public:
   GRIDWARP_DEVICE explicit WideBits(std::uint64_t float64) : bits_(float64) {}

@@ -5,7 +5,8 @@
 
 namespace gridwarp::GRIDWARP_GPU {
 
-// The positions of the indices, in the order of their rows. Those without a row come last.
+// The positions of the indices, in the order of their rows. A key is packed as
+// `row << position_bits | position`. An index with no row has row = `rows`, and so comes last.
 struct SortedRows {
   [[nodiscard]] GRIDWARP_DEVICE std::int64_t row(std::int64_t at) const {
     return static_cast<std::int64_t>(keys[at] >> position_bits);

@@ -14,14 +14,16 @@ struct Reduce {
   using Real = RealFor<T>;
   using Reducer = ReducerOf<T, kWidth>;
   using Partial = typename Reducer::Partial;
-  // As many as fit without spills. bfloat16 is widened as it is loaded, which takes more registers.
+  // As many blocks as fit without spills. bfloat16 is widened as it is loaded, which takes more
+  // registers.
   static constexpr int kLeastBlocks = [] {
     constexpr bool kIsDeep = kWidth * kInFlight > 16;
     if (sizeof(T) == 8) return 1;
     if (Reducer::kIsLarge || (kIsDeep && std::is_same_v<T, BFloat16>)) return 2;
     return kIsDeep || sizeof(T) == 2 || Segments::kHasLosers ? 3 : 4;
   }();
-  static constexpr int kLongSegmentTurns = 16;  // of a whole team, each with a term for every lane
+  // In a turn, each lane of a team looks up one term. The block shares a segment that takes more.
+  static constexpr int kLongSegmentTurns = 16;
 
   enum class Stage : std::uint8_t { whole, pieces, after_pieces };
 
@@ -93,7 +95,8 @@ struct Reduce {
     return owner == kNone ? no_segment() : Segment{first, end, owner};
   }
 
-  // The terms that the first launch has reduced. If there are none, it is empty and at the end.
+  // The terms that the first launch has reduced: the segment, rounded inward to whole pieces. If
+  // there are none, the result is empty and at the segment's end.
   [[nodiscard]] GRIDWARP_DEVICE Segment whole_pieces_of(const Segment& segment) const {
     const std::int64_t size = std::int64_t{1} << piece_bits;
     const Segment middle{(segment.first + size - 1) & -size, segment.end & -size, segment.owner};
@@ -121,8 +124,8 @@ struct Reduce {
     }
   }
 
-  // This lane has looked up the term at `first` + its number, as `own` and its `row`. It reads the
-  // rows of every readers()-th term from `first` + `next`.
+  // Lane k of the team has looked up term first + k: that is `own`, and `row` is its address. This
+  // lane reads the rows of terms first + next + i * readers(), whose addresses it gets by shuffle.
   [[nodiscard]] GRIDWARP_DEVICE Batch<T, kWidth, kInFlight> read_batch(
       const Thread& thread, const TeamLane& lane, const Term<Real>& own, std::uintptr_t row,
       std::int64_t first, int next) const {

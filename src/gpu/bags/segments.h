@@ -7,7 +7,7 @@
 //   prepare(thread, threads)   any work of its own, which all threads of the launch share
 //   find(number)               a Segment
 //   owner_of(first, last)      kNone unless those two terms are in one segment
-//   term(at, segment, first)   a Term. Each group of columns asks for it, and one is the first
+//   term(at, segment, first)   a Term. Each group of columns asks, but only the first may write
 //   target_of(segment)         the row of the result
 //   note_size(segment, size)   is told how many terms had a row
 //   kHasLosers                 whether has_lost(at, flat_index) can rule a term out of one column

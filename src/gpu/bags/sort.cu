@@ -17,7 +17,8 @@ GRIDWARP_DEVICE void merge_key(const std::uint64_t* from, std::uint64_t* to, Ind
                                Index at) {
   const std::uint64_t key = from[at];
   const Index own = at & -run;
-  // For each other run, the last key that is known to be less. At first that is before its start.
+  // The runs that merge start at own ^ (way * run). In each, `last` is the last key that is known
+  // to be less than this one, and at first is just before the run.
   Index last[kWays - 1];
   GRIDWARP_UNROLL
   for (int way = 1; way < kWays; ++way) last[way - 1] = (own ^ (way * run)) - 1;

@@ -77,8 +77,9 @@ class Entries<float, kRank> {
     return exact_sum(position.base, position.rest);
   }
 
-  // A position that misses a whole pixel by a rounding error of the pair lands on it, as it mostly
-  // does in float64. From below, `rest` rounds up to 1, and from above it is dropped.
+  // A position that misses a whole pixel only by the pair's rounding error lands on it, as it
+  // mostly does in float64. Just below, `rest` rounds up to 1 and is carried. Just above, a
+  // fraction under 2^-44 of the position is dropped.
   GRIDWARP_DEVICE static AnchoredPosition<float> split(Wide value) {
     if (!std::isfinite(value.high)) return {value.high, 0};
     const float whole = std::floor(value.high);

@@ -52,7 +52,7 @@ struct Geometry {
   Array<Index> coordinates;
   Array<Index> directions[kMaxDirections];
   int direction_count = 0;
-  int terms = 1;  // the ways to give each direction an axis
+  int terms = 1;  // rank^direction_count: the ways to give each direction an axis
   Real extent[kMaxSpatialRank] = {};
   Real scale[kMaxSpatialRank] = {};
   Real shift = 0;
@@ -165,14 +165,16 @@ class Point {
     });
   }
 
-  // The weights of the corners, differentiated along the directions, and then along `also`.
+  // The weights of the corners, differentiated along the directions, and then along the axis
+  // `also`. Digit d of `term`, in base kRank, is the axis that direction d has in that term of the
+  // sum.
   GRIDWARP_DEVICE void weigh(Real (&weights)[kCorners], int also = -1) const {
     GRIDWARP_UNROLL
     for (Real& weight : weights) weight = 0;
     GRIDWARP_NO_UNROLL
     for (int term = 0; term < geometry_.terms; ++term) {
       Real factor = 1;
-      unsigned orders = also < 0 ? 0 : 1 << (8 * also);  // a byte for each axis
+      unsigned orders = also < 0 ? 0 : 1 << (8 * also);  // packed as z << 16 | y << 8 | x
       GRIDWARP_NO_UNROLL
       for (int which = 0, rest = term; which < geometry_.direction_count; ++which, rest /= kRank) {
         factor *= geometry_.direction(which, seat_.at, seat_.item(), rest % kRank);
@@ -182,7 +184,7 @@ class Point {
     }
   }
 
-  // Adds the gradient of the sum of weight * dots with respect to the coordinates.
+  // Adds the gradient of sum(weight[corner] * dots[corner]) by the coordinates.
   GRIDWARP_DEVICE void add_slope(const Real (&dots)[kCorners], Real (&slope)[kRank]) const {
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis) {

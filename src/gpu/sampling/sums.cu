@@ -38,7 +38,8 @@ struct FindExponents {
     if (writes) atomicMax(&exponents[item * item_stride + channel], shared.greatest[lane]);
   }
 
-  // Adding exponents cannot overflow, as multiplying the factors could.
+  // The biased exponent of upstream * each direction's greatest step, or 0 if the point needs no
+  // room. Adding exponents cannot overflow, as multiplying the factors could.
   [[nodiscard]] GRIDWARP_DEVICE int exponent_at(Index item, Index channel, Index point) const {
     Index at[kMaxSpatialRank];
     at[0] = width.split(point);
@@ -54,7 +55,7 @@ struct FindExponents {
       (void)std::frexp(factor, &exponent);
       sum += exponent;
       if (which == geometry.direction_count) return sum;
-      // A derivative makes the weights of an axis at most 4 times as large, and there are 3 axes.
+      // A derivative makes an axis's weights at most 4 times as large, and 3 axes * 4 < 2^4.
       sum += 4;
       factor = 0;
       for (int axis = 0; axis < rank; ++axis) {

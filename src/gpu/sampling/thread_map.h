@@ -29,7 +29,7 @@ struct Task {
 struct ThreadMapOptions {
   std::int64_t items;
   std::int64_t most_lanes;
-  int adjacent_lanes;  // how many suit channels that are adjacent in memory, or else 1
+  int adjacent_lanes;  // lanes to give a point if its channels are adjacent, or else 1
   bool one_item_per_block = false;
 };
 

@@ -18,12 +18,13 @@ int offset_at(int slot, int row, int column) {
   return field_of(slot, kBase) + column * stride_of(slot, 0) + row * stride_of(slot, 1);
 }
 
-// The logarithm of how many elements share a word.
+// A word holds 2^packing elements. Element `at` is in word at >> packing, from bit bit_of(at).
 int packing_of(int type) { return type == kUint8 ? 2 : type < kFloat32 ? 1 : 0; }
 uint mask_of(int packing) { return 0xFFFFFFFFu >> (32 - (32 >> packing)); }
 int bit_of(int at, int packing) { return (at << (5 - packing)) & 31; }
 
-// The built-in conversions leave rounding and subnormals to the device.
+// The built-in conversions leave rounding and subnormals to the device. A float32 has 13 more bits
+// of mantissa, and its exponent's bias is greater by 112, which is 0x38000000 >> 23.
 uint widen_float16(uint bits) {
   uint size = bits & 0x7FFFu;
   uint normal = (size << 13) + (size >= 0x7C00u ? 0x70000000u : 0x38000000u);
@@ -31,6 +32,7 @@ uint widen_float16(uint bits) {
          ((bits & 0x8000u) << 16);
 }
 
+// bits / 2^count, rounded half to even.
 uint shift_right_rounding(uint bits, int count) {
   return (bits + ((1u << (count - 1)) - 1u) + ((bits >> count) & 1u)) >> count;
 }

@@ -16,6 +16,7 @@ Fixed negate(Fixed value) {
   return Fixed(0u - value.low, ~value.high + (value.low == 0u ? 1u : 0u));
 }
 
+// term * 2^(kFractionBits + 126 - exponent), rounded, and shifted up past the two flags.
 // By integer arithmetic, since the scale can be beyond the range of float32.
 Fixed to_fixed(float term, int exponent) {
   uint bits = floatBitsToUint(term);

@@ -5,7 +5,7 @@
 #include "projection.glsl"
 #endif
 
-// Where a tap is. A corner is where the furthest of its taps is.
+// Where a tap is. A corner has the greatest of these among its taps.
 const int kInWindow = 0;
 const int kInImage = 1;  // but in another dispatch's window
 const int kOutside = 2;
@@ -152,6 +152,8 @@ AnchoredPosition position_of(int axis, Element element) {
                           parameter(kOrigin) == kFromGrid ? on_grid : coordinate);
 }
 
+// Positions beyond 2^29 are not split, since their whole part would not fit an int with room to
+// spare.
 AnchoredPosition position_from(float high, float low) {
   if (!is_finite(high) || abs(high) > 536870912.0) return AnchoredPosition(0, high);
   precise float rest = (high - floor(high)) + low;

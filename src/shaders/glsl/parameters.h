@@ -94,7 +94,9 @@ const int kHasWeights = 68;
 const int kFirst = 0;  // a segment: a bag, or in backward the terms of one row
 const int kEnd = 1;
 const int kCount = 2;  // of a bag, without padding
-const int kMark = 3;   // a bag: kLength less its first counted position; else the row
+// For a bag, kLength - the position of its first term that is not padding, so that atomicMax finds
+// it. In backward, the segment's row of the table.
+const int kMark = 3;
 
 const int kTermRow = 0;  // a term: the row that it reads, or -1
 const int kSegment = 1;

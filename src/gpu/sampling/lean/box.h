@@ -16,7 +16,7 @@ struct Box {
   static constexpr int kCorners = power(kTaps, kRank);
   static constexpr unsigned kAllCorners = (1U << kCorners) - 1;
 
-  // From corner 0 to another, under these strides.
+  // The offset from corner 0 to another, under these strides.
   template <int kCount>
   GRIDWARP_DEVICE static constexpr int step_to(int corner, const int (&stride)[kCount]) {
     int step = 0;

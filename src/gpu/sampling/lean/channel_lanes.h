@@ -12,7 +12,7 @@ namespace gridwarp::GRIDWARP_GPU {
 
 class ChannelLanes {
  public:
-  // `across` is the array on the other side of the kernel from the channels-last one.
+  // A kernel moves values between a channels-last image and `across`, which may be planar.
   ChannelLanes(std::int64_t points, std::int64_t channels, const Strided& across)
       : channels_(static_cast<int>(channels)) {
     // With 4 lanes, a warp still takes whole 32-byte sectors of a planar array.

@@ -104,7 +104,7 @@ class Locator {
     }
   }
 
-  // As unsigned, a negative pixel is a very large one.
+  // As unsigned, a negative pixel is very large, so 0 <= pixel < extent is one comparison.
   [[nodiscard]] GRIDWARP_DEVICE bool is_inside(int pixel, int axis) const {
     return static_cast<unsigned>(pixel) < extent_[axis];
   }

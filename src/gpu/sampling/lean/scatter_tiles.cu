@@ -52,6 +52,7 @@ struct ScatterTiles {
       GRIDWARP_UNROLL
       for (int axis = 0; axis < kRank; ++axis) {
         const int centred = cursor.box.first[axis] + Filter::kLeadingTaps - side(axis) / 2;
+        // x goes to the nearest multiple of 4, so that the tile's packs are the gradient's.
         shared.origin[axis] = axis == 0 ? (centred + kPackWidth / 2) & -kPackWidth : centred;
       }
     }
@@ -118,7 +119,8 @@ struct ScatterTiles {
     const Planes<float>& gradient = job.sums;
     for_each_pack(thread, [&](const int(&at)[kRank], int index) GRIDWARP_INLINE_LAMBDA {
       int pixel[kRank];
-      bool is_inside = true;  // the pack's first pixel. None of it is, if that is before the start
+      // Only the first pixel is tested. Packs are aligned, so none straddles the start of a row.
+      bool is_inside = true;
       GRIDWARP_UNROLL
       for (int axis = 0; axis < kRank; ++axis) {
         pixel[axis] = shared.origin[axis] + at[axis];
