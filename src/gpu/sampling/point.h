@@ -272,7 +272,7 @@ class Point {
   [[nodiscard]] GRIDWARP_DEVICE T of_corner(const T (&taps)[kTaps], int corner, int axis) const {
     if (axis < kSlabRank) return taps[tap_of<Filter>(corner, axis)];
     // Selects, because an index that is not a constant would move the array out of registers.
-    const auto wanted = static_cast<int>(tap_of<Filter>(slab_, axis - kSlabRank));
+    const auto wanted = static_cast<int>(unhoisted(tap_of<Filter>(slab_, axis - kSlabRank)));
     T chosen = taps[0];
     GRIDWARP_UNROLL
     for (int which = 1; which < kTaps; ++which) chosen = which == wanted ? T{taps[which]} : chosen;
