@@ -14,14 +14,16 @@ struct Reduce {
   using Real = RealFor<T>;
   using Reducer = ReducerOf<T, kWidth>;
   using Partial = typename Reducer::Partial;
-  // As many as fit without spills. bfloat16 is widened as it is loaded, which takes more registers.
+  // As many blocks as fit without spills. bfloat16 is widened as it is loaded, which takes more
+  // registers.
   static constexpr int kLeastBlocks = [] {
     constexpr bool kIsDeep = kWidth * kInFlight > 16;
     if (sizeof(T) == 8) return 1;
     if (Reducer::kIsLarge || (kIsDeep && std::is_same_v<T, BFloat16>)) return 2;
     return kIsDeep || sizeof(T) == 2 || Segments::kHasLosers ? 3 : 4;
   }();
-  static constexpr int kLongSegmentTurns = 16;  // of a whole team, each with a term for every lane
+  // In a turn, each lane of a team looks up one term. The block shares a segment that takes more.
+  static constexpr int kLongSegmentTurns = 16;
 
   enum class Stage : std::uint8_t { whole, pieces, after_pieces };
 
@@ -93,7 +95,8 @@ struct Reduce {
     return owner == kNone ? no_segment() : Segment{first, end, owner};
   }
 
-  // The terms that the first launch has reduced. If there are none, it is empty and at the end.
+  // The terms that the first launch has reduced: the segment, rounded inward to whole pieces. If
+  // there are none, the result is empty and at the segment's end.
   [[nodiscard]] GRIDWARP_DEVICE Segment whole_pieces_of(const Segment& segment) const {
     const std::int64_t size = std::int64_t{1} << piece_bits;
     const Segment middle{(segment.first + size - 1) & -size, segment.end & -size, segment.owner};
@@ -121,8 +124,8 @@ struct Reduce {
     }
   }
 
-  // This lane has looked up the term at `first` + its number, as `own` and its `row`. It reads the
-  // rows of every readers()-th term from `first` + `next`.
+  // Lane k of the team has looked up term first + k: that is `own`, and `row` is its address. This
+  // lane reads the rows of terms first + next + i * readers(), whose addresses it gets by shuffle.
   [[nodiscard]] GRIDWARP_DEVICE Batch<T, kWidth, kInFlight> read_batch(
       const Thread& thread, const TeamLane& lane, const Term<Real>& own, std::uintptr_t row,
       std::int64_t first, int next) const {
@@ -130,7 +133,7 @@ struct Reduce {
     const bool has_column = lane.column < job.columns;
     const std::int64_t column_bytes =
         has_column
-            ? lane.column * (kWidth > 1 ? 1 : job.source.column_stride) * std::int64_t{sizeof(T)}
+            ? lane.column * (kWidth > 1 ? 1 : job.operand.column_stride) * std::int64_t{sizeof(T)}
             : 0;
     GRIDWARP_UNROLL
     for (int which = 0; which < kInFlight; ++which, next += batch.step) {
@@ -140,7 +143,8 @@ struct Reduce {
       bool counts = next < teams.size() && address != 0;
       if constexpr (Segments::kHasLosers) {
         const std::int64_t number = shuffle(own.row, holder);
-        counts = counts && has_column && !segments.has_lost(first + next, number, lane.column);
+        counts = counts && has_column &&
+                 !segments.has_lost(first + next, job.flat_index(number, lane.column));
       }
       batch.present |= counts ? 1U << which : 0;
       batch.factors[which] = counts ? factor : 0;
@@ -151,10 +155,10 @@ struct Reduce {
     return batch;
   }
 
-  // Never 0, which stands for no row. A source with no columns may have no data.
+  // Never 0, which stands for no row. An operand with no columns may have no data.
   [[nodiscard]] GRIDWARP_DEVICE std::uintptr_t address_of(std::int64_t row) const {
     return job.columns == 0 ? 1
-                            : reinterpret_cast<std::uintptr_t>(element_of<T>(job.source, row, 0));
+                            : reinterpret_cast<std::uintptr_t>(element_of<T>(job.operand, row, 0));
   }
 
   GRIDWARP_DEVICE void add_pieces(const TeamLane& lane, const Segment& middle,
@@ -226,33 +230,36 @@ struct Reduce {
   std::int64_t threads = 0;  // of the last launch
 };
 
-inline bool has_packs(const Matrix& matrix, std::int64_t columns) {
-  return matrix.column_stride == 1 && columns % kPackWidth == 0 &&
-         matrix.row_stride % kPackWidth == 0 &&
-         reinterpret_cast<std::uintptr_t>(matrix.data) % (kPackWidth * size_of(matrix.dtype)) == 0;
-}
-
 template <template <class, int> class ReducerOf, class T, class Segments, class Options>
-void reduce(Queue& queue, const Reduction& job, const Segments& segments, const Options& options) {
+void reduce_stripe(Queue& queue, const Reduction& job, const Segments& segments,
+                   const Options& options) {
   const std::int64_t length = divide_up(job.terms, std::max<std::int64_t>(segments.count, 1));
   const auto launch = [&]<int kWidth, int kInFlight>() {
     // A piece's result is quicker to merge than a term is to look up, so pieces are small here.
-    Reduce<ReducerOf, T, kWidth, kInFlight, Segments>{job,
-                                                      segments,
-                                                      options,
-                                                      Teams(job.columns, kWidth, length),
-                                                      has_packs(job.target, job.columns),
-                                                      std::max(piece_bits(job.terms) - 2, 6)}
+    Reduce<ReducerOf, T, kWidth, kInFlight, Segments>{
+        job,
+        segments,
+        options,
+        Teams(job.columns, kWidth, length),
+        has_packs(strided_rows(job.target, job.columns)),
+        std::max(piece_bits(job.terms) - 2, 6)}
         .launch(queue);
   };
   if constexpr (!Segments::kHasLosers) {
     // Short segments gain more from many warps, and so from few registers, than from many rows.
-    if (has_packs(job.source, job.columns)) {
+    if (has_packs(strided_rows(job.operand, job.columns))) {
       if (length < kShortSegment) return launch.template operator()<kPackWidth, 4>();
       return launch.template operator()<kPackWidth, sizeof(T) < 8 ? 8 : 4>();
     }
   }
   launch.template operator()<1, 8>();
+}
+
+// With no columns there is still one launch, which checks the indices and counts the terms.
+template <template <class, int> class ReducerOf, class T, class Segments, class Options>
+void reduce(Queue& queue, const Reduction& job, const Segments& segments, const Options& options) {
+  for (std::int64_t first = 0; first == 0 || first < job.all_columns; first += kStripeColumns)
+    reduce_stripe<ReducerOf, T>(queue, job.stripe(first), segments, options);
 }
 
 }  // namespace gridwarp::GRIDWARP_GPU

@@ -1,7 +1,10 @@
 // How the sampling kernels address their arrays.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
+#include <stdexcept>
 #include <type_traits>
 
 #include "core/strided.h"
@@ -14,9 +17,16 @@ namespace gridwarp::GRIDWARP_GPU {
 template <class Real>
 using IndexFor = std::conditional_t<sizeof(Real) == 4, std::int32_t, std::int64_t>;
 
-inline bool fits_32_bits(const Strided& array) {
-  constexpr std::int64_t kLimit = (std::int64_t{1} << 31) - (1 << 16);  // room for a last stride
-  return array.span() <= kLimit && array.elements() <= kLimit;
+// For the offsets of all elements, and of those up to `margin` steps beyond each axis.
+inline bool fits_32_bits(const Strided& array, const Sizes& margin = {}) {
+  double span = 1;  // in float64, which cannot overflow
+  double elements = 1;
+  for (int axis = 0; axis < kAxes; ++axis) {
+    const auto steps = std::max<std::int64_t>(array.size[axis] - 1, 0) + margin[axis];
+    span += std::abs(static_cast<double>(array.stride[axis])) * static_cast<double>(steps);
+    elements *= static_cast<double>(array.size[axis]);
+  }
+  return std::max(span, elements) <= 0x1p31 - 0x1p16;  // with room for a last stride
 }
 
 template <class Index>
@@ -39,20 +49,20 @@ struct Array {
   Index stride[kAxes] = {};
 };
 
-// Whether every kPackWidth elements along that axis are one aligned pack.
-inline bool has_packs(const Strided& array, int along = kChannelAxis) {
-  bool aligned =
-      array.stride[along] == 1 && array.size[along] % kPackWidth == 0 &&
-      reinterpret_cast<std::uintptr_t>(array.data) % (kPackWidth * size_of(array.dtype)) == 0;
-  for (int axis = 0; axis < kAxes; ++axis)
-    aligned = aligned && (axis == along || array.stride[axis] % kPackWidth == 0);
-  return aligned;
+// The tap that a corner has on one axis: corner = x + kTaps * (y + kTaps * z).
+template <class Filter, class Number>
+GRIDWARP_DEVICE constexpr Number tap_of(Number corner, int axis) {
+  constexpr Number kTaps = Filter::kTaps;
+  return (axis == 0 ? corner : axis == 1 ? corner / kTaps : corner / (kTaps * kTaps)) % kTaps;
 }
 
-// Calls visit(std::integral_constant<int, value>{}), which must be one of kChoices.
-template <int... kChoices, class Visit>
-void with_constant(int value, const Visit& visit) {
-  ((value == kChoices ? visit(std::integral_constant<int, kChoices>{}) : void()), ...);
+// Calls visit(std::integral_constant<int, rank>{}).
+template <class Visit>
+void with_rank(int rank, const Visit& visit) {
+  if (rank == 1) return visit(std::integral_constant<int, 1>{});
+  if (rank == 2) return visit(std::integral_constant<int, 2>{});
+  if (rank == 3) return visit(std::integral_constant<int, 3>{});
+  throw std::logic_error("there is no kernel for this rank");
 }
 
 }  // namespace gridwarp::GRIDWARP_GPU

@@ -3,7 +3,7 @@
 
 #include "gpu/sampling/backward_kernel.h"
 #include "gpu/sampling/call.h"
-#include "gpu/sampling/walk.h"
+#include "gpu/sampling/elementwise.h"
 
 namespace gridwarp::GRIDWARP_GPU {
 
@@ -47,44 +47,48 @@ class BackwardPasses {
   void sum_fixed(const Strided& gradient) {
     FixedSum<Real> sum =
         plan_fixed_sum<Real>(queue_, sampling_, call_.values, gradient.size[kItemAxis]);
-    const auto* const cells = sum_in_scratch(sum, gradient);
+    const auto* const sums = sum_in_scratch(sum, gradient);
     sum.is_remainder = true;
-    finish(queue_, sum, cells, sampling_.float64 ? sum_in_scratch(sum, gradient) : nullptr,
+    finish(queue_, sum, sums, sampling_.float64 ? sum_in_scratch(sum, gradient) : nullptr,
            gradient);
   }
 
   template <class Sum>
-  typename Sum::Cell* sum_in_scratch(const Sum& sum, const Strided& gradient) {
-    auto* const cells = queue_.take_zeroed<typename Sum::Cell>(gradient.elements());
-    job_.sums = Array<Index>(gradient.dense_twin(cells, gradient.dtype));
+  typename Sum::Accumulator* sum_in_scratch(const Sum& sum, const Strided& gradient) {
+    auto* const sums = queue_.take_zeroed<typename Sum::Accumulator>(gradient.elements());
+    job_.sums = Array<Index>(gradient.dense_twin(sums, gradient.dtype));
     pass(sum);
-    return cells;
+    return sums;
   }
 
   template <class Sum>
   void pass(const Sum& sum) {
-    with_constant<1, 2, 3>(sampling_.rank, [&](auto rank) {
-      with_constant<1, 2, 4>(sampling_.taps_per_axis(), [&](auto taps) {
-        this->template pass_of<decltype(rank)::value, decltype(taps)::value>(sum);
+    with_rank(sampling_.rank, [&](auto rank) {
+      visit_filter(sampling_.mode, [&](auto filter) {
+        this->template pass_of<decltype(rank)::value, decltype(filter)>(sum);
       });
     });
   }
 
-  template <int kRank, int kTaps, class Sum>
+  template <int kRank, class Filter, class Sum>
   void pass_of(const Sum& sum) {
     constexpr bool kSlopeAlone = std::is_same_v<Sum, NoSum>;
     // The rest are rare or short of registers, and make a pass for each gradient.
-    constexpr bool kFuses =
-        std::is_same_v<Sum, FloatSum<float>> && kRank > 1 && Point<Real, kRank, kTaps>::kSlabs == 1;
-    if constexpr (kTaps > 1 && (kSlopeAlone || kFuses)) {
-      if (needs_slope_) return launch<kRank, kTaps, true>(sum);
+    constexpr bool kFuses = std::is_same_v<Sum, FloatSum<float>> && kRank > 1 &&
+                            Point<Real, kRank, Filter>::kSlabs == 1;
+    if constexpr (Filter::kDegree > 0 && (kSlopeAlone || kFuses)) {
+      if (needs_slope_) return launch<kRank, Filter, true>(sum);
     }
-    if constexpr (!kSlopeAlone) launch<kRank, kTaps, false>(sum);
+    if constexpr (kSlopeAlone) {
+      throw std::logic_error("there is no kernel for a slope that is always zero");
+    } else {
+      launch<kRank, Filter, false>(sum);
+    }
   }
 
-  template <int kRank, int kTaps, bool kSlope, class Sum>
+  template <int kRank, class Filter, bool kSlope, class Sum>
   void launch(const Sum& sum) {
-    using Kernel = Backward<Real, kRank, kTaps, Sum, kSlope>;
+    using Kernel = Backward<Real, kRank, Filter, Sum, kSlope>;
     constexpr std::int64_t kLeastPointsForATile = 32;
     constexpr int kMostLanesInATile = 4;  // more would leave a block too few points to share pixels
     const std::int64_t items = kSlope ? sampling_.coordinates.batch : sampling_.batch;
@@ -98,8 +102,9 @@ class BackwardPasses {
     const std::int64_t most_lanes =
         suits_tile ? std::min<std::int64_t>(sampling_.channels, kMostLanesInATile)
                    : sampling_.channels;
-    job_.spread = Spread<Index>(sampling_, {items, most_lanes, adjacent_lanes, job_.is_tiled});
-    queue_.launch(Kernel{job_, sum}, job_.spread.blocks(), job_.spread.threads());
+    job_.thread_map =
+        ThreadMap<Index>(sampling_, {items, most_lanes, adjacent_lanes, job_.is_tiled});
+    queue_.launch(Kernel{job_, sum}, job_.thread_map.blocks(), job_.thread_map.threads());
     needs_slope_ = needs_slope_ && !kSlope;
   }
 

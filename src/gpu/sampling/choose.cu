@@ -6,6 +6,7 @@
 
 #include "gpu/sampling/arrays.h"
 #include "gpu/sampling/call.h"
+#include "gpu/sampling/lean/dispatch.h"
 
 namespace gridwarp::GRIDWARP_GPU {
 namespace {
@@ -38,40 +39,34 @@ bool is_list(const Sampling& sampling) {
 
 // A lean kernel also forms the offsets of taps that are a little outside, and of the channel after
 // the last, so there is a margin.
-bool has_small_offsets(const Strided& array) {
-  constexpr std::array<double, kAxes> kMargins{8, 8, 8, 1, 0};
-  double reach = 0;  // which cannot overflow
-  double elements = 1;
-  for (int axis = 0; axis < kAxes; ++axis) {
-    const auto size = static_cast<double>(array.size[axis]);
-    reach += std::abs(static_cast<double>(array.stride[axis])) * (size - 1 + kMargins.at(axis));
-    elements *= size;
-  }
-  return std::max(reach, elements) < 0x1p31 - 0x1p16;
+bool fits_lean_offsets(const Strided& array) {
+  constexpr std::int64_t kHalo = 2 * kMaxTaps;
+  return fits_32_bits(array, {kHalo, kHalo, kHalo, 1, 0});
 }
 
 bool has_lean_filter(const Sampling& sampling) {
-  if (sampling.rank == 1 || !sampling.directions.empty()) return false;
-  // Under `border`, each cubic tap is moved by itself, so the taps are not always adjacent.
-  if (sampling.mode == Mode::cubic) return sampling.rank == 2 && sampling.padding == Padding::zeros;
-  return sampling.padding == Padding::zeros || sampling.padding == Padding::border;
+  return sampling.directions.empty() && sampling.mode != Mode::label &&
+         visit_filter(sampling.mode, [&](auto filter) {
+           return has_lean_kernels<decltype(filter)>(sampling.rank, sampling.padding);
+         });
 }
 
 bool suits_lean_kernels(const SamplingCall& call) {
   const Sampling& sampling = call.sampling;
   const DType dtype = call.input.dtype;
-  const bool has_fill =
+  const bool has_own_fill =
       sampling.fill != 0 || std::signbit(sampling.fill) || !sampling.channel_fill.empty();
   const bool sums_over_batch = call.grad_coordinates && sampling.coordinates.batch < sampling.batch;
   const Strided coordinates = strided_points(sampling, sampling.coordinates, sampling.rank);
-  return has_lean_filter(sampling) && !has_fill && sampling.suits_float32() && is_floating(dtype) &&
-         call.values.dtype == dtype && !(sampling.matrix && sampling.matrix->is_projective) &&
+  return has_lean_filter(sampling) && !has_own_fill && sampling.suits_float32() &&
+         is_floating(dtype) && call.values.dtype == dtype &&
+         !(sampling.matrix && sampling.matrix->is_projective) &&
          !(call.grad_input && call.deterministic) && !sums_over_batch &&
          (!call.grad_coordinates || call.grad_coordinates->dtype != DType::float64) &&
          std::ranges::all_of(
              std::array{call.input, call.values, coordinates, call.grad_input.value_or(Strided{}),
                         call.grad_coordinates.value_or(Strided{})},
-             has_small_offsets);
+             fits_lean_offsets);
 }
 
 bool can_run(Strategy strategy, const SamplingCall& call, const Queue& queue) {
@@ -82,7 +77,7 @@ bool can_run(Strategy strategy, const SamplingCall& call, const Queue& queue) {
     case Strategy::tile: return suits_lean_kernels(call) && call.grad_input;
     case Strategy::staged:
       return suits_lean_kernels(call) && !queue.spares_scratch() &&
-             has_small_offsets(call.input.padded_twin(nullptr, DType::float32, kPackWidth));
+             fits_lean_offsets(call.input.padded_twin(nullptr, DType::float32, kPackWidth));
     default: return false;
   }
 }

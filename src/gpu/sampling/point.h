@@ -6,7 +6,7 @@
 #include "core/geometry.h"
 #include "core/lane.h"
 #include "gpu/sampling/matrix.h"
-#include "gpu/sampling/spread.h"
+#include "gpu/sampling/thread_map.h"
 
 namespace gridwarp::GRIDWARP_GPU {
 
@@ -52,7 +52,7 @@ struct Geometry {
   Array<Index> coordinates;
   Array<Index> directions[kMaxDirections];
   int direction_count = 0;
-  int terms = 1;  // the ways to give each direction an axis
+  int terms = 1;  // rank^direction_count: the ways to give each direction an axis
   Real extent[kMaxSpatialRank] = {};
   Real scale[kMaxSpatialRank] = {};
   Real shift = 0;
@@ -63,23 +63,31 @@ struct Geometry {
   MatrixArray matrix;  // absent if it has no data
 };
 
-// A corner is one tap on each axis; x varies fastest. Corners are taken a slab at a time, so that
-// they fit in registers. Only cubic in 3D has more than one: a slab for each tap along z.
-template <class Real, int kRank, int kTaps>
+// The most axes whose corners all fit in registers.
+constexpr int slab_rank(int rank, int taps) {
+  constexpr int kMostCorners = 16;
+  return power(taps, rank) <= kMostCorners ? rank : slab_rank(rank - 1, taps);
+}
+
+// A corner is one tap on each axis; x varies fastest. Taps are kept by axis, and corners are formed
+// a slab at a time. A slab has all taps of the first kSlabRank axes, and one of each other axis: so
+// cubic in 3D has 4 slabs of 16 corners, and a filter of 6 taps has 36 slabs of 6.
+template <class Real, int kRank, class Filter>
 class Point {
  public:
   using Index = IndexFor<Real>;
-  static constexpr int kSlabs = kRank == 3 && kTaps == 4 ? 4 : 1;
-  static constexpr int kCorners =
-      kTaps * (kRank > 1 ? kTaps : 1) * (kRank > 2 ? kTaps : 1) / kSlabs;
+  static constexpr int kTaps = Filter::kTaps;
+  static constexpr int kSlabRank = slab_rank(kRank, kTaps);
+  static constexpr int kSlabs = power(kTaps, kRank - kSlabRank);
+  static constexpr int kCorners = power(kTaps, kSlabRank);  // of one slab
   static constexpr Index kOutside = -1;
 
-  GRIDWARP_DEVICE Point(const Geometry<Real>& geometry, const Seat<Index>& seat)
-      : geometry_(geometry), seat_(seat), is_covered_(seat.is_active) {
+  GRIDWARP_DEVICE Point(const Geometry<Real>& geometry, const Task<Index>& task)
+      : geometry_(geometry), seat_(task), is_covered_(task.is_active) {
     Real coordinate[kRank] = {};
-    if (seat.is_active && geometry.source != Origin::index) {
+    if (task.is_active && geometry.source != Origin::index) {
       const Array<Index>& array = geometry.coordinates;
-      const Index offset = array.offset_of(seat.at, seat.item());
+      const Index offset = array.offset_of(task.at, task.item());
       with_type<Real, false>(array.dtype, [&](auto type) GRIDWARP_INLINE_LAMBDA {
         const auto* const first = reinterpret_cast<const decltype(type)*>(array.data) + offset;
         GRIDWARP_UNROLL
@@ -91,16 +99,16 @@ class Point {
     Real base[kRank];
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis)
-      base[axis] = geometry.source >= Origin::displacement ? static_cast<Real>(seat.at[axis]) : 0;
-    if (seat.is_active && geometry.matrix.data != nullptr) project(base, coordinate);
+      base[axis] = geometry.source >= Origin::displacement ? static_cast<Real>(task.at[axis]) : 0;
+    if (task.is_active && geometry.matrix.data != nullptr) project(base, coordinate);
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis) {
       Real position = geometry.position(coordinate[axis], axis);
-      if (kTaps == 1 && geometry.source != Origin::grid)
+      if (std::is_same_v<Filter, Nearest> && geometry.source != Origin::grid)
         position = geometry::round_half_up<L>(position);
-      geometry::Cell<L> cell = geometry::split<L>(position);
-      cell.whole += base[axis];
-      locate(axis, cell);
+      geometry::Position<L> parts = geometry::split<L>(position);
+      parts.whole += base[axis];
+      locate(axis, parts);
     }
   }
 
@@ -157,14 +165,16 @@ class Point {
     });
   }
 
-  // The weights of the corners, differentiated along the directions, and then along `also`.
+  // The weights of the corners, differentiated along the directions, and then along the axis
+  // `also`. Digit d of `term`, in base kRank, is the axis that direction d has in that term of the
+  // sum.
   GRIDWARP_DEVICE void weigh(Real (&weights)[kCorners], int also = -1) const {
     GRIDWARP_UNROLL
     for (Real& weight : weights) weight = 0;
     GRIDWARP_NO_UNROLL
     for (int term = 0; term < geometry_.terms; ++term) {
       Real factor = 1;
-      unsigned orders = also < 0 ? 0 : 1 << (8 * also);  // a byte for each axis
+      unsigned orders = also < 0 ? 0 : 1 << (8 * also);  // packed as z << 16 | y << 8 | x
       GRIDWARP_NO_UNROLL
       for (int which = 0, rest = term; which < geometry_.direction_count; ++which, rest /= kRank) {
         factor *= geometry_.direction(which, seat_.at, seat_.item(), rest % kRank);
@@ -174,7 +184,7 @@ class Point {
     }
   }
 
-  // Adds the gradient of the sum of weight * dots with respect to the coordinates.
+  // Adds the gradient of sum(weight[corner] * dots[corner]) by the coordinates.
   GRIDWARP_DEVICE void add_slope(const Real (&dots)[kCorners], Real (&slope)[kRank]) const {
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis) {
@@ -203,7 +213,7 @@ class Point {
     for (int row = is_projective ? kRank : kRank - 1; row >= 0; --row) {
       const auto sum = row_times(entries, row, point);
       if (row == kRank) divisor = sum;
-      const Position<Real> position = Matrix::split(is_projective ? sum / divisor : sum);
+      const AnchoredPosition<Real> position = Matrix::split(is_projective ? sum / divisor : sum);
       GRIDWARP_UNROLL
       for (int axis = 0; axis < kRank; ++axis) {
         base[axis] = axis == row ? position.base : base[axis];
@@ -212,18 +222,19 @@ class Point {
     }
   }
 
-  GRIDWARP_DEVICE void locate(int axis, const geometry::Cell<L>& cell) {
+  GRIDWARP_DEVICE void locate(int axis, const geometry::Position<L>& position) {
     const Real extent = geometry_.extent[axis];
-    geometry::AxisTaps<L, kTaps> taps{{}, cell.fraction, 1};
-    const Real first = geometry::first_tap<L, kTaps>(cell);
+    const geometry::Position<L> centred = geometry::centred<L, Filter>(position);
+    geometry::AxisTaps<L, Filter> taps{{}, centred.fraction, 1};
+    const Real first = geometry::first_tap<L, Filter>(centred);
     // Most points are so far from the ends that no boundary rule applies.
     if (first > 0 && first + kTaps < extent) {
       GRIDWARP_UNROLL
       for (int which = 0; which < kTaps; ++which)
         taps.pixel[which] = first + static_cast<Real>(which);
     } else {
-      taps =
-          geometry::axis_taps<L, kTaps>(cell, {extent, geometry_.padding, geometry_.avoids_fill});
+      taps = geometry::axis_taps<L, Filter>(position,
+                                            {extent, geometry_.padding, geometry_.avoids_fill});
     }
     fraction_[axis] = taps.fraction;
     gain_[axis] = taps.gain * geometry_.scale[axis];
@@ -242,10 +253,11 @@ class Point {
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis) {
       const int order = static_cast<int>(orders >> (8 * axis)) & 0xFF;
-      if (order >= kTaps) return;
-      geometry::weights<L, kTaps>(fraction_[axis], order, along[axis]);
+      if (order > Filter::kDegree) return;
+      geometry::weights<L, Filter>(fraction_[axis], order, along[axis]);
       GRIDWARP_UNROLL
-      for (int power = 1; power < kTaps; ++power) factor *= power <= order ? gain_[axis] : 1;
+      for (int times = 1; times <= Filter::kDegree; ++times)
+        factor *= times <= order ? gain_[axis] : 1;
     }
     GRIDWARP_UNROLL
     for (int corner = 0; corner < kCorners; ++corner) {
@@ -258,20 +270,17 @@ class Point {
 
   template <class T>
   [[nodiscard]] GRIDWARP_DEVICE T of_corner(const T (&taps)[kTaps], int corner, int axis) const {
-    if constexpr (kSlabs > 1) {
-      // Selects, because an index that is not a constant would move the array out of registers.
-      const T low = slab_ == 0 ? T{taps[0]} : T{taps[1]};
-      const T high = slab_ == 2 ? T{taps[2]} : T{taps[3]};
-      if (axis == 2) return slab_ < 2 ? low : high;
-    }
-    return taps[(axis == 0   ? corner
-                 : axis == 1 ? corner / kTaps
-                             : corner / (kTaps * kTaps)) %
-                kTaps];
+    if (axis < kSlabRank) return taps[tap_of<Filter>(corner, axis)];
+    // Selects, because an index that is not a constant would move the array out of registers.
+    const auto wanted = static_cast<int>(unhoisted(tap_of<Filter>(slab_, axis - kSlabRank)));
+    T chosen = taps[0];
+    GRIDWARP_UNROLL
+    for (int which = 1; which < kTaps; ++which) chosen = which == wanted ? T{taps[which]} : chosen;
+    return chosen;
   }
 
   const Geometry<Real>& geometry_;
-  const Seat<Index>& seat_;
+  const Task<Index>& seat_;
   Index pixel_[kRank][kTaps];
   Real fraction_[kRank];
   Real gain_[kRank];  // d fraction / d coordinate

@@ -1,7 +1,7 @@
 // What comes before and after the sum of an input gradient.
 #include "gpu/sampling/sums.h"
 
-#include "gpu/sampling/walk.h"
+#include "gpu/sampling/elementwise.h"
 
 namespace gridwarp::GRIDWARP_GPU {
 namespace {
@@ -38,7 +38,8 @@ struct FindExponents {
     if (writes) atomicMax(&exponents[item * item_stride + channel], shared.greatest[lane]);
   }
 
-  // Adding exponents cannot overflow, as multiplying the factors could.
+  // The biased exponent of upstream * each direction's greatest step, or 0 if the point needs no
+  // room. Adding exponents cannot overflow, as multiplying the factors could.
   [[nodiscard]] GRIDWARP_DEVICE int exponent_at(Index item, Index channel, Index point) const {
     Index at[kMaxSpatialRank];
     at[0] = width.split(point);
@@ -54,7 +55,7 @@ struct FindExponents {
       (void)std::frexp(factor, &exponent);
       sum += exponent;
       if (which == geometry.direction_count) return sum;
-      // A derivative makes the weights of an axis at most 4 times as large, and there are 3 axes.
+      // A derivative makes an axis's weights at most 4 times as large, and 3 axes * 4 < 2^4.
       sum += 4;
       factor = 0;
       for (int axis = 0; axis < rank; ++axis) {
@@ -80,7 +81,7 @@ struct FindExponents {
 };
 
 template <class Real>
-struct FloatCells {
+struct FloatReader {
   [[nodiscard]] GRIDWARP_DEVICE Real at(std::int64_t number, std::int64_t /*item*/,
                                         std::int64_t /*channel*/) const {
     return sums[number];
@@ -90,36 +91,37 @@ struct FloatCells {
 };
 
 template <class Real>
-struct FixedCells {
+struct FixedReader {
   [[nodiscard]] GRIDWARP_DEVICE Real at(std::int64_t number, std::int64_t item,
                                         std::int64_t channel) const {
-    return sum.decode(cells[number], remainders == nullptr ? 0 : remainders[number],
+    return sum.decode(sums[number], remainders == nullptr ? 0 : remainders[number],
                       sum.shift_of(item, channel));
   }
 
   FixedSum<Real> sum;
-  const unsigned long long* cells;
+  const unsigned long long* sums;
   const unsigned long long* remainders;
 };
 
-template <class Index, class Cells>
+template <class Index, class Reader>
 struct Finish {
   GRIDWARP_DEVICE void operator()(const Thread& thread) const {
     Index at[kAxes] = {};
-    if (!walk.find(thread.overall(), at)) return;
+    if (!order.find(thread.overall(), at)) return;
     store(gradient.data, gradient.dtype, offset_of_element(gradient, at),
-          cells.at(thread.overall(), at[kItemAxis], at[kChannelAxis]));
+          reader.at(thread.overall(), at[kItemAxis], at[kChannelAxis]));
   }
 
-  Walk<Index> walk;
+  ElementOrder<Index> order;
   Array<Index> gradient;
-  Cells cells;
+  Reader reader;
 };
 
-template <class Index, class Cells>
-void finish_from(Queue& queue, const Cells& cells, const Strided& gradient) {
-  queue.launch_over(Finish<Index, Cells>{Walk<Index>(gradient), Array<Index>(gradient), cells},
-                    gradient.elements());
+template <class Index, class Reader>
+void finish_from(Queue& queue, const Reader& reader, const Strided& gradient) {
+  queue.launch_over(
+      Finish<Index, Reader>{ElementOrder<Index>(gradient), Array<Index>(gradient), reader},
+      gradient.elements());
 }
 
 }  // namespace
@@ -143,18 +145,23 @@ FixedSum<Real> plan_fixed_sum(Queue& queue, const Sampling& sampling, const Stri
              Divisor<Index>(runs), Divisor<Index>(groups), sampling.points, sampling.channels,
              sampling.rank, lanes, exponents, item_stride},
       runs * groups * sampling.batch);
-  return {exponents, item_stride, fixed_point::fraction_bits(sampling, gradient_batch)};
+  const int fraction_bits = fixed_point::fraction_bits(sampling, gradient_batch);
+  // That has room for 4 from each point, but a point's remainders add up to corners / 2.
+  const auto corners = static_cast<unsigned>(
+      visit_filter(sampling.mode, [&](auto filter) { return power(filter.kTaps, sampling.rank); }));
+  const auto spare_bits = static_cast<int>(std::bit_width((corners - 1) / 8));
+  return {exponents, item_stride, fraction_bits, fraction_bits - spare_bits};
 }
 
 template <class Real>
 void finish(Queue& queue, const Real* sums, const Strided& gradient) {
-  finish_from<IndexFor<Real>>(queue, FloatCells<Real>{sums}, gradient);
+  finish_from<IndexFor<Real>>(queue, FloatReader<Real>{sums}, gradient);
 }
 
 template <class Real>
-void finish(Queue& queue, const FixedSum<Real>& sum, const unsigned long long* cells,
+void finish(Queue& queue, const FixedSum<Real>& sum, const unsigned long long* sums,
             const unsigned long long* remainders, const Strided& gradient) {
-  finish_from<IndexFor<Real>>(queue, FixedCells<Real>{sum, cells, remainders}, gradient);
+  finish_from<IndexFor<Real>>(queue, FixedReader<Real>{sum, sums, remainders}, gradient);
 }
 
 template FixedSum<float> plan_fixed_sum(Queue&, const Sampling&, const Strided&, std::int64_t);

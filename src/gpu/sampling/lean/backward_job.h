@@ -6,15 +6,15 @@
 
 namespace gridwarp::GRIDWARP_GPU {
 
-template <class T, int kRank, int kTaps>
+template <class T, int kRank, class Filter>
 struct LeanBackward {
-  using Taps = Footprint<kRank, kTaps>;
+  using Taps = Box<kRank, Filter>;
   static constexpr int kCorners = Taps::kCorners;
 
   // A thread's point, as it goes through the channels.
   struct Cursor {
     PatchPoint point;
-    Taps footprint;
+    Taps box;
     int item;
     unsigned corners;  // those inside the image; none for a thread that is not active
     float weights[kCorners];
@@ -33,25 +33,27 @@ struct LeanBackward {
         slopes(call.grad_coordinates.value_or(Strided{})),
         channels(static_cast<int>(call.sampling.channels)) {}
 
-  [[nodiscard]] GRIDWARP_DEVICE bool needs_slopes() const { return kTaps > 1 && slopes.exists(); }
+  [[nodiscard]] GRIDWARP_DEVICE bool needs_slopes() const {
+    return Filter::kDegree > 0 && slopes.exists();
+  }
 
   // At channel 0 of the point with that `number` in the patch. All threads must call it.
   GRIDWARP_DEVICE Cursor start(const Thread& thread, int number,
-                               typename Locator<kRank, kTaps>::Shared& shared) const {
+                               typename Locator<kRank, Filter>::Shared& shared) const {
     PatchPoint points[1];
-    Taps footprints[1];
+    Taps boxes[1];
     const int item = patches.find(thread.block, number, points);
-    locator.locate(thread, item, points, shared, footprints);
+    locator.locate(thread, item, points, shared, boxes);
     Cursor cursor{points[0],
-                  footprints[0],
+                  boxes[0],
                   item,
-                  points[0].is_active ? locator.inside_corners(footprints[0]) : 0,
+                  points[0].is_active ? locator.inside_corners(boxes[0]) : 0,
                   {},
                   {},
                   upstream.offset_of(item, points[0].at),
-                  input.offset_of(item, footprints[0].first),
-                  sums.offset_of(item, footprints[0].first)};
-    cursor.footprint.weigh(cursor.weights);
+                  input.offset_of(item, boxes[0].first),
+                  sums.offset_of(item, boxes[0].first)};
+    cursor.box.weigh(cursor.weights);
     return cursor;
   }
 
@@ -115,7 +117,7 @@ struct LeanBackward {
                                     int lanes = 1) const {
     if (!needs_slopes()) return;
     float found[kRank];
-    locator.find_slopes(cursor.footprint, cursor.corners, cursor.dots, found);
+    locator.find_slopes(cursor.box, cursor.corners, cursor.dots, found);
     GRIDWARP_UNROLL
     for (float& slope : found) slope = sum_over_team(slope, thread.index, lanes);
     if (cursor.point.is_active && (thread.index & (lanes - 1)) == 0)
@@ -123,7 +125,7 @@ struct LeanBackward {
   }
 
   Patches<kRank> patches;
-  Locator<kRank, kTaps> locator;
+  Locator<kRank, Filter> locator;
   Planes<const T> upstream;
   Planes<const T> input;
   Planes<float> sums;

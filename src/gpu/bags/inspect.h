@@ -5,7 +5,8 @@
 
 namespace gridwarp::GRIDWARP_GPU {
 
-// The positions of the indices, in the order of their rows. Those without a row come last.
+// The positions of the indices, in the order of their rows. A key is packed as
+// `row << position_bits | position`. An index with no row has row = `rows`, and so comes last.
 struct SortedRows {
   [[nodiscard]] GRIDWARP_DEVICE std::int64_t row(std::int64_t at) const {
     return static_cast<std::int64_t>(keys[at] >> position_bits);
@@ -23,15 +24,15 @@ struct SortedRows {
   std::int64_t rows = 0;
 };
 
-struct SurveyWishes {
+struct InspectionOutputs {
   std::int64_t* bag_of = nullptr;  // gets the bag of each index
   bool sizes = false;              // with that, make BagList::size_of() leave out padding
   SortedRows* sorted = nullptr;
 };
 
 // Records any bad index or offset in `fault`.
-BagList survey(Queue& queue, const Pooling& pooling, const SurveyWishes& wishes,
-               std::uint32_t* fault);
+BagList inspect_indices(Queue& queue, const Pooling& pooling, const InspectionOutputs& wanted,
+                        std::uint32_t* fault);
 
 // The runs of sorted keys that have one row. Run k is [starts[k], starts[k + 1]).
 struct RowRuns {
