@@ -102,7 +102,7 @@ set(GRIDWARP_HAS_TOSA ${GRIDWARP_HAS_TOSA} PARENT_SCOPE)
 set(GRIDWARP_HAS_VULKAN ${GRIDWARP_HAS_VULKAN} PARENT_SCOPE)
 
 # The reference and the list of cases, for the tests and for `gridwarp check`.
-if(GRIDWARP_BUILD_TESTS OR GRIDWARP_BUILD_PYTHON)
+if(GRIDWARP_BUILD_TESTS OR GRIDWARP_BUILD_PYTHON OR GRIDWARP_BUILD_BENCHMARKS)
   add_library(gridwarp_conformance STATIC
     conformance/array.cpp
     conformance/cases.cpp

@@ -47,7 +47,7 @@ GRIDWARP_PORTABLE Position<L> split(typename L::Value position) {
 template <class L>
 GRIDWARP_PORTABLE typename L::Value round_half_up(typename L::Value position) {
   const Position<L> parts = split<L>(position);
-  return parts.whole + L::select(parts.fraction >= L::splat(0.5), L::splat(1), L::splat(0));
+  return L::select(parts.fraction >= L::splat(0.5), parts.whole + L::splat(1), parts.whole);
 }
 
 // An odd number of taps is centred on the nearest pixel, so its pieces change at the half pixels.

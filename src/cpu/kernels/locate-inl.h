@@ -23,6 +23,7 @@ class InteriorLocator {
     if (request == nullptr) return;
     boxes_ = &request->boxes;
     with_slopes_ = request->with_slopes;
+    with_taps_ = request->with_taps;
     item_stride_ = request->layout.window.item_stride;
     for (int axis = 0; axis < kRank; ++axis) {
       stride_[axis] = L::splat_offset(request->layout.window.stride[axis]);
@@ -30,24 +31,37 @@ class InteriorLocator {
     }
   }
 
-  // The vector need not be aligned, and its lanes from `end` on will be overwritten.
-  template <class PositionOf>
+  // For the points [point, end), which lie within one aligned vector. Lanes beyond them are written
+  // too, and must be overwritten. kIsWhole says that nearest's positions have been rounded.
+  template <bool kIsWhole, class PositionOf>
   HWY_INLINE void add(int point, int end, const PositionOf& position_of) const {
-    auto is_interior = hn::FirstN(Full<Real>(), kLanes<Real>);
+    typename L::Mask is_interior;
     typename L::Offsets first[kRank];
+    Vec<Real> whole[kRank];
     Vec<Real> fraction[kRank];
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis) {
       const Position centre = geometry::centred<L, Filter>(position_of(axis));
-      store(centre.whole, taps_.whole[axis] + point);
-      const auto pixel = geometry::first_tap<L, Filter>(centre);
-      is_interior = L::both(is_interior, L::both(pixel >= lowest_, pixel <= highest_[axis]));
-      first[axis] = L::to_offset(pixel);
+      whole[axis] = centre.whole;
       fraction[axis] = centre.fraction;
-      store(first[axis], taps_.pixel[axis][0] + point);
-      store(fraction[axis], taps_.fraction[axis] + point);
+      const auto pixel = kTaps == 1 && kIsWhole ? centre.whole : geometry::first_tap<L, Filter>(centre);
+      const auto is_within = L::both(pixel >= lowest_, pixel <= highest_[axis]);
+      is_interior = axis == 0 ? is_within : L::both(is_interior, is_within);
+      first[axis] = L::to_offset(pixel);
     }
-    if (HWY_UNLIKELY(!L::all(is_interior))) mark(point, hn::AndNot(is_interior, hn::FirstN(Full<Real>(), end - point)));
+    // The other points of a shared vector may yet make it an edge.
+    if (with_taps_ || !L::all(is_interior) || end - point < kLanes<Real>) {
+      GRIDWARP_UNROLL
+      for (int axis = 0; axis < kRank; ++axis) {
+        store(first[axis], taps_.pixel[axis][0] + point);
+        store(fraction[axis], taps_.fraction[axis] + point);
+        store(whole[axis], taps_.whole[axis] + point);
+      }
+      if (!L::none(hn::AndNot(is_interior, hn::FirstN(Full<Real>(), end - point)))) {
+        taps_.region[point & -kLanes<Real>] = Region::edge;
+        taps_.all_interior = false;
+      }
+    }
     if (boxes_ == nullptr) return;
     auto offset = item_offsets(taps_, item_stride_, point);
     GRIDWARP_UNROLL
@@ -83,14 +97,6 @@ class InteriorLocator {
     }
   }
 
-  HWY_INLINE void mark(int point, typename L::Mask is_edge) const {
-    const int vector = point & -kLanes<Real>;
-    const auto is_in_first = hn::FirstN(Full<Real>(), vector + kLanes<Real> - point);
-    if (!L::none(L::both(is_edge, is_in_first))) taps_.region[vector] = Region::edge;
-    if (!L::none(hn::AndNot(is_in_first, is_edge))) taps_.region[vector + kLanes<Real>] = Region::edge;
-    taps_.all_interior = taps_.all_interior && L::none(is_edge);
-  }
-
   Vec<Real> lowest_;
   Vec<Real> highest_[kRank];
   typename L::Offsets stride_[kRank]{};
@@ -99,6 +105,7 @@ class InteriorLocator {
   Boxes<Real>* boxes_ = nullptr;
   std::int64_t item_stride_ = 0;
   bool with_slopes_ = false;
+  bool with_taps_ = true;
 };
 
 // Whether no point of a vector has a tap inside. It may miss some that have none.
@@ -182,13 +189,13 @@ HWY_NOINLINE HWY_FLATTEN void locate_block(const Sampling& sampling, Rows<Real> 
   using L = Simd<Real>;
   using Interior = InteriorLocator<Real, kRank, Filter>;
   const int end = whole_vectors<Real>(points.count);
-  const auto add_all = [&](const auto& position_of) GRIDWARP_INLINE {
+  const auto add_all = [&](auto is_whole, const auto& position_of) GRIDWARP_INLINE {
     const Interior interior(sampling, taps, request);
     const Upcoming<Real, kRank> upcoming(sampling.coordinates, item, points);
     const bool has_coordinates = sampling.source != Origin::index;
     for (int point = 0; point < end; point += kLanes<Real>) {
       if (has_coordinates) upcoming.fetch(point);
-      interior.add(point, end, [&](int axis) GRIDWARP_INLINE { return position_of(axis, point); });
+      interior.template add<is_whole>(point, point + kLanes<Real>, [&](int axis) GRIDWARP_INLINE { return position_of(axis, point); });
     }
   };
 
@@ -196,7 +203,7 @@ HWY_NOINLINE HWY_FLATTEN void locate_block(const Sampling& sampling, Rows<Real> 
     const auto shift = L::splat(static_cast<Real>(sampling.shift));
     Vec<Real> scale[kRank];
     for (int axis = 0; axis < kRank; ++axis) scale[axis] = L::splat(static_cast<Real>(sampling.scale[axis]));
-    return add_all([&](int axis, int point) GRIDWARP_INLINE {
+    return add_all(std::false_type(), [&](int axis, int point) GRIDWARP_INLINE {
       return geometry::split<L>((load(coordinates[axis] + point) + L::splat(1)) * scale[axis] + shift);
     });
   }
@@ -205,16 +212,18 @@ HWY_NOINLINE HWY_FLATTEN void locate_block(const Sampling& sampling, Rows<Real> 
     if (positions.is_steppable && sampling.excerpt == nullptr) {
       const Interior interior(sampling, taps, request);
       return for_each_stretch<Real>(sampling, points, [&](int first, int count, const auto& at) GRIDWARP_INLINE {
-        AffineLine<kRank> line(*matrix, at);
-        for (int point = first; point < first + count; point += kLanes<Real>, line.advance())
-          interior.add(point, first + count, [&](int axis) GRIDWARP_INLINE { return Interior::split(line.at(axis)); });
+        const AffineLine<kRank> line(*matrix, positions, first, at);
+        for (int point = first, next = 0; point < first + count; point = next) {
+          next = std::min((point + kLanes<Real>) & -kLanes<Real>, first + count);
+          interior.template add<true>(point, next, [&](int axis) GRIDWARP_INLINE { return Interior::split(line.at(axis, point)); });
+        }
       });
     }
   }
   const Rows<Real> along = sampling.excerpt != nullptr ? Rows<Real>{positions.along[0], kRowStride<Real>}
                                                        : displace<kRank>(sampling, coordinates, item, points, positions);
   const bool is_grid = std::is_same_v<Real, double> && sampling.source == Origin::grid;
-  add_all([&](int axis, int point) GRIDWARP_INLINE {
+  add_all(std::is_same<Real, float>(), [&](int axis, int point) GRIDWARP_INLINE {
     const Displaced<Real> position{load(positions.base[axis] + point), load(along[axis] + point)};
     return is_grid ? position.split() : Interior::split(position);
   });

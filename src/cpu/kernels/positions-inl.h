@@ -101,93 +101,111 @@ HWY_INLINE bool is_moderate_and_affine(const Projection<kRank>& matrix) {
 }
 
 // An affine map of the indices of one stretch, in float32 and yet exact. A line has an anchor every
-// kBlockPoints, in float64. The step along x is cut into 16 bits, whose multiples up to there are
-// exact, and a remainder, whose multiples are small. So a position depends on its index alone, and
-// not on its block. It takes the matrices of is_moderate_and_affine().
+// kBlockPoints, and a position is the anchor's plus that many steps along x. Both are worked out in
+// float64 and then split. So a position depends on its index alone, and not on its block. It takes
+// the matrices of is_moderate_and_affine().
 template <int kRank>
 class AffineLine {
  public:
-  static_assert(kBlockPoints <= 256);
+  static void tabulate_steps(const Sampling& sampling, const Projection<kRank>& matrix, Positions<float>& positions) {
+    const auto count = static_cast<int>(
+        std::min<std::int64_t>(sampling.point_origin[0] + sampling.point_extent[0], kBlockPoints) + 2 * kLanes<float>);
+    for (int axis = 0; axis < kRank; ++axis) {
+      for (int steps = 0; steps < count; ++steps) {
+        const double moved = steps * matrix.entries[axis][0];
+        positions.stepped_whole[axis][steps] = static_cast<float>(std::floor(moved));
+        positions.stepped_fraction[axis][steps] = static_cast<float>(moved - std::floor(moved));
+      }
+    }
+  }
 
-  HWY_INLINE AffineLine(const Projection<kRank>& matrix, const PerAxis<std::int64_t>& at) {
-    const std::int64_t from_anchor = at[0] % kBlockPoints;
+  // For the stretch that starts at the block's point `first`, whose index is `at`.
+  HWY_INLINE AffineLine(const Projection<kRank>& matrix, const Positions<float>& positions, int first,
+                        const PerAxis<std::int64_t>& at)
+      : positions_(positions), steps_less_point_(at[0] % kBlockPoints - first) {
     double anchor[kRank];
-    for (int axis = 0; axis < kRank; ++axis) anchor[axis] = static_cast<double>(at[axis] - (axis == 0 ? from_anchor : 0));
+    for (int axis = 0; axis < kRank; ++axis) anchor[axis] = static_cast<double>(axis == 0 ? at[0] & -kBlockPoints : at[axis]);
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis) {
       const double start = matrix.row_times(axis, anchor);
-      const double step = matrix.entries[axis][0];
-      const auto coarse = std::bit_cast<float>(std::bit_cast<std::uint32_t>(static_cast<float>(step)) & 0xFFFFFF00);
-      coarse_[axis] = L::splat(coarse);
-      fine_[axis] = L::splat(static_cast<float>(step - coarse));
-      whole_[axis] = L::splat(static_cast<float>(std::floor(start)));
-      fraction_[axis] = L::splat(static_cast<float>(start - std::floor(start)));
+      whole_[axis] = Simd<float>::splat(static_cast<float>(std::floor(start)));
+      fraction_[axis] = Simd<float>::splat(static_cast<float>(start - std::floor(start)));
     }
-    steps_ = hn::Iota(Full<float>(), 0) + L::splat(static_cast<float>(from_anchor));
   }
 
-  [[nodiscard]] HWY_INLINE Displaced<float> at(int axis) const {
-    const auto moved = geometry::split<L>(steps_ * coarse_[axis]);
-    return {whole_[axis] + moved.whole, moved.fraction + hn::MulAdd(steps_, fine_[axis], fraction_[axis])};
+  [[nodiscard]] HWY_INLINE Displaced<float> at(int axis, int point) const {
+    const std::int64_t steps = steps_less_point_ + point;
+    return {whole_[axis] + load(positions_.stepped_whole[axis] + steps),
+            fraction_[axis] + load(positions_.stepped_fraction[axis] + steps)};
   }
-
-  HWY_INLINE void advance() { steps_ = steps_ + L::splat(kLanes<float>); }
 
  private:
-  using L = Simd<float>;
-
-  Vec<float> coarse_[kRank];
-  Vec<float> fine_[kRank];
+  const Positions<float>& positions_;
+  std::int64_t steps_less_point_;
   Vec<float> whole_[kRank];
   Vec<float> fraction_[kRank];
-  Vec<float> steps_;
 };
 
-// Replaces each index and displacement by the whole and the fraction of where the matrix takes it.
-template <class Real, int kRank, bool kDisplaced, bool kProjective>
-void project(const Projection<kRank> matrix, Rows<Real> displacement, Positions<Real>& positions) {
-  const Full<double> wide;
+template <class Real>
+HWY_INLINE Vec<double> load_as_double(const Real* from) {
+  if constexpr (std::is_same_v<Real, double>) {
+    return load(from);
+  } else {
+    return hn::PromoteTo(Full<double>(), hn::LoadU(hn::Rebind<Real, Full<double>>(), from));
+  }
+}
+
+template <class Real>
+HWY_INLINE void store_rounded(Vec<double> value, Real* to) {
   const hn::Rebind<Real, Full<double>> narrow;
-  const auto get = [&](const Real* from) GRIDWARP_INLINE {
-    if constexpr (std::is_same_v<Real, double>) {
-      return load(from);
-    } else {
-      return hn::PromoteTo(wide, hn::LoadU(narrow, from));
+  if constexpr (std::is_same_v<Real, double>) {
+    store(value, to);
+  } else if constexpr (kLanes<double> == 1) {
+    *to = static_cast<Real>(hn::GetLane(value));  // Highway's would lose an infinity
+  } else {
+    hn::StoreU(hn::DemoteTo(narrow, value), narrow, to);
+  }
+}
+
+// Sets `base` and `along` to the whole and the fraction of where the matrix takes each point.
+template <class Real, int kRank>
+HWY_NOINLINE void project(const Sampling& sampling, const Projection<kRank> matrix, Rows<Real> displacement,
+                          const PointSet& points, Positions<Real>& positions) {
+  using L = Simd<double>;
+  // Takes row_times(row), the product of a row of the matrix and the points.
+  const auto put = [&](int point, const auto& row_times) GRIDWARP_INLINE {
+    GRIDWARP_UNROLL
+    for (int axis = 0; axis < kRank; ++axis) {
+      const auto [whole, fraction] =
+          geometry::split<L>(matrix.is_projective ? row_times(axis) / row_times(kRank) : row_times(axis));
+      store_rounded(whole, positions.base[axis] + point);
+      // An infinity stays in the whole part alone.
+      store_rounded(hn::IfThenElseZero(fraction >= L::splat(0), fraction), positions.along[axis] + point);
     }
   };
-  const auto put = [&](Vec<double> value, Real* to) GRIDWARP_INLINE {
-    if constexpr (std::is_same_v<Real, double>) {
-      store(value, to);
-    } else if constexpr (kLanes<double> == 1) {
-      *to = static_cast<Real>(hn::GetLane(value));  // Highway's would lose an infinity
-    } else {
-      hn::StoreU(hn::DemoteTo(narrow, value), narrow, to);
-    }
-  };
-  for (int point = 0, end = whole_vectors<Real>(positions.points); point < end;
-       point += kLanes<double>) {
+  if (sampling.source == Origin::index) {
+    return for_each_stretch<Real>(sampling, points, [&](int first, int count, const auto& at) GRIDWARP_INLINE {
+      double line[kRank] = {};
+      for (int axis = 1; axis < kRank; ++axis) line[axis] = static_cast<double>(at[axis]);
+      Vec<double> at_zero[kRank + 1];
+      for (int row = 0; row <= kRank; ++row) at_zero[row] = L::splat(matrix.row_times(row, line));
+      auto xs = hn::Iota(Full<double>(), 0) + L::splat(static_cast<double>(at[0]));
+      for (int point = first; point < first + count; point += kLanes<double>, xs = xs + L::splat(kLanes<double>))
+        put(point, [&](int row) GRIDWARP_INLINE { return hn::MulAdd(L::splat(matrix.entries[row][0]), xs, at_zero[row]); });
+    });
+  }
+  number_points(sampling, points, positions);
+  for (int point = 0, end = whole_vectors<Real>(points.count); point < end; point += kLanes<double>) {
     Vec<double> from[kRank];
     GRIDWARP_UNROLL
-    for (int axis = 0; axis < kRank; ++axis) {
-      from[axis] = get(positions.base[axis] + point);
-      if constexpr (kDisplaced) from[axis] = from[axis] + get(displacement[axis] + point);
-    }
-    const auto row_times = [&](int row) GRIDWARP_INLINE {
-      auto sum = hn::Set(wide, matrix.entries[row][kRank]);
+    for (int axis = 0; axis < kRank; ++axis)
+      from[axis] = load_as_double(positions.base[axis] + point) + load_as_double(displacement[axis] + point);
+    put(point, [&](int row) GRIDWARP_INLINE {
+      auto sum = L::splat(matrix.entries[row][kRank]);
       GRIDWARP_UNROLL
-      for (int column = 0; column < kRank; ++column)
-        sum = hn::MulAdd(hn::Set(wide, matrix.entries[row][column]), from[column], sum);
+      for (int column = 0; column < kRank; ++column) sum = hn::MulAdd(L::splat(matrix.entries[row][column]), from[column], sum);
       return sum;
-    };
-    GRIDWARP_UNROLL
-    for (int axis = 0; axis < kRank; ++axis) {
-      const auto position = kProjective ? row_times(axis) / row_times(kRank) : row_times(axis);
-      const auto whole = hn::Floor(position);
-      const auto fraction = position - whole;
-      put(whole, positions.base[axis] + point);
-      // An infinity stays in the whole part alone.
-      put(hn::IfThenElseZero(fraction >= hn::Zero(wide), fraction), positions.along[axis] + point);
-    }
+    });
   }
 }
 
@@ -198,7 +216,10 @@ HWY_INLINE const Projection<kRank>* matrix_of(const Sampling& sampling, std::int
   const std::byte* const at = sampling.matrix->data + item * sampling.matrix->batch_stride * size_of(sampling.matrix->dtype);
   if (std::exchange(positions.matrix_at, at) != at) {
     const auto& matrix = positions.matrix.template emplace<kRank>(*sampling.matrix, item);
-    positions.is_steppable = std::is_same_v<Real, float> && sampling.source == Origin::index && is_moderate_and_affine(matrix);
+    if constexpr (std::is_same_v<Real, float>) {
+      positions.is_steppable = sampling.source == Origin::index && is_moderate_and_affine(matrix);
+      if (positions.is_steppable) AffineLine<kRank>::tabulate_steps(sampling, matrix, positions);
+    }
   }
   return std::get_if<kRank>(&positions.matrix);
 }
@@ -220,24 +241,22 @@ HWY_NOINLINE Rows<Real> displace(const Sampling& sampling, Rows<Real> coordinate
   if constexpr (std::is_same_v<Real, float>) {
     if (positions.is_steppable) {
       for_each_stretch<Real>(sampling, points, [&](int first, int count, const auto& at) GRIDWARP_INLINE {
-        AffineLine<kRank> line(*matrix, at);
-        for (int point = first; point < first + count; point += kLanes<Real>, line.advance()) {
+        const AffineLine<kRank> line(*matrix, positions, first, at);
+        for (int point = first; point < first + count; point += kLanes<Real>) {
           for (int axis = 0; axis < kRank; ++axis) {
-            store(line.at(axis).base, positions.base[axis] + point);
-            store(line.at(axis).along, own[axis] + point);
+            store(line.at(axis, point).base, positions.base[axis] + point);
+            store(line.at(axis, point).along, own[axis] + point);
           }
         }
       });
       return own;
     }
   }
-  number_points(sampling, points, positions);
-  if (matrix == nullptr) return coordinates;
-  if (sampling.source == Origin::index) {
-    (matrix->is_projective ? project<Real, kRank, false, true> : project<Real, kRank, false, false>)(*matrix, coordinates, positions);
-  } else {
-    (matrix->is_projective ? project<Real, kRank, true, true> : project<Real, kRank, true, false>)(*matrix, coordinates, positions);
+  if (matrix == nullptr) {
+    number_points(sampling, points, positions);
+    return coordinates;
   }
+  project(sampling, *matrix, coordinates, points, positions);
   return own;
 }
 

@@ -180,6 +180,21 @@ void move_typed(const Slice& slice, const PointSet& points, Rows<Real> rows) {
   const std::int64_t channel_stride = slice.array.channel_stride;
   const int channels = slice.channels;
   for_each_piece(slice.array.points, points, [=, &slice](std::int64_t at, int index, int count) {
+    if constexpr (std::is_same_v<T, Real>) {
+      // Runs are often short, and then a call for each row would cost more than its copy.
+      if (step == 1) {
+        for (int channel = 0; channel < channels; ++channel) {
+          Real* const line = array + at + channel * channel_stride;
+          Real* const row = rows[channel] + index;
+          if (count < kLanes<Real>) {
+            hn::SafeCopyN(count, Full<Real>(), kFlow == Flow::to_rows ? line : row, kFlow == Flow::to_rows ? row : line);
+          } else {
+            cover<kLanes<Real>>(count, [&](int first) GRIDWARP_INLINE { move_vector<kFlow>(line + first, row + first); });
+          }
+        }
+        return;
+      }
+    }
     if (count > 1) {
       move_piece<kFlow>(array + at, step, slice, rows.from_point(index), count);
       return;

@@ -11,6 +11,7 @@ InputReader<Real>::InputReader(const Call& call, const Schedule& schedule, const
       kernels_(machine.kernels.in<Real>()),
       kind_(schedule.reader),
       is_forward_(call.is_forward()),
+      has_scatter_(call.grad_input),
       has_channel_fill_(!call.sampling.channel_fill.empty()),
       layout_(call.sampling, call.input) {
   const Sampling& sampling = call.sampling;

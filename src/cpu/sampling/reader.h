@@ -23,7 +23,7 @@ class InputReader {
   // What a block must be located with, for the next two.
   [[nodiscard]] std::optional<BoxRequest<Real>> request(Worker<Real>& worker) const {
     if (kind_ != CpuStrategy::Reader::boxes) return std::nullopt;
-    return BoxRequest<Real>{layout_, !is_forward_, worker.boxes};
+    return BoxRequest<Real>{layout_, !is_forward_, has_scatter_, worker.boxes};
   }
 
   // Writes all channels of the output.
@@ -39,6 +39,7 @@ class InputReader {
   const KernelsFor<Real>& kernels_;
   CpuStrategy::Reader kind_;
   bool is_forward_;
+  bool has_scatter_;
   bool has_channel_fill_;
   Scratch<Real> fill_;
   std::vector<std::uint64_t> fill_bits_;  // for nearest

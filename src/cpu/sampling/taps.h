@@ -36,7 +36,11 @@ struct alignas(kCacheLine) Positions {
   // The matrix of the item that came last, since reading it costs as much as several vectors do.
   const std::byte* matrix_at = nullptr;
   std::variant<std::monostate, Projection<1>, Projection<2>, Projection<3>> matrix;
-  bool is_steppable = false;  // see AffineLine
+  // See AffineLine. For each number of steps along x, how far they move a position.
+  bool is_steppable = false;
+  static constexpr int kMostSteps = kRowStride<Real> + kCacheLine / sizeof(Real);
+  alignas(kCacheLine) Real stepped_whole[kMaxSpatialRank][kMostSteps];
+  Real stepped_fraction[kMaxSpatialRank][kMostSteps];
 };
 
 // How one vector of points lies in the image.
@@ -154,6 +158,7 @@ template <class Real>
 struct BoxRequest {
   const BoxLayout& layout;
   bool with_slopes;
+  bool with_taps;  // if not, interior vectors get boxes alone
   Boxes<Real>& boxes;
 };
 

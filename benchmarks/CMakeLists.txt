@@ -1,0 +1,5 @@
+find_package(benchmark REQUIRED)
+
+add_executable(gridwarp_strategies strategies.cpp)
+gridwarp_configure(gridwarp_strategies)
+target_link_libraries(gridwarp_strategies PRIVATE gridwarp_conformance benchmark::benchmark)
