@@ -1,10 +1,12 @@
 // Times every legal strategy of sampling on the CPU, beside the one that is chosen. The thresholds
-// in src/cpu/sampling/schedule.cpp come from here. Names are
+// in src/cpu/sampling/schedule.cpp come from here. It uses one thread, unless
+// OMP_NUM_THREADS is set. A name is
 //
-//   direction/size/channels/items/points/density/strategy
+//   direction/size of the image/channels/items/kind of grid/side of the grid/strategy
 #include <benchmark/benchmark.h>
 
 #include <cmath>
+#include <cstdlib>
 #include <optional>
 #include <string>
 
@@ -93,6 +95,7 @@ void add(const Workload& workload, bool is_backward) {
 int main(int count, char** arguments) {
   using gridwarp::Workload;
   benchmark::Initialize(&count, arguments);
+  if (std::getenv("OMP_NUM_THREADS") == nullptr) gridwarp::set_num_threads(1);  // NOLINT(concurrency-mt-unsafe)
   for (const Workload& image : {Workload{2, 64, 3, 16, 0, false}, {2, 256, 3, 1, 0, false}, {2, 1024, 3, 1, 0, false},
                                 {2, 128, 8, 8, 0, false}, {2, 128, 32, 8, 0, false}, {2, 256, 32, 1, 0, false},
                                 {3, 32, 1, 8, 0, false}, {3, 96, 3, 1, 0, false}}) {

@@ -11,13 +11,6 @@
 namespace gridwarp::cpu {
 namespace {
 
-// Each worker starts on a stretch of its own, which keeps neighbouring tasks, and the first touch
-// of each output page, on one core. It helps with the other stretches afterwards.
-struct alignas(64) Stretch {
-  std::atomic<std::int64_t> next;
-  std::int64_t end;
-};
-
 void run_on_own_threads([[maybe_unused]] int team, int workers,
                         const std::function<void(int)>& work) {
 #ifdef _OPENMP
@@ -44,7 +37,8 @@ int thread_count(const Executor* executor) {
 }  // namespace
 
 Threads::Threads(const Context& context)
-    : executor_(context.executor), count_(thread_count(context.executor)) {}
+    : executor_(context.executor), count_(thread_count(context.executor)),
+      stretches_(count_ > 1 ? Scratch<Stretch>(count_) : Scratch<Stretch>()) {}
 
 void Threads::share_out(std::int64_t tasks,
                         const std::function<void(std::int64_t, int)>& body) const {
@@ -53,7 +47,7 @@ void Threads::share_out(std::int64_t tasks,
     for (std::int64_t task = 0; task < tasks; ++task) body(task, 0);
     return;
   }
-  std::vector<Stretch> stretches(workers);
+  Stretch* const stretches = stretches_.data();
   for (int worker = 0; worker < workers; ++worker) {
     stretches[worker].next = tasks * worker / workers;
     stretches[worker].end = tasks * (worker + 1) / workers;

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <functional>
 
 #include "core/portable.h"
+#include "cpu/scratch.h"
 #include "gridwarp/context.h"
 
 namespace gridwarp::cpu {
@@ -31,10 +33,18 @@ class Threads {
   }
 
  private:
+  // Each worker starts on a stretch of its own, which keeps neighbouring tasks, and the first touch
+  // of each output page, on one core. It helps with the other stretches afterwards.
+  struct alignas(64) Stretch {
+    std::atomic<std::int64_t> next;
+    std::int64_t end;
+  };
+
   void share_out(std::int64_t tasks, const std::function<void(std::int64_t, int)>& body) const;
 
   Executor* executor_;
   int count_;
+  Scratch<Stretch> stretches_;  // so that a loop allocates nothing; loops therefore cannot nest
 };
 
 }  // namespace gridwarp::cpu

@@ -1,9 +1,9 @@
 add_executable(gridwarp_tests
-  allocation_test.cpp
   arguments_test.cpp
   bag_test.cpp
   conformance_test.cpp
   element_test.cpp
+  filter_test.cpp
   fuzz_test.cpp
   large_test.cpp
   properties_test.cpp
@@ -27,6 +27,14 @@ endif()
 
 include(GoogleTest)
 gtest_discover_tests(gridwarp_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+
+# Sanitizers have an operator new of their own, whose checks the other tests keep.
+if(NOT CMAKE_CXX_FLAGS MATCHES -fsanitize)
+  add_executable(gridwarp_allocation_test allocation_test.cpp)
+  gridwarp_configure(gridwarp_allocation_test)
+  target_link_libraries(gridwarp_allocation_test PRIVATE gridwarp_conformance GTest::gtest_main)
+  gtest_discover_tests(gridwarp_allocation_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+endif()
 
 if(GRIDWARP_HARNESS)
   add_subdirectory(gpu)

@@ -1,4 +1,4 @@
-// Makes each allocation of a call fail in turn.
+// Makes each allocation of a call fail in turn. It replaces operator new, and so is a program of its own.
 #include <atomic>
 #include <cstdlib>
 #include <new>
@@ -9,40 +9,72 @@ namespace {
 
 std::atomic<std::int64_t> allocations_left = -1;  // negative: no limit
 
+void* allocate(std::size_t size, std::size_t alignment) {
+  void* memory = nullptr;
+  if (allocations_left.fetch_sub(1) == 0 || posix_memalign(&memory, alignment, size + 1) != 0) throw std::bad_alloc();
+  return memory;
+}
+
 }  // namespace
 
-// The library's scratch comes from the array form alone.
-void* operator new[](std::size_t size) {
-  if (allocations_left.fetch_sub(1) == 0) throw std::bad_alloc();
-  return ::operator new(size);
-}
-void operator delete[](void* memory) noexcept { ::operator delete(memory); }
-void operator delete[](void* memory, std::size_t /*size*/) noexcept { ::operator delete(memory); }
+// NOLINTBEGIN(cppcoreguidelines-no-malloc)
+[[gnu::noinline]] void* operator new(std::size_t size) { return allocate(size, alignof(std::max_align_t)); }
+[[gnu::noinline]] void* operator new[](std::size_t size) { return allocate(size, alignof(std::max_align_t)); }
+[[gnu::noinline]] void* operator new(std::size_t size, std::align_val_t alignment) { return allocate(size, static_cast<std::size_t>(alignment)); }
+[[gnu::noinline]] void* operator new(std::size_t size, const std::nothrow_t& /*tag*/) noexcept { return std::malloc(size + 1); }
+[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete[](void* memory) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, std::size_t /*size*/) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete[](void* memory, std::size_t /*size*/) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, std::size_t /*size*/, std::align_val_t /*alignment*/) noexcept { std::free(memory); }
+// NOLINTEND(cppcoreguidelines-no-malloc)
 
 namespace gridwarp::testing {
 namespace {
 
-TEST(Allocation, AFailureLeavesBothGradientsUnwritten) {
+// Two workers, with no threads to allocate.
+class InTurns : public Executor {
+ public:
+  [[nodiscard]] int concurrency() const override { return 2; }
+  void run(int workers, const std::function<void(int)>& work) override {
+    for (int worker = 0; worker < workers; ++worker) work(worker);
+  }
+};
+
+void expect_all_or_nothing(std::int64_t grids, CpuStrategy::Order order) {
   Random random(6);
-  const Array input = uniform({1, 8, 100, 100}, 1, random);
-  const Array grid = uniform({1, 90, 90, 2}, 1, random);
-  const Array upstream = uniform({1, 8, 90, 90}, 1, random);
+  const Array input = uniform({2, 8, 40, 40}, 1, random);
+  const Array grid = uniform({grids, 30, 50, 2}, 1, random);
+  const Array upstream = uniform({2, 8, 30, 50}, 1, random);
+  const Array direction = uniform(grid.view().shape, 1, random);
+  const ConstView along[] = {direction.view()};
   const Array grad_input = blank(input.view().shape);
   const Array grad_grid = blank(grid.view().shape);
+  InTurns executor;
   int failures = 0;
   for (;; ++failures) {
+    StrategyProbe probe{.forced_on_cpu = CpuStrategy{order}, .is_miniature = true};
     allocations_left = failures;
     try {
-      grid_sample_backward(upstream.view(), input.view(), grid.view(),
-                           {grad_input.view(), grad_grid.view()});
+      grid_sample_derivative_backward(upstream.view(), input.view(), grid.view(), along, {grad_input.view(), grad_grid.view()}, {},
+                                      {.executor = &executor, .probe = &probe});
       break;
     } catch (const std::bad_alloc&) {
-      EXPECT_TRUE(grad_input.has_same_bytes(blank(input.view().shape)));
-      EXPECT_TRUE(grad_grid.has_same_bytes(blank(grid.view().shape)));
+      ASSERT_TRUE(grad_input.has_same_bytes(blank(input.view().shape))) << failures;
+      ASSERT_TRUE(grad_grid.has_same_bytes(blank(grid.view().shape))) << failures;
     }
   }
   allocations_left = -1;
   EXPECT_GE(failures, 4);
+}
+
+TEST(Allocation, AFailureLeavesBothGradientsUnwritten) {
+  using enum CpuStrategy::Order;
+  for (const CpuStrategy::Order order : {given, runs, sorted}) {
+    expect_all_or_nothing(2, order);
+    expect_all_or_nothing(1, order);
+  }
 }
 
 }  // namespace

@@ -23,9 +23,14 @@ void expect_the_reference(DType dtype, const Dims& input_shape, const Dims& grid
     Array output(dtype, shape, Layout::cropped);
     Array grad_input = blank(input_shape, dtype);
     Array grad_grid(dtype, grid_shape, Layout::planar);
-    grid_sample(input.view(), grid.view(), output.view(), options, target.context);
+    StrategyProbe probe;
+    Context context = target.context;
+    context.probe = &probe;
+    grid_sample(input.view(), grid.view(), output.view(), options, context);
     grid_sample_backward(upstream.view(), input.view(), grid.view(),
-                         {grad_input.view(), grad_grid.view()}, options, target.context);
+                         {grad_input.view(), grad_grid.view()}, options, context);
+    EXPECT_EQ(probe.ran_on_cpu.front().order, CpuStrategy::Order::sorted);
+    EXPECT_EQ(probe.ran_on_cpu.back().order, CpuStrategy::Order::sorted);
     judge.check(target, "output", std::move(output), expected[0]);
     judge.check(target, "grad_input", std::move(grad_input), expected[1]);
     judge.check(target, "grad_grid", std::move(grad_grid), expected[2]);

@@ -6,10 +6,6 @@
 
 namespace gridwarp::cpu::HWY_NAMESPACE {
 
-// Under a smooth map, later lines of the output read about this many rows further on. Rotated or
-// rippled reads are not a stream that hardware can follow, so the readers prefetch them.
-constexpr int kRowsAhead = 2;
-
 #if HWY_TARGET != HWY_SCALAR
 // The 16 bytes at address(first), address(first + 1) and so on.
 template <class Tag, class Address>

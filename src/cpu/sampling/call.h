@@ -1,7 +1,8 @@
 #pragma once
 
+#include <array>
 #include <optional>
-#include <vector>
+#include <span>
 
 #include "core/sampling.h"
 
@@ -16,11 +17,13 @@ struct Call {
   [[nodiscard]] bool shares_image() const { return input.array.batch < sampling.batch; }
   [[nodiscard]] bool sums_slopes() const { return grad_coordinates && grad_coordinates->batch < sampling.batch; }
 
+  [[nodiscard]] std::span<const PointArray> directions() const { return std::span(direction_arrays).first(sampling.directions.size()); }
+
   // Calls visit(array, its channels, whether it is written) for each array that has the points.
   template <class Visit>
   void for_each_point_array(const Visit& visit) {
     if (sampling.source != Origin::index) visit(sampling.coordinates, sampling.rank, false);
-    for (PointArray& direction : directions) visit(direction, sampling.rank, false);
+    for (PointArray& direction : std::span(direction_arrays).first(sampling.directions.size())) visit(direction, sampling.rank, false);
     visit(values, sampling.channels, is_forward());
     if (grad_coordinates) visit(*grad_coordinates, sampling.rank, true);
   }
@@ -47,7 +50,7 @@ struct Call {
   }
 
   Sampling sampling;
-  std::vector<PointArray> directions;  // in place of those of `sampling`
+  std::array<PointArray, kMaxDirections> direction_arrays;  // in place of those of `sampling`
   Image input;
   PointArray values;  // the output, or the upstream gradient
   std::optional<Image> grad_input{};

@@ -29,7 +29,7 @@ class Locator {
     const Rows<Real> coordinates = sampling.excerpt != nullptr ? Rows<Real>{} : read_coordinates(sampling, kernels, item, points);
     kernels.geometry.locate(sampling, coordinates, item, points, positions_, taps_, request ? &*request : nullptr);
     std::size_t count = 0;
-    for (const PointArray& direction : call.directions) {
+    for (const PointArray& direction : call.directions()) {
       directions_[count] =
           kernels.rows.read({direction, item, 0, sampling.rank}, points, direction_buffers_[count].rows());
       ++count;

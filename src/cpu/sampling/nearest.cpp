@@ -8,39 +8,50 @@
 namespace gridwarp::cpu {
 namespace {
 
-// Some channels of one item, which are adjacent in the input and in the output.
-template <class Word>
+// Some channels of a stretch of points, which are adjacent in the input and in the output.
+template <class Word, class Real>
 struct PixelCopy {
-  const Word* from;  // the lowest of the first pixel
+  const Word* from;      // the lowest of the item's first pixel
+  std::uintptr_t ahead;  // the address to prefetch for a pixel at offset 0
+  const std::byte* fill;
   Word* to;
   std::int64_t step;  // between points of the output
   std::int64_t channels;
-  std::uintptr_t ahead;  // the address to prefetch for a pixel at offset 0
+  int first;  // point, in the block
+  int count;
+  const Offset<Real>* offsets;  // of the block
+  std::span<const Offset<Real>> filled;
 };
 
 // kChannels is 0 for any number.
 template <int kChannels, bool kIsReversed, class Word, class Real>
-void copy_pixels(const PixelCopy<Word> copy, const Offset<Real>* offsets, int count) {
+void copy_pixels(const PixelCopy<Word, Real> copy) {
   const std::int64_t channels = kChannels > 0 ? kChannels : copy.channels;
-  const auto move = [&](const Word* from, Word* to) {
+  const auto move = [&](Offset<Real> offset, Word* to) {
     if constexpr (kIsReversed) {
-      std::reverse_copy(from, from + channels, to);
+      std::reverse_copy(copy.from + offset, copy.from + offset + channels, to);
     } else {
-      std::memcpy(to, from, channels * sizeof(Word));
+      std::memcpy(to, copy.from + offset, channels * sizeof(Word));
     }
   };
-  constexpr int kAtOnce = 16;
+  const Offset<Real>* const offsets = copy.offsets + copy.first;
   int point = 0;
-  for (; kChannels > 0 && copy.step == kChannels && point + kAtOnce <= count; point += kAtOnce) {
-    Word* const to = copy.to + point * kChannels;
-    for (int next = 0; next < kAtOnce; next += std::clamp<int>(kCacheLine / (std::max(kChannels, 1) * sizeof(Word)), 4, kAtOnce)) {
-      prefetch(reinterpret_cast<std::uintptr_t>(to + next * kChannels) + sizeof(Word) * kBlockPoints * kChannels);
-      prefetch(copy.ahead + offsets[point + next] * sizeof(Word));
-    }
+  if constexpr (kChannels > 0) {
+    constexpr int kAtOnce = 16;
+    constexpr int kPerPrefetch = std::clamp<int>(kCacheLine / (kChannels * sizeof(Word)), 4, kAtOnce);
+    for (; copy.step == kChannels && point + kAtOnce <= copy.count; point += kAtOnce) {
+      Word* const to = copy.to + point * kChannels;
+      for (int next = 0; next < kAtOnce; next += kPerPrefetch) {
+        prefetch(reinterpret_cast<std::uintptr_t>(to + next * kChannels) + sizeof(Word) * kBlockPoints * kChannels);
+        prefetch(copy.ahead + offsets[point + next] * sizeof(Word));
+      }
 #pragma GCC unroll 16
-    for (int next = 0; next < kAtOnce; ++next) move(copy.from + offsets[point + next], to + next * kChannels);
+      for (int next = 0; next < kAtOnce; ++next) move(offsets[point + next], to + next * kChannels);
+    }
   }
-  for (; point < count; ++point) move(copy.from + offsets[point], copy.to + point * copy.step);
+  for (; point < copy.count; ++point) move(offsets[point], copy.to + point * copy.step);
+  for (const Offset<Real> filled : copy.filled)
+    std::memcpy(copy.to + (filled - copy.first) * copy.step, copy.fill, channels * sizeof(Word));
 }
 
 template <class Word, class Real>
@@ -53,8 +64,7 @@ auto copier_for(std::int64_t channels, bool is_reversed) {
 }
 
 template <class Word, class Real>
-void copy_block(const Call& call, const Boxes<Real>& boxes, const std::uint64_t* fill_bits, std::int64_t item, const Run& run) {
-  constexpr std::int64_t kRowsAhead = 2;
+void copy_block(const Call& call, const Boxes<Real>& boxes, const std::byte* fill_pixel, std::int64_t item, const Run& run) {
   const Sampling& sampling = call.sampling;
   const PointArray& input = call.input.array;
   const PointArray& output = call.values;
@@ -65,19 +75,13 @@ void copy_block(const Call& call, const Boxes<Real>& boxes, const std::uint64_t*
   const auto copier = copier_for<Word, Real>(together, is_reversed);
   const Offset<Real>* filled = boxes.filled;
   for_each_piece(output.points, only(run), [&](std::int64_t at, int first, int count) {
-    const auto target = [&](std::int64_t channel) { return reinterpret_cast<Word*>(output.at(item, channel)) + at; };
+    const std::span own(filled, std::lower_bound(filled, boxes.filled + boxes.filled_count, first + count));
+    filled += own.size();
     for (std::int64_t channel = 0; channel < sampling.channels; channel += together) {
       const auto* const from = reinterpret_cast<const Word*>(input.at(item, is_reversed ? together - 1 : channel));
       const std::uintptr_t ahead = reinterpret_cast<std::uintptr_t>(from) + kRowsAhead * call.input.stride[1] * sizeof(Word);
-      copier({from, target(channel), step, together, ahead}, boxes.offset + first, count);
-    }
-    const std::span own(filled, std::lower_bound(filled, boxes.filled + boxes.filled_count, first + count));
-    filled += own.size();
-    for (std::int64_t channel = 0; channel < sampling.channels && !own.empty(); ++channel) {
-      const auto fill = static_cast<Word>(fill_bits[sampling.channel_fill.empty() ? 0 : channel]);
-      Word* const to = target(channel);
-#pragma GCC unroll 4
-      for (const Offset<Real> point : own) to[(point - first) * step] = fill;
+      copier({from, ahead, fill_pixel + channel * sizeof(Word), reinterpret_cast<Word*>(output.at(item, channel)) + at, step,
+              together, first, count, boxes.offset, own});
     }
   });
 }
@@ -85,11 +89,11 @@ void copy_block(const Call& call, const Boxes<Real>& boxes, const std::uint64_t*
 }  // namespace
 
 template <class Real>
-void copy_nearest(const Call& call, const Boxes<Real>& boxes, const std::uint64_t* fill_bits, std::int64_t item, const Run& run) {
-  visit_word(call.values.element_size, [&]<class Word>(Word) { copy_block<Word>(call, boxes, fill_bits, item, run); });
+void copy_nearest(const Call& call, const Boxes<Real>& boxes, const std::byte* fill_pixel, std::int64_t item, const Run& run) {
+  visit_word(call.values.element_size, [&]<class Word>(Word) { copy_block<Word>(call, boxes, fill_pixel, item, run); });
 }
 
-template void copy_nearest(const Call&, const Boxes<float>&, const std::uint64_t*, std::int64_t, const Run&);
-template void copy_nearest(const Call&, const Boxes<double>&, const std::uint64_t*, std::int64_t, const Run&);
+template void copy_nearest(const Call&, const Boxes<float>&, const std::byte*, std::int64_t, const Run&);
+template void copy_nearest(const Call&, const Boxes<double>&, const std::byte*, std::int64_t, const Run&);
 
 }  // namespace gridwarp::cpu

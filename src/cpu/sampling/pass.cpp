@@ -69,8 +69,8 @@ class BlockPacker {
 }  // namespace
 
 template <class Real>
-Pass<Real>::Pass(Call call, const Machine& machine)
-    : call_(std::move(call)),
+Pass<Real>::Pass(const Call& call, const Machine& machine)
+    : call_(call),
       machine_(machine),
       kernels_(machine.kernels.in<Real>()),
       schedule_(schedule_for<Real>(call_, machine)),

@@ -16,7 +16,7 @@ namespace gridwarp::cpu {
 template <class Real>
 class Pass {
  public:
-  Pass(Call call, const Machine& machine);
+  Pass(const Call& call, const Machine& machine);
   Pass(const Pass&) = delete;
   Pass& operator=(const Pass&) = delete;
 

@@ -20,8 +20,13 @@ InputReader<Real>::InputReader(const Call& call, const Schedule& schedule, const
   const std::int64_t fills = has_channel_fill_ ? sampling.channels : kGroupChannels;
   fill_ = Scratch<Real>(fills);
   for (std::int64_t channel = 0; channel < fills; ++channel) fill_[channel] = static_cast<Real>(sampling.fill_of(channel));
-  for (std::int64_t channel = 0; channel < (has_channel_fill_ ? fills : 1) && sampling.mode == Mode::nearest; ++channel)
-    fill_bits_.push_back(bits_of(sampling.fill_of(channel), array.dtype));
+  if (sampling.mode == Mode::nearest) {
+    fill_pixel_ = Scratch<std::byte>(sampling.channels * array.element_size);
+    visit_any(array.dtype, [&]<class T>(T) {
+      for (std::int64_t channel = 0; channel < sampling.channels; ++channel)
+        reinterpret_cast<T*>(fill_pixel_.data())[channel] = narrow<T>(sampling.fill_of(channel));
+    });
+  }
   if (kind_ == CpuStrategy::Reader::staged)
     staged_ = Scratch<Real>(std::min(schedule.wave_items, array.batch) * sampling.pixels() * sampling.channels);
 }
@@ -57,7 +62,7 @@ Planes<Real> InputReader<Real>::planes_for(const Slice& slice) const {
 template <class Real>
 void InputReader<Real>::gather(const Call& wave, const Block<Real>& block, std::int64_t item, const Run& run,
                                Worker<Real>& worker) const {
-  if (wave.sampling.mode == Mode::nearest) return copy_nearest(wave, worker.boxes, fill_bits_.data(), item, run);
+  if (wave.sampling.mode == Mode::nearest) return copy_nearest(wave, worker.boxes, fill_pixel_.data(), item, run);
   if (wave.sampling.mode == Mode::label) return vote_for_labels(wave, block, kernels_, item, run);
   for_each_group(wave.sampling.channels, [&](std::int64_t channel, int count) {
     const Slice target{wave.values, item, channel, count};

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <vector>
 
 #include "cpu/machine.h"
 #include "cpu/sampling/locator.h"
@@ -42,7 +41,7 @@ class InputReader {
   bool has_scatter_;
   bool has_channel_fill_;
   Scratch<Real> fill_;
-  std::vector<std::uint64_t> fill_bits_;  // for nearest
+  Scratch<std::byte> fill_pixel_;  // for nearest, in the input's type
   Scratch<Real> staged_;
   const std::byte* end_;  // of the whole input
   Image image_;           // the wave's input, or its copy
@@ -51,7 +50,7 @@ class InputReader {
 
 // Nearest and label move bits, and so take every type.
 template <class Real>
-void copy_nearest(const Call& call, const Boxes<Real>& boxes, const std::uint64_t* fill_bits, std::int64_t item, const Run& run);
+void copy_nearest(const Call& call, const Boxes<Real>& boxes, const std::byte* fill_pixel, std::int64_t item, const Run& run);
 
 template <class Real>
 void vote_for_labels(const Call& call, const Block<Real>& block, const KernelsFor<Real>& kernels, std::int64_t item, const Run& run);

@@ -1,5 +1,6 @@
 #include "cpu/sampling.h"
 
+#include <algorithm>
 #include <optional>
 
 #include "cpu/sampling/pass.h"
@@ -31,15 +32,15 @@ void run_in(Call call, const Machine& machine) {
     Call alone = call;
     alone.grad_input.reset();
     call.grad_coordinates.reset();
-    slopes.emplace(std::move(alone), machine);
+    slopes.emplace(alone, machine);
   }
-  Pass<Real>(std::move(call), machine).run();
+  Pass<Real>(call, machine).run();
   if (slopes) slopes->run();
 }
 
 void run(Call call, const Machine& machine) {
-  call.directions.assign(call.sampling.directions.begin(), call.sampling.directions.end());
-  (fits_float32(call) ? run_in<float> : run_in<double>)(std::move(call), machine);
+  std::ranges::copy(call.sampling.directions, call.direction_arrays.begin());
+  (fits_float32(call) ? run_in<float> : run_in<double>)(call, machine);
 }
 
 }  // namespace

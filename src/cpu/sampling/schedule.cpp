@@ -19,7 +19,7 @@ constexpr std::int64_t kMaxOffset32 = std::numeric_limits<std::int32_t>::max();
 
 // Reading
 constexpr std::int64_t kLeastStagedChannels = 8;  // fewer do not fill the lanes
-constexpr double kLeastStagedDensity = 2;         // the copy must be read twice over
+constexpr double kLeastStagedDensity = 1;  // the copy must be read at least once over
 constexpr std::int64_t kMostStagedBytes = 32 << 20;
 constexpr std::int64_t kWaveBytesPerThread = 512 << 10;  // within the L2 cache
 
@@ -125,7 +125,7 @@ class Chooser {
     const PointArray& array = call_.input.array;
     const std::int64_t step = std::abs(BoxLayout(sampling_, call_.input).stride(0));
     const std::int64_t shortest = *std::min_element(sampling_.extent.begin(), sampling_.extent.begin() + sampling_.rank);
-    const bool has_boxes = sampling_.rank > 1 && call_.directions.empty() && shortest >= sampling_.taps_per_axis() &&
+    const bool has_boxes = sampling_.rank > 1 && sampling_.directions.empty() && shortest >= sampling_.taps_per_axis() &&
                            step >= 1 && step <= kMaxPixelStep && has_box_reader(array.dtype, real_, !call_.is_forward());
     const bool can_stage = item_bytes_ * (call_.sums_slopes() ? images_ : 1) <= kMostStagedBytes;
     if (forced_ && (forced_->reader == Reader::corners || (forced_->reader == Reader::boxes && has_boxes) ||
@@ -161,7 +161,7 @@ class Chooser {
 
   // The scratch for one point of a batch, in either order.
   [[nodiscard]] std::int64_t point_bytes() const {
-    return 20 + ((2 + std::ssize(call_.directions)) * sampling_.rank + sampling_.channels) * size_of(real_);
+    return 20 + ((2 + std::ssize(sampling_.directions)) * sampling_.rank + sampling_.channels) * size_of(real_);
   }
 
   [[nodiscard]] bool can_sort() const { return !sampling_.is_warp() && !call_.sums_slopes(); }

@@ -22,6 +22,10 @@ namespace gridwarp::cpu {
 
 inline constexpr int kMaxCorners = power(kMaxTaps, kMaxSpatialRank);
 
+// Under a smooth map, later lines of the output read about this many rows further on. Rotated or
+// rippled reads are not a stream that hardware can follow, so the readers prefetch them.
+inline constexpr int kRowsAhead = 2;
+
 // Offsets are as wide as the arithmetic, so arrays too large for 32 bits run in float64.
 template <class Real>
 using Offset = std::conditional_t<sizeof(Real) == 4, std::int32_t, std::int64_t>;
