@@ -13,18 +13,24 @@ HWY_INLINE Rows<Real> weight_rows(const BoxRequest<Real>& request, int order, in
 }
 
 template <class Real, int kRank, class Filter, int kOrders>
-HWY_NOINLINE HWY_FLATTEN void fit_box(const Sampling& sampling, const Taps<Real>& taps, int point, const BoxRequest<Real>& request) {
+HWY_NOINLINE HWY_FLATTEN void fit_boxes(const Sampling& sampling, const Taps<Real>& taps, const BoxRequest<Real>& request) {
   using L = Simd<Real>;
   constexpr int kTaps = Filter::kTaps;
-  const Window& window = request.layout.window;
+  const Window window = request.layout.window;  // copies, which the stores cannot alias
   Boxes<Real>& boxes = request.boxes;
   const auto zero = L::splat(0);
   const auto nan = L::splat(std::numeric_limits<Real>::quiet_NaN());
   const bool slopes_need_fill = sampling.fill != 0 || !sampling.channel_fill.empty();
+  const bool may_misfit = joins_ends(sampling.padding);
+  Rows<Real> rows[kOrders][kRank];
+  for (int index = 0; index < kOrders * kRank; ++index) rows[index / kRank][index % kRank] = weight_rows(request, index / kRank, index % kRank, kTaps);
+  for (int point = 0, points = taps.points; point < points; point += kLanes<Real>) {
+  if (taps.region[point] != Region::edge) continue;
   auto offset = item_offsets(taps, window.item_stride, point);
   auto fill_weight = zero;
   auto reads_fill = zero;
   auto is_moved = zero;
+  GRIDWARP_UNROLL
   for (int axis = 0; axis < kRank; ++axis) {
     typename L::Offsets pixel[kTaps];
     auto start = L::splat_offset(window.size[axis] - kTaps);
@@ -52,7 +58,7 @@ HWY_NOINLINE HWY_FLATTEN void fit_box(const Sampling& sampling, const Taps<Real>
       reads_fill = L::select(is_inside, reads_fill, L::splat(1));
       pixel[tap] = pixel[tap] - start;
       is_moved = L::select(L::is_equal(pixel[tap], L::splat_offset(tap)), is_moved, L::splat(1));
-      if (joins_ends(sampling.padding))
+      if (may_misfit)
         misfit = L::select(L::is_in_range(L::splat_offset(kTaps - 1) - pixel[tap]), misfit, nan);
     }
     fill_weight = hn::MulAdd(inner_weight, fill_weight, outer_weight);
@@ -60,7 +66,7 @@ HWY_NOINLINE HWY_FLATTEN void fit_box(const Sampling& sampling, const Taps<Real>
     GRIDWARP_UNROLL
     for (int order = 0; order < kOrders; ++order) {
       if (order == 1 && slopes_need_fill) misfit = L::select(L::is_set(reads_fill), nan, misfit);
-      const Rows<Real> to = weight_rows(request, order, axis, kTaps);
+      const Rows<Real> to = rows[order][axis];
       GRIDWARP_UNROLL
       for (int place = 0; place < kTaps; ++place) {
         auto sum = misfit;
@@ -72,10 +78,13 @@ HWY_NOINLINE HWY_FLATTEN void fit_box(const Sampling& sampling, const Taps<Real>
       }
     }
   }
-  store(offset, boxes.offset + point);
+  // Points with no tap inside read the first box, which is in the cache and far from the array's end.
+  const auto covered = load(taps.covered + point);
+  store(L::select_offset(L::is_set(covered), offset, L::splat_offset(0)), boxes.offset + point);
   store(fill_weight, boxes.fill_weight + point);
   store(reads_fill, boxes.reads_fill + point);
-  store(is_moved * load(taps.covered + point), boxes.is_moved + point);
+  store(is_moved * covered, boxes.is_moved + point);
+  }
 }
 
 // Nearest reads the item's first pixel in place of the fill value, and lists those points.

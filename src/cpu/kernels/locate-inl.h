@@ -108,54 +108,66 @@ class InteriorLocator {
   bool with_taps_ = true;
 };
 
-// Whether no point of a vector has a tap inside. It may miss some that have none.
+// Applies the boundary rule to the vectors that are not interior.
 template <class Real, int kRank, class Filter>
-HWY_INLINE bool is_far_outside(const Sampling& sampling, const Taps<Real>& taps, int point) {
+class EdgeLocator {
+ public:
   using L = Simd<Real>;
-  auto is_near = hn::FirstN(Full<Real>(), kLanes<Real>);
-  GRIDWARP_UNROLL
-  for (int axis = 0; axis < kRank; ++axis) {
-    const auto whole = load(taps.whole[axis] + point);
-    const auto last = static_cast<Real>(sampling.extent[axis] - 1 + Filter::kLeadingTaps);
-    is_near = L::both(is_near, L::both(whole >= L::splat(-Filter::kRadius), whole <= L::splat(last)));
-  }
-  return L::none(is_near);
-}
 
-template <class Real, int kRank, class Filter>
-HWY_INLINE Region locate_edge(const Sampling& sampling, Taps<Real>& taps, int point) {
-  using L = Simd<Real>;
-  if (has_fill(sampling.padding) && is_far_outside<Real, kRank, Filter>(sampling, taps, point)) return Region::outside;
-  Vec<Real> gain[kRank];
-  auto covered = L::splat(1);
-  GRIDWARP_UNROLL
-  for (int axis = 0; axis < kRank; ++axis) {
-    const geometry::Axis<L> rule{static_cast<Real>(sampling.extent[axis]), sampling.padding, sampling.avoids_fill};
-    const auto along = geometry::centred_taps<L, Filter>({load(taps.whole[axis] + point), load(taps.fraction[axis] + point)}, rule);
-    GRIDWARP_UNROLL
-    for (int tap = 0; tap < Filter::kTaps; ++tap) store(L::to_offset(along.pixel[tap]), taps.pixel[axis][tap] + point);
-    store(along.fraction, taps.fraction[axis] + point);
-    gain[axis] = along.gain * L::splat(static_cast<Real>(sampling.scale[axis]));
-    const auto meets_image = L::both(along.pixel[Filter::kTaps - 1] >= L::splat(0), along.pixel[0] < L::splat(rule.extent));
-    covered = hn::IfThenElseZero(meets_image, covered);
+  HWY_INLINE explicit EdgeLocator(const Sampling& sampling) {
+    for (int axis = 0; axis < kRank; ++axis) {
+      rules_[axis] = {static_cast<Real>(sampling.extent[axis]), sampling.padding, sampling.avoids_fill};
+      scale_[axis] = static_cast<Real>(sampling.scale[axis]);
+    }
   }
-  store(covered, taps.covered + point);
-  GRIDWARP_UNROLL
-  for (int axis = 0; axis < kRank; ++axis) store(gain[axis] * covered, taps.gain[axis] + point);
-  return L::none(L::is_set(covered)) ? Region::outside : Region::edge;
-}
+
+  [[nodiscard]] HWY_INLINE Region locate(Taps<Real>& taps, int point) const {
+    if (has_fill(rules_[0].padding) && is_far_outside(taps, point)) return Region::outside;
+    Vec<Real> gain[kRank];
+    auto covered = L::splat(1);
+    GRIDWARP_UNROLL
+    for (int axis = 0; axis < kRank; ++axis) {
+      const auto along = geometry::centred_taps<L, Filter>({load(taps.whole[axis] + point), load(taps.fraction[axis] + point)}, rules_[axis]);
+      GRIDWARP_UNROLL
+      for (int tap = 0; tap < Filter::kTaps; ++tap) store(L::to_offset(along.pixel[tap]), taps.pixel[axis][tap] + point);
+      store(along.fraction, taps.fraction[axis] + point);
+      gain[axis] = along.gain * L::splat(scale_[axis]);
+      const auto meets_image = L::both(along.pixel[Filter::kTaps - 1] >= L::splat(0), along.pixel[0] < L::splat(rules_[axis].extent));
+      covered = hn::IfThenElseZero(meets_image, covered);
+    }
+    store(covered, taps.covered + point);
+    GRIDWARP_UNROLL
+    for (int axis = 0; axis < kRank; ++axis) store(gain[axis] * covered, taps.gain[axis] + point);
+    return L::none(L::is_set(covered)) ? Region::outside : Region::edge;
+  }
+
+ private:
+  // Whether no point of a vector has a tap inside. It may miss some that have none.
+  [[nodiscard]] HWY_INLINE bool is_far_outside(const Taps<Real>& taps, int point) const {
+    auto is_near = hn::FirstN(Full<Real>(), kLanes<Real>);
+    GRIDWARP_UNROLL
+    for (int axis = 0; axis < kRank; ++axis) {
+      const auto whole = load(taps.whole[axis] + point);
+      const auto last = L::splat(rules_[axis].extent + (Filter::kLeadingTaps - 1));
+      is_near = L::both(is_near, L::both(whole >= L::splat(-Filter::kRadius), whole <= last));
+    }
+    return L::none(is_near);
+  }
+
+  geometry::Axis<L> rules_[kRank]{};
+  Real scale_[kRank]{};
+};
 
 template <class Real, int kRank, class Filter>
 HWY_NOINLINE HWY_FLATTEN void locate_edges(const Sampling& sampling, Taps<Real>& taps, const BoxRequest<Real>* request) {
-  for (int point = 0; point < taps.points; point += kLanes<Real>) {
+  const EdgeLocator<Real, kRank, Filter> edges(sampling);
+  for (int point = 0, points = taps.points; point < points; point += kLanes<Real>) {
     if (taps.region[point] == Region::interior) continue;
-    taps.region[point] = locate_edge<Real, kRank, Filter>(sampling, taps, point);
-    if (request == nullptr) continue;
-    if constexpr (Filter::kTaps == 1) {
-      fit_pixel<Real, kRank>(taps, point, *request);
-    } else if (taps.region[point] == Region::edge) {
-      (request->with_slopes ? fit_box<Real, kRank, Filter, 2> : fit_box<Real, kRank, Filter, 1>)(sampling, taps, point, *request);
-    }
+    taps.region[point] = edges.locate(taps, point);
+    if (Filter::kTaps == 1 && request != nullptr) fit_pixel<Real, kRank>(taps, point, *request);
+  }
+  if constexpr (Filter::kTaps > 1) {
+    if (request != nullptr) (request->with_slopes ? fit_boxes<Real, kRank, Filter, 2> : fit_boxes<Real, kRank, Filter, 1>)(sampling, taps, *request);
   }
 }
 

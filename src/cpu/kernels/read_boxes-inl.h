@@ -30,8 +30,7 @@ struct BoxJob {
     alignas(Real) std::byte pixels[kLanes<Real> * kMaxTaps * kMaxTaps * kRowBytes];
   };
 
-  HWY_NOINLINE BoxRows<Real> copy_rows(int point, int taps, int step, int size, Copy& copy) const {
-    const int length = (taps - 1) * step + channels;
+  HWY_NOINLINE BoxRows<Real> copy_rows(int point, int taps, int size, Copy& copy) const {
     const int stride = Copy::kRowBytes / size;
     std::byte* to = copy.pixels;
     for (int lane = 0; lane < kLanes<Real>; ++lane) {
@@ -39,8 +38,13 @@ struct BoxJob {
       for (int row = 0; row < layers * taps; ++row, to += Copy::kRowBytes) {
         const std::int64_t offset =
             rows.offsets[point + lane] + row % taps * rows.row_stride + row / taps * rows.layer_stride;
-        std::fill_n(to, Copy::kRowBytes, std::byte{});
-        std::copy_n(rows.start + offset * size, length * size, to);
+        const std::byte* const from = rows.start + offset * size;
+        if (end - from >= Copy::kRowBytes) {
+          std::memcpy(to, from, Copy::kRowBytes);
+        } else {
+          std::memset(to, 0, Copy::kRowBytes);
+          std::memcpy(to, from, end - from);
+        }
       }
     }
     return {copy.pixels, copy.offsets, stride, std::int64_t{taps} * stride};
@@ -49,7 +53,8 @@ struct BoxJob {
   const Block<Real>& block;
   const Boxes<Real>& boxes;
   BoxRows<Real> rows;
-  std::int64_t room;  // from the start of the highest row of a box at offset 0, in bytes
+  const std::byte* end;
+  std::int64_t room;  // up to `end`, from the start of the highest row of a box at offset 0
   int layers;  // 1 for an image
   int channels;
 };
@@ -79,7 +84,7 @@ HWY_INLINE void for_each_box(const BoxJob<Real>& job, const Visit& visit) {
       if (last_layer != 0) prefetch(ahead + last_layer + rows.offsets[lane] * kSize);
     }
     if (HWY_UNLIKELY(!hn::AllTrue(Full<Offset<Real>>(), load(rows.offsets) < first_unsafe)))
-      rows = job.copy_rows(point, kTaps, kStep, kSize, copy);
+      rows = job.copy_rows(point, kTaps, kSize, copy);
     visit(point, rows);
   }
 }
@@ -195,7 +200,7 @@ HWY_INLINE void for_each_box_job(const Block<Real>& block, const Boxes<Real>& bo
     const std::byte* const start = planes.slice.data() + lowest * array.element_size;
     const Rows<Real> rows = values.from_row(channel);
     move(BoxJob<Real>{block, boxes, {start, boxes.offset, stride(1), stride(2)},
-                      planes.end - start - highest_row * array.element_size, layers, together},
+                      planes.end, planes.end - start - highest_row * array.element_size, layers, together},
          is_reversed ? rows.reversed(together) : rows);
   }
 }

@@ -87,7 +87,7 @@ double share_of_jumps(const Call& call, const Tiling& tiling, const Machine& mac
   for (int probe = 1; probe <= kProbes; ++probe) {
     const Run run{(call.sampling.points - count) / (kProbes + 1) * probe, count};
     const auto* const bins = locator[0].find_bins(locator[0].locate(call, kernels, 0, only(run)), kernels, tiling);
-    for (int point = 1; point < count; ++point) jumps += bins[point] / kBinsPerTile != bins[point - 1] / kBinsPerTile ? 1 : 0;
+    for (int point = 1; point < count; ++point) jumps += bins[point] != bins[point - 1] ? 1 : 0;
   }
   return static_cast<double>(jumps) / (kProbes * count);
 }

@@ -5,6 +5,8 @@
 #include <cstdlib>
 #include <string_view>
 
+#include "cpu/sampling/block_packer.h"
+
 namespace gridwarp::cpu {
 namespace {
 
@@ -29,42 +31,6 @@ Schedule schedule_for(const Call& call, const Machine& machine) {
   log(schedule, call, kDTypeOf<Real>);
   return schedule;
 }
-
-// Packs runs of points into full blocks, and calls take(item, points) for each.
-template <class Take>
-class BlockPacker {
- public:
-  explicit BlockPacker(const Take& take) : take_(take) {}
-
-  void operator()(std::int64_t item, Run rest) {
-    if (item != item_) flush();
-    item_ = item;
-    while (rest.count > 0) {
-      const int count = std::min(rest.count, kBlockPoints - points_);
-      if (size_ > 0 && runs_[size_ - 1].first + runs_[size_ - 1].count == rest.first) {
-        runs_[size_ - 1].count += count;
-      } else {
-        runs_[size_++] = {rest.first, count};
-      }
-      rest = {rest.first + count, rest.count - count};
-      points_ += count;
-      if (points_ == kBlockPoints) flush();
-    }
-  }
-
-  void flush() {
-    if (points_ > 0) take_(item_, PointSet{{runs_, size_}, points_});
-    size_ = 0;
-    points_ = 0;
-  }
-
- private:
-  const Take& take_;
-  Run runs_[kBlockPoints];
-  std::size_t size_ = 0;
-  int points_ = 0;
-  std::int64_t item_ = 0;
-};
 
 }  // namespace
 
@@ -219,7 +185,7 @@ bool Pass<Real>::add_tile(const Call& wave, std::int64_t tile, Duty duty, Worker
   const auto take = [&](std::int64_t item, const PointSet& points) {
     is_precise = is_precise && run_backward(wave, item, points, duty, worker);
   };
-  BlockPacker packer(take);
+  BlockPacker packer(wave, take);
   const auto take_bin = [&](std::int64_t bin) { order_->for_each_run(bin, std::ref(packer)); };
   for (int crossing = 0; crossing < kBinsPerTile; ++crossing) take_bin(tile * kBinsPerTile + crossing);
   packer.flush();

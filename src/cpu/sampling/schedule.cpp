@@ -41,7 +41,10 @@ constexpr std::int64_t kWantedTasks = 16;
 constexpr std::int64_t kLeastTaskCost = 8 * kTaskCost;  // a tile or a chunk costs more to set up
 
 // Orders
-constexpr double kLeastSortedJumps = 0.2;  // shorter runs cost more to collect than points to sort
+// Shorter runs cost more to collect than their points do to sort. With many channels, a run must
+// have more than a cache line of each.
+constexpr double kLeastSortedJumps = 1.0 / 6;
+constexpr double kLeastSortedJumpsOfManyChannels = 1.0 / 24;
 // Forward is sorted only where most points would miss the caches at every row of taps.
 constexpr double kLeastForwardJumps = 0.6;
 constexpr std::int64_t kLeastForwardSortedBytes = 6 << 20;
@@ -183,7 +186,7 @@ class Chooser {
     } else if (bytes <= kMostWholeBytes && (parts == 1 || (2 * chunks >= divide_up(parts, wholes) && chunks > 1))) {
       schedule_.order = Order::given;
       if (parts > 1 && !forced_) schedule_.accumulator = Accumulator::float64;
-    } else if (share_of_jumps_(schedule_.tiling) < kLeastSortedJumps) {
+    } else if (share_of_jumps_(schedule_.tiling) < (schedule_.width > 4 ? kLeastSortedJumpsOfManyChannels : kLeastSortedJumps)) {
       schedule_.order = Order::runs;
     } else if (parts == 1 && bytes <= kMostScatteredWholeBytes) {
       schedule_.order = Order::given;

@@ -30,7 +30,7 @@ struct Schedule : CpuStrategy {
 // Whether float32 holds every pixel index exactly, and int32 every offset.
 bool fits_float32(const Call& call);
 
-// Takes a tiling, and gives the share of points that are in another tile than the point before.
+// Takes a tiling, and gives the share of points that are in another bin than the point before.
 using ShareOfJumps = std::function<double(const Tiling&)>;
 
 // `real` is the type of the arithmetic.
