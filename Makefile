@@ -17,7 +17,7 @@ FOR_TESTS := GRIDWARP_BUILD_TESTS=ON GRIDWARP_CUDA=AUTO 'GRIDWARP_CUDA_ARCHITECT
 CHECKS := format lint types hip asan tidy cuda vgf vulkan arm tsan package ecosystem old-x86
 QUICK_CHECKS := format lint types asan-share tidy cuda
 
-.PHONY: demo test test-gpu check check-quick bench release format clean setup-check $(addprefix check-,$(CHECKS))
+.PHONY: demo test test-gpu check check-quick bench bench-strategies release format clean setup-check $(addprefix check-,$(CHECKS))
 .NOTPARALLEL:
 
 demo:
@@ -43,6 +43,12 @@ bench:
 	@scripts/setup.sh bench
 	$(call install,GRIDWARP_CUDA=AUTO 'GRIDWARP_CUDA_ARCHITECTURES=$(ARCHITECTURES)')
 	$(PYTHON) benchmarks/run.py $(ONLY) $(if $(DEVICE),--device $(DEVICE),$(if $(ONLY),,--write docs/performance.md))
+
+bench-strategies:
+	@scripts/setup.sh bench
+	cmake -S . -B build/strategies -G Ninja --log-level=WARNING -DGRIDWARP_BUILD_BENCHMARKS=ON -DGRIDWARP_CUDA=OFF
+	cmake --build build/strategies --target gridwarp_strategies
+	build/strategies/benchmarks/gridwarp_strategies --benchmark_min_time=0.1 --benchmark_filter='$(ONLY)'
 
 check: setup-check
 	scripts/check.sh $(CHECKS)

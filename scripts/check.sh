@@ -68,7 +68,8 @@ case $1 in
   tidy)
     # One build of the CPU kernels stands for all, and the harness for CUDA and HIP.
     configure tidy -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
-      -DGRIDWARP_BUILD_PYTHON=ON -DPython_EXECUTABLE="$PWD/.venv/bin/python" -DGRIDWARP_ISAS=avx2
+      -DGRIDWARP_BUILD_PYTHON=ON -DPython_EXECUTABLE="$PWD/.venv/bin/python" -DGRIDWARP_ISAS=avx2 \
+      -DGRIDWARP_BUILD_BENCHMARKS=ON
     groups=$(sed -n 's/.*"file": "\(.*unity_.*\)".*/\1/p' build/tidy/compile_commands.json | grep -v nanobind)
     others=$(sources '*.cpp' '*.cu' | grep -vxFf <(sed -n "s|^#include \"$PWD/\(.*\)\"|\1|p" $groups))
     # Version 22 skips the system headers, which makes it several times as fast. Its own omp.h cannot
@@ -82,8 +83,9 @@ case $1 in
     # The instruction sets share their source, so this processor's best stands for the others.
     best=$(python -c 'import gridwarp; print(gridwarp.info()["isa"])')
     [[ ${FULL:-} == 1 ]] && best="avx512;avx2;sse4;neon;portable"
+    # Clang instruments the kernels several times as fast as GCC does.
     sanitize asan "-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all \
-      -D_GLIBCXX_ASSERTIONS" -DGRIDWARP_ISAS="$best"
+      -D_GLIBCXX_ASSERTIONS" -DGRIDWARP_ISAS="$best" -DCMAKE_CXX_COMPILER=clang++-19
     ;;
   tsan)
     # The threading is the same for every instruction set. ThreadSanitizer cannot follow OpenMP.

@@ -45,11 +45,15 @@ missing_packages() {
     has_header vulkan/vulkan_core.h || echo libvulkan-dev
     compgen -G '/usr/share/vulkan/icd.d/lvp_icd*' >/dev/null || echo mesa-vulkan-drivers
   fi
+  if [[ $target == bench || $target == check ]]; then
+    has_header benchmark/benchmark.h || echo libbenchmark-dev
+  fi
   if [[ $target == check ]]; then
     has git || echo git
     has clang-tidy-22 || echo clang-tidy-22
     has clang++-19 || echo clang-19
     compgen -G '/usr/lib/llvm-19/lib/clang/*/include/omp.h' >/dev/null || echo libomp-19-dev
+    compgen -G '/usr/lib/llvm-19/lib/clang/*/lib/linux/libclang_rt.asan*' >/dev/null || echo libclang-rt-19-dev
     has aarch64-linux-gnu-g++ || echo g++-aarch64-linux-gnu
     has qemu-aarch64 || echo qemu-user
     has ld.lld-19 || echo lld-19

@@ -23,7 +23,8 @@ bool suits_boxes(const CpuFacts& facts, int taps) {
   const auto sizes = std::span(facts.input.shape).subspan(2);
   const auto strides = std::span(facts.input.strides).subspan(2);
   const auto is_close = [](std::int64_t stride) { return std::abs(stride) <= 4; };
-  const bool has_type = facts.summed == DType::float32 || size_of(facts.input.dtype) != 2 || !is_floating(facts.input.dtype);
+  const bool has_type = facts.summed == DType::float32 || size_of(facts.input.dtype) != 2 ||
+                        !is_floating(facts.input.dtype);
   return sizes.size() > 1 && facts.directions == 0 && std::ranges::min(sizes) >= taps && has_type &&
          std::ranges::count(strides, 0) == 0 && std::ranges::any_of(strides, is_close);
 }
@@ -32,7 +33,9 @@ bool suits_boxes(const CpuFacts& facts, int taps) {
 
 std::vector<CpuStrategy> CpuFacts::strategies() const {
   const int taps = visit_filter(mode, [](auto filter) { return filter.kTaps; });
-  if (reference::element_count(output_shape) == 0 || directions > (input.shape.size() - 2) * (taps - 1)) return {};
+  if (reference::element_count(output_shape) == 0 ||
+      directions > (input.shape.size() - 2) * (taps - 1))
+    return {};
 
   std::vector readers{mode == Mode::nearest ? Reader::boxes : Reader::corners};
   if (interpolates(mode)) readers.push_back(Reader::staged);
@@ -49,25 +52,30 @@ std::vector<CpuStrategy> CpuFacts::strategies() const {
   std::vector<CpuStrategy> all;
   for (const Order order : orders) {
     for (const Reader reader : readers) {
-      for (const Accumulator accumulator : accumulators) all.push_back({order, reader, accumulator});
+      for (const Accumulator accumulator : accumulators)
+        all.push_back({order, reader, accumulator});
     }
   }
   return all;
 }
 
-StrategyTargets::StrategyTargets(std::span<const Target> usual, const CpuFacts& facts, std::uint64_t seed)
+StrategyTargets::StrategyTargets(std::span<const Target> usual, const CpuFacts& facts,
+                                 std::uint64_t seed)
     : targets_(usual.begin(), usual.end()), sorts_forward_(interpolates(facts.mode)) {
   const Target& model = usual[seed % usual.size()];
   if (model.kind() != DeviceKind::cpu ||
-      reference::element_count(facts.input.shape) + reference::element_count(facts.output_shape) > kMostForcedElements)
+      reference::element_count(facts.input.shape) + reference::element_count(facts.output_shape) >
+          kMostForcedElements)
     return;
   for (const CpuStrategy& strategy : facts.strategies()) {
     const std::string family = model.family + ' ' + name_of(strategy);
     for (const int threads : {1, 3}) {
       if (threads > 1 && (seed + probes_.size()) % 4 != 0) continue;
-      Target target{family + " x" + std::to_string(threads), family, std::make_shared<PlainExecutor>(threads), model.context};
+      Target target{family + " x" + std::to_string(threads), family,
+                    std::make_shared<PlainExecutor>(threads), model.context};
       target.context.executor = target.executor.get();
-      target.context.probe = &probes_.emplace_back(StrategyProbe{.forced_on_cpu = strategy, .is_miniature = true});
+      target.context.probe =
+          &probes_.emplace_back(StrategyProbe{.forced_on_cpu = strategy, .is_miniature = true});
       targets_.push_back(std::move(target));
     }
   }
@@ -82,7 +90,8 @@ Failures StrategyTargets::checked(Failures failures) const {
       return ran.order == wanted.order && ran.accumulator == wanted.accumulator;
     };
     if (probe.ran_on_cpu.empty() || probe.ran_on_cpu.front() != forward ||
-        (wanted.accumulator != Accumulator::none && std::ranges::none_of(probe.ran_on_cpu, is_wanted_backward)))
+        (wanted.accumulator != Accumulator::none &&
+         std::ranges::none_of(probe.ran_on_cpu, is_wanted_backward)))
       failures.push_back("the strategy " + name_of(wanted) + " did not run");
   }
   return failures;

@@ -116,7 +116,9 @@ Failures GridSampleCase::run(std::span<const Target> usual) const {
   }
   const Expected grid_gradient(exact.grad_grid, grid_type, summed);
 
-  const StrategyTargets strategies(usual, {input.view(), shape, mode, summed, false, directions, is_interpolable(data_type)}, seed);
+  const StrategyTargets strategies(
+      usual, {input.view(), shape, mode, summed, false, directions, is_interpolable(data_type)},
+      seed);
   const std::span<const Target> targets = strategies.all();
   Judge judge;
   for (const Target& target : targets) {

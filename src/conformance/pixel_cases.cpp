@@ -5,8 +5,8 @@
 #include <cmath>
 #include <limits>
 
-#include "conformance/critical.h"
 #include "conformance/cpu_strategies.h"
+#include "conformance/critical.h"
 #include "conformance/grid_sample_case.h"
 #include "conformance/judge.h"
 #include "conformance/strategies.h"
@@ -177,7 +177,8 @@ Failures PixelCase::run(std::span<const Target> targets) const {
   const double step = step_of(upstream.view(), input_shape, arrays.directions, summed);
   const bool has_gradients = mode != Mode::label && is_floating(data_type);
 
-  const StrategyTargets strategies(targets, {input.view(), shape, mode, summed, !map.points, directions, has_gradients}, seed);
+  const StrategyTargets strategies(
+      targets, {input.view(), shape, mode, summed, !map.points, directions, has_gradients}, seed);
   Judge judge;
   for (const Target& target : strategies.all()) {
     Array result(data_type, shape, layout);

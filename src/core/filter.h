@@ -44,13 +44,11 @@ inline constexpr int kMaxTaps = std::max({Nearest::kTaps, Linear::kTaps, Cubic::
 template <class Visit>
 decltype(auto) visit_filter(Mode mode, const Visit& visit) {
   switch (mode) {
-    case Mode::nearest:
-      return visit(Nearest());
+    case Mode::nearest: return visit(Nearest());
     case Mode::linear:
     case Mode::label:  // a vote by the linear weights
       return visit(Linear());
-    case Mode::cubic:
-      return visit(Cubic());
+    case Mode::cubic: return visit(Cubic());
   }
   throw ArgumentError("mode " + std::to_string(static_cast<int>(mode)) + " has no filter");
 }

@@ -157,7 +157,8 @@ GRIDWARP_PORTABLE typename L::Value fold(Position<L>& position, const Axis<L>& a
     position.fraction = L::select(reversed, borrow - position.fraction, position.fraction);
     gain = L::select(reversed, zero - one, one);
   }
-  const auto between_ends = L::both(position.whole + position.fraction > zero, position.whole < last);
+  const auto between_ends =
+      L::both(position.whole + position.fraction > zero, position.whole < last);
   position.whole = clamp<L>(position.whole, 0, axis.extent - 1);
   position.fraction = L::select(between_ends, position.fraction, zero);
   return L::select(between_ends, gain, zero);

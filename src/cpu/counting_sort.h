@@ -13,7 +13,8 @@ namespace gridwarp::cpu {
 // the elements are cut may follow the number of threads.
 class CountingSort {
  public:
-  CountingSort(int chunks, std::int64_t bins) : chunks_(chunks), bins_(bins), ranks_(chunks * bins) {}
+  CountingSort(int chunks, std::int64_t bins)
+      : chunks_(chunks), bins_(bins), ranks_(chunks * bins) {}
 
   [[nodiscard]] int chunks() const { return chunks_; }
 
@@ -24,16 +25,19 @@ class CountingSort {
     threads.parallel_for(chunks_, [&](std::int64_t chunk, int /*worker*/) {
       std::int64_t* const counts = &ranks_[chunk * bins_];
       std::fill_n(counts, bins_, 0);
-      for_each_in(static_cast<int>(chunk), [counts](auto bin, const auto& /*element*/) { ++counts[bin]; });
+      for_each_in(static_cast<int>(chunk),
+                  [counts](auto bin, const auto& /*element*/) { ++counts[bin]; });
     });
     std::int64_t rank = 0;
     for (std::int64_t bin = 0; bin < bins_; ++bin) {
-      for (int chunk = 0; chunk < chunks_; ++chunk) rank += std::exchange(ranks_[chunk * bins_ + bin], rank);
+      for (int chunk = 0; chunk < chunks_; ++chunk)
+        rank += std::exchange(ranks_[chunk * bins_ + bin], rank);
     }
     threads.parallel_for(chunks_, [&](std::int64_t chunk, int /*worker*/) {
-      for_each_in(static_cast<int>(chunk), [next = &ranks_[chunk * bins_], put](auto bin, const auto& element) {
-        put(element, next[bin]++);
-      });
+      for_each_in(static_cast<int>(chunk),
+                  [next = &ranks_[chunk * bins_], put](auto bin, const auto& element) {
+                    put(element, next[bin]++);
+                  });
     });
   }
 

@@ -39,8 +39,9 @@ struct GeometryKernels {
 
   // `positions` is scratch, unless the image is an excerpt: then they must have been moved into it.
   // Boxes require an image that is at least as long on each axis as the filter.
-  void (*locate)(const Sampling& sampling, Rows<Real> coordinates, std::int64_t item, const PointSet& points,
-                 Positions<Real>& positions, Taps<Real>& taps, const BoxRequest<Real>* request);
+  void (*locate)(const Sampling& sampling, Rows<Real> coordinates, std::int64_t item,
+                 const PointSet& points, Positions<Real>& positions, Taps<Real>& taps,
+                 const BoxRequest<Real>* request);
 
   void (*find_bins)(const Block<Real>& block, const Tiling& tiling, Offset<Real>* bins);
 
@@ -54,25 +55,32 @@ struct GeometryKernels {
 
 // The two readers do the same:
 //   gather   values[channel][point] = sum over corners of weight * pixel
-//   slope    gradient[axis][point] += the derivative, by that coordinate, of the sum of values * samples
+//   slope    gradient[axis][point] += the derivative, by that coordinate, of the sum of values *
+//   samples
 template <class Real>
 struct BoxKernels {
-  void (*gather)(const Block<Real>& block, const Boxes<Real>& boxes, const Planes<Real>& planes, Rows<Real> values);
-  void (*slope)(const Block<Real>& block, const Boxes<Real>& boxes, const Planes<Real>& planes, Rows<Real> values, Rows<Real> gradient);
+  void (*gather)(const Block<Real>& block, const Boxes<Real>& boxes, const Planes<Real>& planes,
+                 Rows<Real> values);
+  void (*slope)(const Block<Real>& block, const Boxes<Real>& boxes, const Planes<Real>& planes,
+                Rows<Real> values, Rows<Real> gradient);
 };
 
 template <class Real>
 struct CornerKernels {
   void (*gather)(const Block<Real>& block, const Planes<Real>& planes, Rows<Real> values);
-  void (*slope)(const Block<Real>& block, const Planes<Real>& planes, Rows<Real> values, Rows<Real> gradient);
+  void (*slope)(const Block<Real>& block, const Planes<Real>& planes, Rows<Real> values,
+                Rows<Real> gradient);
 
   // sums[offset + channel] += weight * values[channel][point]. The window's stride along x is the
   // room in a pixel, a power of two.
-  void (*scatter)(const Block<Real>& block, const Window& window, Rows<Real> values, int channels, Real* sums);
-  void (*scatter_to_float64)(const Block<Real>& block, const Window& window, Rows<Real> values, int channels, double* sums);
+  void (*scatter)(const Block<Real>& block, const Window& window, Rows<Real> values, int channels,
+                  Real* sums);
+  void (*scatter_to_float64)(const Block<Real>& block, const Window& window, Rows<Real> values,
+                             int channels, double* sums);
 
   // Leaves out the vectors that are outside.
-  void (*for_each_vector)(const Block<Real>& block, const Window& window, const CornerVisit<Real>& visit);
+  void (*for_each_vector)(const Block<Real>& block, const Window& window,
+                          const CornerVisit<Real>& visit);
 };
 
 template <class Real>

@@ -37,7 +37,8 @@ int thread_count(const Executor* executor) {
 }  // namespace
 
 Threads::Threads(const Context& context)
-    : executor_(context.executor), count_(thread_count(context.executor)),
+    : executor_(context.executor),
+      count_(thread_count(context.executor)),
       stretches_(count_ > 1 ? Scratch<Stretch>(count_) : Scratch<Stretch>()) {}
 
 void Threads::share_out(std::int64_t tasks,

@@ -1,4 +1,5 @@
-// Makes each allocation of a call fail in turn. It replaces operator new, and so is a program of its own.
+// Makes each allocation of a call fail in turn. It replaces operator new, and so is a program of
+// its own.
 #include <atomic>
 #include <cstdlib>
 #include <new>
@@ -11,23 +12,41 @@ std::atomic<std::int64_t> allocations_left = -1;  // negative: no limit
 
 void* allocate(std::size_t size, std::size_t alignment) {
   void* memory = nullptr;
-  if (allocations_left.fetch_sub(1) == 0 || posix_memalign(&memory, alignment, size + 1) != 0) throw std::bad_alloc();
+  if (allocations_left.fetch_sub(1) == 0 || posix_memalign(&memory, alignment, size + 1) != 0)
+    throw std::bad_alloc();
   return memory;
 }
 
 }  // namespace
 
 // NOLINTBEGIN(cppcoreguidelines-no-malloc)
-[[gnu::noinline]] void* operator new(std::size_t size) { return allocate(size, alignof(std::max_align_t)); }
-[[gnu::noinline]] void* operator new[](std::size_t size) { return allocate(size, alignof(std::max_align_t)); }
-[[gnu::noinline]] void* operator new(std::size_t size, std::align_val_t alignment) { return allocate(size, static_cast<std::size_t>(alignment)); }
-[[gnu::noinline]] void* operator new(std::size_t size, const std::nothrow_t& /*tag*/) noexcept { return std::malloc(size + 1); }
+[[gnu::noinline]] void* operator new(std::size_t size) {
+  return allocate(size, alignof(std::max_align_t));
+}
+[[gnu::noinline]] void* operator new[](std::size_t size) {
+  return allocate(size, alignof(std::max_align_t));
+}
+[[gnu::noinline]] void* operator new(std::size_t size, std::align_val_t alignment) {
+  return allocate(size, static_cast<std::size_t>(alignment));
+}
+[[gnu::noinline]] void* operator new(std::size_t size, const std::nothrow_t& /*tag*/) noexcept {
+  return std::malloc(size + 1);
+}
 [[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
 [[gnu::noinline]] void operator delete[](void* memory) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete(void* memory, std::size_t /*size*/) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete[](void* memory, std::size_t /*size*/) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete(void* memory, std::size_t /*size*/, std::align_val_t /*alignment*/) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, std::size_t /*size*/) noexcept {
+  std::free(memory);
+}
+[[gnu::noinline]] void operator delete[](void* memory, std::size_t /*size*/) noexcept {
+  std::free(memory);
+}
+[[gnu::noinline]] void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept {
+  std::free(memory);
+}
+[[gnu::noinline]] void operator delete(void* memory, std::size_t /*size*/,
+                                       std::align_val_t /*alignment*/) noexcept {
+  std::free(memory);
+}
 // NOLINTEND(cppcoreguidelines-no-malloc)
 
 namespace gridwarp::testing {
@@ -57,7 +76,8 @@ void expect_all_or_nothing(std::int64_t grids, CpuStrategy::Order order) {
     StrategyProbe probe{.forced_on_cpu = CpuStrategy{order}, .is_miniature = true};
     allocations_left = failures;
     try {
-      grid_sample_derivative_backward(upstream.view(), input.view(), grid.view(), along, {grad_input.view(), grad_grid.view()}, {},
+      grid_sample_derivative_backward(upstream.view(), input.view(), grid.view(), along,
+                                      {grad_input.view(), grad_grid.view()}, {},
                                       {.executor = &executor, .probe = &probe});
       break;
     } catch (const std::bad_alloc&) {

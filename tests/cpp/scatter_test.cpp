@@ -10,10 +10,11 @@ namespace {
 std::atomic<std::int64_t> located = 0;
 
 void count_and_locate(const Sampling& sampling, cpu::Rows<float> coordinates, std::int64_t item,
-                      const cpu::PointSet& points, cpu::Positions<float>& positions, cpu::Taps<float>& taps,
-                      const cpu::BoxRequest<float>* request) {
+                      const cpu::PointSet& points, cpu::Positions<float>& positions,
+                      cpu::Taps<float>& taps, const cpu::BoxRequest<float>* request) {
   located += points.count;
-  cpu::kernels_for({}).float32.geometry.locate(sampling, coordinates, item, points, positions, taps, request);
+  cpu::kernels_for({}).float32.geometry.locate(sampling, coordinates, item, points, positions, taps,
+                                               request);
 }
 
 // How often, on average, a backward to both gradients locates each point of a scattered grid.
@@ -43,8 +44,9 @@ double times_located(std::int64_t side, int channels, int threads) {
   counting.float32.geometry.locate = count_and_locate;
   PlainExecutor executor(threads);
   located = 0;
-  cpu::sample_backward(sampling, points_of(upstream, kPoints, channels), image_of(input), image_of(grad_input),
-                       points_of(grad_grid, kPoints, 2), {counting, cpu::Threads({.executor = &executor})});
+  cpu::sample_backward(sampling, points_of(upstream, kPoints, channels), image_of(input),
+                       image_of(grad_input), points_of(grad_grid, kPoints, 2),
+                       {counting, cpu::Threads({.executor = &executor})});
   return static_cast<double>(located) / kPoints;
 }
 
@@ -66,13 +68,16 @@ TEST(Scatter, ManyPointsOnOneVoxelDoNotDrift) {
   const Array grid = constant({1, 64, 64, 64, 3}, 0);
   const Array upstream = constant({1, 1, 64, 64, 64}, 0.1);
   const double exact = 262'144 * values_of(upstream)[0];
-  for (const auto& [side, accumulator] :
-       {std::pair(1, Accumulator::float64), {65, Accumulator::float32}, {65, Accumulator::direct}}) {
+  for (const auto& [side, accumulator] : {std::pair(1, Accumulator::float64),
+                                          {65, Accumulator::float32},
+                                          {65, Accumulator::direct}}) {
     const Array input = constant({1, 1, side, side, side}, 1);
     const Array grad_input = blank(input.view().shape);
     StrategyProbe probe;
-    if (accumulator == Accumulator::direct) probe.forced_on_cpu = {.order = CpuStrategy::Order::runs, .accumulator = accumulator};
-    grid_sample_backward(upstream.view(), input.view(), grid.view(), {grad_input.view()}, {}, {.probe = &probe});
+    if (accumulator == Accumulator::direct)
+      probe.forced_on_cpu = {.order = CpuStrategy::Order::runs, .accumulator = accumulator};
+    grid_sample_backward(upstream.view(), input.view(), grid.view(), {grad_input.view()}, {},
+                         {.probe = &probe});
     EXPECT_EQ(probe.ran_on_cpu.at(0).accumulator, accumulator);
     EXPECT_NEAR(values_of(grad_input)[side * side * side / 2], exact, kAllowed * exact);
   }

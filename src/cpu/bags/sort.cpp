@@ -26,12 +26,14 @@ void sort_by_digit(const KeyAt& key_at, std::int64_t count, int shift, int bits,
     const KeyAt key_of = key_at;  // copies, which the stores cannot alias
     const std::uint64_t mask = digits - 1;
     const int down = shift;
-    for (std::int64_t at = count * chunk / sort.chunks(), end = count * (chunk + 1) / sort.chunks(); at < end; ++at) {
+    for (std::int64_t at = count * chunk / sort.chunks(), end = count * (chunk + 1) / sort.chunks();
+         at < end; ++at) {
       const std::uint64_t key = key_of(at);
       visit((key >> down) & mask, key);
     }
   };
-  sort.run(threads, for_each_key, [sorted](std::uint64_t key, std::int64_t rank) { sorted[rank] = key; });
+  sort.run(threads, for_each_key,
+           [sorted](std::uint64_t key, std::int64_t rank) { sorted[rank] = key; });
 }
 
 }  // namespace

@@ -69,7 +69,8 @@ HWY_INLINE Vec<Real> unpack(Vec<Real> words) {
     return hn::BitCast(Full<Real>(), hn::ShiftLeft<kBits>(lowest));
   } else if constexpr (std::is_same_v<T, float> || kHasHalfInstructions) {
     using Stored = std::conditional_t<std::is_same_v<T, float>, float, hwy::float16_t>;
-    const auto own = hn::TruncateTo(hn::Rebind<hwy::UnsignedFromSize<sizeof(T)>, Full<Real>>(), lowest);
+    const auto own =
+        hn::TruncateTo(hn::Rebind<hwy::UnsignedFromSize<sizeof(T)>, Full<Real>>(), lowest);
     return hn::PromoteTo(Full<Real>(), hn::BitCast(hn::Rebind<Stored, Full<Real>>(), own));
   } else {
     Word lanes[kLanes<Real>];
@@ -88,8 +89,8 @@ constexpr int loaded_bytes(int count) {
   return static_cast<int>(divide_up(count * std::int64_t{sizeof(T)}, 16)) * 16;
 }
 
-// For kRows rows of each lane, kCount adjacent elements of type T. Each lane loads 16 bytes at a time,
-// and a transposition then sorts their words into vectors.
+// For kRows rows of each lane, kCount adjacent elements of type T. Each lane loads 16 bytes at a
+// time, and a transposition then sorts their words into vectors.
 template <class Real, class T, int kRows, int kCount>
 class Adjacent {
  public:
@@ -106,11 +107,13 @@ class Adjacent {
       offsets = opaque(offsets);
       repeat<kRows * kLoads>([&](auto index) GRIDWARP_INLINE {
         words_[index][lane] = load_blocks(Full<Real>(), [&](int block) GRIDWARP_INLINE {
-          return rows[index / kLoads] + offsets[block * kSide + lane] + index % kLoads * kSide * kPerWord;
+          return rows[index / kLoads] + offsets[block * kSide + lane] +
+                 index % kLoads * kSide * kPerWord;
         });
       });
     }
-    repeat<kRows * kLoads>([&](auto index) GRIDWARP_INLINE { transpose_blocks(Full<Real>(), words_[index]); });
+    repeat<kRows * kLoads>([&](auto index)
+                               GRIDWARP_INLINE { transpose_blocks(Full<Real>(), words_[index]); });
 #endif
   }
 

@@ -36,7 +36,8 @@ class Stencil {
       GRIDWARP_UNROLL
       for (int tap = 0; tap < kTaps; ++tap) {
         const auto pixel = is_interior ? first[axis] + L::splat_offset(tap)
-                                       : load(taps.pixel[axis][tap] + point) - L::splat_offset(window.origin[axis]);
+                                       : load(taps.pixel[axis][tap] + point) -
+                                             L::splat_offset(window.origin[axis]);
         signs[axis][tap] = L::range_sign(pixel, L::splat_offset(window.size[axis] - 1));
         offsets[axis][tap] = pixel * L::splat_offset(window.stride[axis]);
       }
@@ -61,25 +62,30 @@ class Stencil {
     corners.count = kCorners;
     for (int corner = 0; corner < kCorners; ++corner) {
       corners.step[corner] = 0;
-      for (int axis = 0; axis < kRank; ++axis) corners.step[corner] += tap_of(corner, axis) * window.stride[axis];
+      for (int axis = 0; axis < kRank; ++axis)
+        corners.step[corner] += tap_of(corner, axis) * window.stride[axis];
     }
   }
 
-  static HWY_FLATTEN void find_weights(const Block<Real>& block, int point, Corners<Real>& corners) {
+  static HWY_FLATTEN void find_weights(const Block<Real>& block, int point,
+                                       Corners<Real>& corners) {
     if (block.directions.empty()) {
       return expand(Weights(block, point, {}), L::splat(1),
-                    [&](int corner, Value weight) GRIDWARP_INLINE { store(weight, corners.weight[corner]); });
+                    [&](int corner, Value weight)
+                        GRIDWARP_INLINE { store(weight, corners.weight[corner]); });
     }
     for (int corner = 0; corner < kCorners; ++corner) store(L::splat(0), corners.weight[corner]);
     for_each_term(block, point, [&](const Orders& orders, Value coefficient) GRIDWARP_INLINE {
-      expand(Weights(block, point, orders), coefficient, [&](int corner, Value weight) GRIDWARP_INLINE {
-        store(load(corners.weight[corner]) + weight, corners.weight[corner]);
-      });
+      expand(Weights(block, point, orders), coefficient,
+             [&](int corner, Value weight) GRIDWARP_INLINE {
+               store(load(corners.weight[corner]) + weight, corners.weight[corner]);
+             });
     });
   }
 
   // The derivatives, by the fractions, of the sum of weight * dots[corner].
-  static HWY_FLATTEN void differentiate(const Block<Real>& block, int point, const Value* dots, Value* slopes) {
+  static HWY_FLATTEN void differentiate(const Block<Real>& block, int point, const Value* dots,
+                                        Value* slopes) {
     for (int axis = 0; axis < kRank; ++axis) slopes[axis] = L::splat(0);
     if (block.directions.empty() && kCorners <= kMostUnrolledCorners) {
       return repeat<kRank>([&](auto axis) GRIDWARP_INLINE {
@@ -93,7 +99,8 @@ class Stencil {
       for (int axis = 0; axis < kRank; ++axis) {
         Orders orders = term;
         if (++orders[axis] > Filter::kDegree) continue;
-        slopes[axis] = hn::MulAdd(coefficient, contract(Weights(block, point, orders), dots), slopes[axis]);
+        slopes[axis] =
+            hn::MulAdd(coefficient, contract(Weights(block, point, orders), dots), slopes[axis]);
       }
     });
   }
@@ -110,7 +117,8 @@ class Stencil {
     HWY_INLINE Weights(const Block<Real>& block, int point, const Orders& orders) {
       GRIDWARP_UNROLL
       for (int axis = 0; axis < kRank; ++axis) {
-        geometry::weights<L, Filter>(load(block.taps.fraction[axis] + point), orders[axis], of_axis[axis]);
+        geometry::weights<L, Filter>(load(block.taps.fraction[axis] + point), orders[axis],
+                                     of_axis[axis]);
       }
     }
 
@@ -132,18 +140,21 @@ class Stencil {
         ++orders[axis];
         coefficient = coefficient * load(direction[axis] + point) * gain_of(block, axis, point);
       }
-      if (*std::max_element(orders.begin(), orders.end()) <= Filter::kDegree) visit(orders, coefficient);
+      if (*std::max_element(orders.begin(), orders.end()) <= Filter::kDegree)
+        visit(orders, coefficient);
     }
   }
 
   // Calls visit(corner, factor * weight) for each corner.
   template <int kAxis = kRank - 1, class Visit>
-  static HWY_INLINE void expand(const Weights& weights, Value factor, const Visit& visit, int corner = 0) {
+  static HWY_INLINE void expand(const Weights& weights, Value factor, const Visit& visit,
+                                int corner = 0) {
     if constexpr (kAxis < 0) {
       visit(corner, factor);
     } else {
       for (int tap = 0; tap < kTaps; ++tap)
-        expand<kAxis - 1>(weights, factor * weights.of_axis[kAxis][tap], visit, corner * kTaps + tap);
+        expand<kAxis - 1>(weights, factor * weights.of_axis[kAxis][tap], visit,
+                          corner * kTaps + tap);
     }
   }
 

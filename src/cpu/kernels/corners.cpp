@@ -11,7 +11,8 @@ namespace gridwarp::cpu::HWY_NAMESPACE {
 
 template <class Real>
 CornerKernels<Real> corner_kernels() {
-  return {gather_corners<Real>, slope_of_corners<Real>, scatter<Real, Real>, scatter<Real, double>, for_each_vector_of_corners<Real>};
+  return {gather_corners<Real>, slope_of_corners<Real>, scatter<Real, Real>, scatter<Real, double>,
+          for_each_vector_of_corners<Real>};
 }
 
 template CornerKernels<float> corner_kernels();

@@ -14,10 +14,12 @@ class InteriorLocator {
   using L = Simd<Real>;
   using Position = geometry::Position<L>;
 
-  HWY_INLINE InteriorLocator(const Sampling& sampling, Taps<Real>& taps, const BoxRequest<Real>* request)
+  HWY_INLINE InteriorLocator(const Sampling& sampling, Taps<Real>& taps,
+                             const BoxRequest<Real>* request)
       // A rule that folds gives position 0 no slope, so that pixel counts as an edge.
       : lowest_(L::splat(kTaps > 1 && folds<Filter>(sampling.padding) ? 1 : 0)), taps_(taps) {
-    for (int axis = 0; axis < kRank; ++axis) highest_[axis] = L::splat(static_cast<Real>(sampling.extent[axis] - kTaps));
+    for (int axis = 0; axis < kRank; ++axis)
+      highest_[axis] = L::splat(static_cast<Real>(sampling.extent[axis] - kTaps));
     std::fill_n(taps.region, kBlockPoints, Region::interior);
     taps.all_interior = true;
     if (request == nullptr) return;
@@ -44,7 +46,8 @@ class InteriorLocator {
       const Position centre = geometry::centred<L, Filter>(position_of(axis));
       whole[axis] = centre.whole;
       fraction[axis] = centre.fraction;
-      const auto pixel = kTaps == 1 && kIsWhole ? centre.whole : geometry::first_tap<L, Filter>(centre);
+      const auto pixel =
+          kTaps == 1 && kIsWhole ? centre.whole : geometry::first_tap<L, Filter>(centre);
       const auto is_within = L::both(pixel >= lowest_, pixel <= highest_[axis]);
       is_interior = axis == 0 ? is_within : L::both(is_interior, is_within);
       first[axis] = L::to_offset(pixel);
@@ -75,7 +78,8 @@ class InteriorLocator {
 
   // For a position of the pixel functions.
   static HWY_INLINE Position split(const Displaced<Real>& position) {
-    if constexpr (kTaps == 1) return {position.base + geometry::round_half_up<L>(position.along), L::splat(0)};
+    if constexpr (kTaps == 1)
+      return {position.base + geometry::round_half_up<L>(position.along), L::splat(0)};
     Position parts = position.split();
     // As at an edge, so that a point's result does not depend on the others of its vector.
     parts.fraction = geometry::below_one<L>(parts.fraction);
@@ -87,13 +91,15 @@ class InteriorLocator {
 
   template <int kOrder>
   HWY_INLINE void weigh(int point, const Vec<Real> (&fraction)[kRank]) const {
-    constexpr std::int64_t kOrderStride = std::int64_t{kMaxSpatialRank} * kMaxTaps * kRowStride<Real>;
+    constexpr std::int64_t kOrderStride =
+        std::int64_t{kMaxSpatialRank} * kMaxTaps * kRowStride<Real>;
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis) {
       Vec<Real> weights[kTaps];
       geometry::weights<L, Filter, kOrder>(fraction[axis], weights);
       GRIDWARP_UNROLL
-      for (int tap = 0; tap < kTaps; ++tap) store(weights[tap], weights_[axis][tap] + (kOrder * kOrderStride + point));
+      for (int tap = 0; tap < kTaps; ++tap)
+        store(weights[tap], weights_[axis][tap] + (kOrder * kOrderStride + point));
     }
   }
 
@@ -116,7 +122,8 @@ class EdgeLocator {
 
   HWY_INLINE explicit EdgeLocator(const Sampling& sampling) {
     for (int axis = 0; axis < kRank; ++axis) {
-      rules_[axis] = {static_cast<Real>(sampling.extent[axis]), sampling.padding, sampling.avoids_fill};
+      rules_[axis] = {static_cast<Real>(sampling.extent[axis]), sampling.padding,
+                      sampling.avoids_fill};
       scale_[axis] = static_cast<Real>(sampling.scale[axis]);
     }
   }
@@ -127,12 +134,15 @@ class EdgeLocator {
     auto covered = L::splat(1);
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis) {
-      const auto along = geometry::centred_taps<L, Filter>({load(taps.whole[axis] + point), load(taps.fraction[axis] + point)}, rules_[axis]);
+      const auto along = geometry::centred_taps<L, Filter>(
+          {load(taps.whole[axis] + point), load(taps.fraction[axis] + point)}, rules_[axis]);
       GRIDWARP_UNROLL
-      for (int tap = 0; tap < Filter::kTaps; ++tap) store(L::to_offset(along.pixel[tap]), taps.pixel[axis][tap] + point);
+      for (int tap = 0; tap < Filter::kTaps; ++tap)
+        store(L::to_offset(along.pixel[tap]), taps.pixel[axis][tap] + point);
       store(along.fraction, taps.fraction[axis] + point);
       gain[axis] = along.gain * L::splat(scale_[axis]);
-      const auto meets_image = L::both(along.pixel[Filter::kTaps - 1] >= L::splat(0), along.pixel[0] < L::splat(rules_[axis].extent));
+      const auto meets_image = L::both(along.pixel[Filter::kTaps - 1] >= L::splat(0),
+                                       along.pixel[0] < L::splat(rules_[axis].extent));
       covered = hn::IfThenElseZero(meets_image, covered);
     }
     store(covered, taps.covered + point);
@@ -159,7 +169,8 @@ class EdgeLocator {
 };
 
 template <class Real, int kRank, class Filter>
-HWY_NOINLINE HWY_FLATTEN void locate_edges(const Sampling& sampling, Taps<Real>& taps, const BoxRequest<Real>* request) {
+HWY_NOINLINE HWY_FLATTEN void locate_edges(const Sampling& sampling, Taps<Real>& taps,
+                                           const BoxRequest<Real>* request) {
   const EdgeLocator<Real, kRank, Filter> edges(sampling);
   for (int point = 0, points = taps.points; point < points; point += kLanes<Real>) {
     if (taps.region[point] == Region::interior) continue;
@@ -167,7 +178,9 @@ HWY_NOINLINE HWY_FLATTEN void locate_edges(const Sampling& sampling, Taps<Real>&
     if (Filter::kTaps == 1 && request != nullptr) fit_pixel<Real, kRank>(taps, point, *request);
   }
   if constexpr (Filter::kTaps > 1) {
-    if (request != nullptr) (request->with_slopes ? fit_boxes<Real, kRank, Filter, 2> : fit_boxes<Real, kRank, Filter, 1>)(sampling, taps, *request);
+    if (request != nullptr)
+      (request->with_slopes ? fit_boxes<Real, kRank, Filter, 2>
+                            : fit_boxes<Real, kRank, Filter, 1>)(sampling, taps, *request);
   }
 }
 
@@ -196,8 +209,10 @@ class Upcoming {
 };
 
 template <class Real, int kRank, class Filter>
-HWY_NOINLINE HWY_FLATTEN void locate_block(const Sampling& sampling, Rows<Real> coordinates, std::int64_t item, const PointSet& points,
-                  Positions<Real>& positions, Taps<Real>& taps, const BoxRequest<Real>* request) {
+HWY_NOINLINE HWY_FLATTEN void locate_block(const Sampling& sampling, Rows<Real> coordinates,
+                                           std::int64_t item, const PointSet& points,
+                                           Positions<Real>& positions, Taps<Real>& taps,
+                                           const BoxRequest<Real>* request) {
   using L = Simd<Real>;
   using Interior = InteriorLocator<Real, kRank, Filter>;
   const int end = whole_vectors<Real>(points.count);
@@ -207,33 +222,41 @@ HWY_NOINLINE HWY_FLATTEN void locate_block(const Sampling& sampling, Rows<Real> 
     const bool has_coordinates = sampling.source != Origin::index;
     for (int point = 0; point < end; point += kLanes<Real>) {
       if (has_coordinates) upcoming.fetch(point);
-      interior.template add<is_whole>(point, point + kLanes<Real>, [&](int axis) GRIDWARP_INLINE { return position_of(axis, point); });
+      interior.template add<is_whole>(point, point + kLanes<Real>, [&](int axis) GRIDWARP_INLINE {
+        return position_of(axis, point);
+      });
     }
   };
 
   if (sampling.source == Origin::grid && sampling.float64 == std::is_same_v<Real, double>) {
     const auto shift = L::splat(static_cast<Real>(sampling.shift));
     Vec<Real> scale[kRank];
-    for (int axis = 0; axis < kRank; ++axis) scale[axis] = L::splat(static_cast<Real>(sampling.scale[axis]));
+    for (int axis = 0; axis < kRank; ++axis)
+      scale[axis] = L::splat(static_cast<Real>(sampling.scale[axis]));
     return add_all(std::false_type(), [&](int axis, int point) GRIDWARP_INLINE {
-      return geometry::split<L>((load(coordinates[axis] + point) + L::splat(1)) * scale[axis] + shift);
+      return geometry::split<L>((load(coordinates[axis] + point) + L::splat(1)) * scale[axis] +
+                                shift);
     });
   }
   if constexpr (std::is_same_v<Real, float>) {
     const Projection<kRank>* const matrix = matrix_of<kRank>(sampling, item, positions);
     if (positions.is_steppable && sampling.excerpt == nullptr) {
       const Interior interior(sampling, taps, request);
-      return for_each_stretch<Real>(sampling, points, [&](int first, int count, const auto& at) GRIDWARP_INLINE {
-        const AffineLine<kRank> line(*matrix, positions, first, at);
-        for (int point = first, next = 0; point < first + count; point = next) {
-          next = std::min((point + kLanes<Real>) & -kLanes<Real>, first + count);
-          interior.template add<true>(point, next, [&](int axis) GRIDWARP_INLINE { return Interior::split(line.at(axis, point)); });
-        }
-      });
+      return for_each_stretch<Real>(
+          sampling, points, [&](int first, int count, const auto& at) GRIDWARP_INLINE {
+            const AffineLine<kRank> line(*matrix, positions, first, at);
+            for (int point = first, next = 0; point < first + count; point = next) {
+              next = std::min((point + kLanes<Real>)&-kLanes<Real>, first + count);
+              interior.template add<true>(point, next, [&](int axis) GRIDWARP_INLINE {
+                return Interior::split(line.at(axis, point));
+              });
+            }
+          });
     }
   }
-  const Rows<Real> along = sampling.excerpt != nullptr ? Rows<Real>{positions.along[0], kRowStride<Real>}
-                                                       : displace<kRank>(sampling, coordinates, item, points, positions);
+  const Rows<Real> along = sampling.excerpt != nullptr
+                               ? Rows<Real>{positions.along[0], kRowStride<Real>}
+                               : displace<kRank>(sampling, coordinates, item, points, positions);
   const bool is_grid = std::is_same_v<Real, double> && sampling.source == Origin::grid;
   add_all(std::is_same<Real, float>(), [&](int axis, int point) GRIDWARP_INLINE {
     const Displaced<Real> position{load(positions.base[axis] + point), load(along[axis] + point)};
@@ -242,12 +265,15 @@ HWY_NOINLINE HWY_FLATTEN void locate_block(const Sampling& sampling, Rows<Real> 
 }
 
 template <class Real>
-void locate(const Sampling& sampling, Rows<Real> coordinates, std::int64_t item, const PointSet& points,
-            Positions<Real>& positions, Taps<Real>& taps, const BoxRequest<Real>* request) {
+void locate(const Sampling& sampling, Rows<Real> coordinates, std::int64_t item,
+            const PointSet& points, Positions<Real>& positions, Taps<Real>& taps,
+            const BoxRequest<Real>* request) {
   taps.points = points.count;
   if (request != nullptr) request->boxes.filled_count = 0;
   visit_stencil(sampling, [&]<class Filter>(auto rank, Filter) {
-    assert(request == nullptr || *std::min_element(sampling.extent.begin(), sampling.extent.begin() + rank) >= Filter::kTaps);
+    assert(request == nullptr ||
+           *std::min_element(sampling.extent.begin(), sampling.extent.begin() + rank) >=
+               Filter::kTaps);
     locate_block<Real, rank, Filter>(sampling, coordinates, item, points, positions, taps, request);
     if (!taps.all_interior) locate_edges<Real, rank, Filter>(sampling, taps, request);
   });

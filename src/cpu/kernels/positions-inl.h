@@ -24,17 +24,20 @@ void whole_pixels(const Positions<Real>& positions, int axis, Real* pixels) {
   using L = Simd<Real>;
   const auto lowest = L::splat(-std::numeric_limits<Real>::infinity());
   for (int point = 0; point < positions.points; point += kLanes<Real>) {
-    const auto whole = load(positions.base[axis] + point) + L::floor(load(positions.along[axis] + point));
+    const auto whole =
+        load(positions.base[axis] + point) + L::floor(load(positions.along[axis] + point));
     store(L::select(whole > lowest, whole, lowest), pixels + point);
   }
 }
 
 // For a call in which only the offsets need 64 bits. The positions are still defined in float32.
 template <class Real>
-void scale_grid_in_float32(const Sampling& sampling, int axis, const Real* from, int points, Real* to) {
+void scale_grid_in_float32(const Sampling& sampling, int axis, const Real* from, int points,
+                           Real* to) {
   const auto shift = static_cast<float>(sampling.shift);
   const auto scale = static_cast<float>(sampling.scale[axis]);
-  for (int point = 0; point < points; ++point) to[point] = (static_cast<float>(from[point]) + 1) * scale + shift;
+  for (int point = 0; point < points; ++point)
+    to[point] = (static_cast<float>(from[point]) + 1) * scale + shift;
 }
 
 template <class Real>
@@ -60,7 +63,9 @@ HWY_INLINE void for_each_stretch(const Sampling& sampling, const PointSet& point
       const PerAxis<std::int64_t> whole{at[0] + origin[0], at[1] + origin[1], at[2] + origin[2]};
       const auto count = static_cast<int>(std::min(
           {std::int64_t{end} - index, width - at[0], kBlockPoints - whole[0] % kBlockPoints}));
-      visit(index, index + count == points.count ? whole_vectors<Real>(points.count) - index : count, whole);
+      visit(index,
+            index + count == points.count ? whole_vectors<Real>(points.count) - index : count,
+            whole);
       index += count;
       at[0] += count;
       if (at[0] == width)
@@ -76,18 +81,18 @@ template <class Real>
 void number_points(const Sampling& sampling, const PointSet& points, Positions<Real>& positions) {
   using L = Simd<Real>;
   const int rank = sampling.rank;
-  for_each_stretch<Real>(sampling, points,
-                   [&](int first, int count, const PerAxis<std::int64_t>& at) GRIDWARP_INLINE {
-                     auto xs = hn::Iota(Full<Real>(), 0) + L::splat(static_cast<Real>(at[0]));
-                     const auto ys = L::splat(static_cast<Real>(at[1]));
-                     const auto zs = L::splat(static_cast<Real>(at[2]));
-                     for (int point = first; point < first + count;
-                          point += kLanes<Real>, xs = xs + L::splat(kLanes<Real>)) {
-                       store(xs, positions.base[0] + point);
-                       store(ys, positions.base[1] + point);
-                       if (rank > 2) store(zs, positions.base[2] + point);
-                     }
-                   });
+  for_each_stretch<Real>(
+      sampling, points, [&](int first, int count, const PerAxis<std::int64_t>& at) GRIDWARP_INLINE {
+        auto xs = hn::Iota(Full<Real>(), 0) + L::splat(static_cast<Real>(at[0]));
+        const auto ys = L::splat(static_cast<Real>(at[1]));
+        const auto zs = L::splat(static_cast<Real>(at[2]));
+        for (int point = first; point < first + count;
+             point += kLanes<Real>, xs = xs + L::splat(kLanes<Real>)) {
+          store(xs, positions.base[0] + point);
+          store(ys, positions.base[1] + point);
+          if (rank > 2) store(zs, positions.base[2] + point);
+        }
+      });
 }
 
 template <int kRank>
@@ -107,9 +112,11 @@ HWY_INLINE bool is_moderate_and_affine(const Projection<kRank>& matrix) {
 template <int kRank>
 class AffineLine {
  public:
-  static void tabulate_steps(const Sampling& sampling, const Projection<kRank>& matrix, Positions<float>& positions) {
+  static void tabulate_steps(const Sampling& sampling, const Projection<kRank>& matrix,
+                             Positions<float>& positions) {
     const auto count = static_cast<int>(
-        std::min<std::int64_t>(sampling.point_origin[0] + sampling.point_extent[0], kBlockPoints) + 2 * kLanes<float>);
+        std::min<std::int64_t>(sampling.point_origin[0] + sampling.point_extent[0], kBlockPoints) +
+        2 * kLanes<float>);
     for (int axis = 0; axis < kRank; ++axis) {
       for (int steps = 0; steps < count; ++steps) {
         const double moved = steps * matrix.entries[axis][0];
@@ -120,11 +127,12 @@ class AffineLine {
   }
 
   // For the stretch that starts at the block's point `first`, whose index is `at`.
-  HWY_INLINE AffineLine(const Projection<kRank>& matrix, const Positions<float>& positions, int first,
-                        const PerAxis<std::int64_t>& at)
+  HWY_INLINE AffineLine(const Projection<kRank>& matrix, const Positions<float>& positions,
+                        int first, const PerAxis<std::int64_t>& at)
       : positions_(positions), steps_less_point_(at[0] % kBlockPoints - first) {
     double anchor[kRank];
-    for (int axis = 0; axis < kRank; ++axis) anchor[axis] = static_cast<double>(axis == 0 ? at[0] & -kBlockPoints : at[axis]);
+    for (int axis = 0; axis < kRank; ++axis)
+      anchor[axis] = static_cast<double>(axis == 0 ? at[0] & -kBlockPoints : at[axis]);
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis) {
       const double start = matrix.row_times(axis, anchor);
@@ -169,41 +177,51 @@ HWY_INLINE void store_rounded(Vec<double> value, Real* to) {
 
 // Sets `base` and `along` to the whole and the fraction of where the matrix takes each point.
 template <class Real, int kRank>
-HWY_NOINLINE void project(const Sampling& sampling, const Projection<kRank> matrix, Rows<Real> displacement,
-                          const PointSet& points, Positions<Real>& positions) {
+HWY_NOINLINE void project(const Sampling& sampling, const Projection<kRank> matrix,
+                          Rows<Real> displacement, const PointSet& points,
+                          Positions<Real>& positions) {
   using L = Simd<double>;
   // Takes row_times(row), the product of a row of the matrix and the points.
   const auto put = [&](int point, const auto& row_times) GRIDWARP_INLINE {
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis) {
-      const auto [whole, fraction] =
-          geometry::split<L>(matrix.is_projective ? row_times(axis) / row_times(kRank) : row_times(axis));
+      const auto [whole, fraction] = geometry::split<L>(
+          matrix.is_projective ? row_times(axis) / row_times(kRank) : row_times(axis));
       store_rounded(whole, positions.base[axis] + point);
       // An infinity stays in the whole part alone.
-      store_rounded(hn::IfThenElseZero(fraction >= L::splat(0), fraction), positions.along[axis] + point);
+      store_rounded(hn::IfThenElseZero(fraction >= L::splat(0), fraction),
+                    positions.along[axis] + point);
     }
   };
   if (sampling.source == Origin::index) {
-    return for_each_stretch<Real>(sampling, points, [&](int first, int count, const auto& at) GRIDWARP_INLINE {
-      double line[kRank] = {};
-      for (int axis = 1; axis < kRank; ++axis) line[axis] = static_cast<double>(at[axis]);
-      Vec<double> at_zero[kRank + 1];
-      for (int row = 0; row <= kRank; ++row) at_zero[row] = L::splat(matrix.row_times(row, line));
-      auto xs = hn::Iota(Full<double>(), 0) + L::splat(static_cast<double>(at[0]));
-      for (int point = first; point < first + count; point += kLanes<double>, xs = xs + L::splat(kLanes<double>))
-        put(point, [&](int row) GRIDWARP_INLINE { return hn::MulAdd(L::splat(matrix.entries[row][0]), xs, at_zero[row]); });
-    });
+    return for_each_stretch<Real>(
+        sampling, points, [&](int first, int count, const auto& at) GRIDWARP_INLINE {
+          double line[kRank] = {};
+          for (int axis = 1; axis < kRank; ++axis) line[axis] = static_cast<double>(at[axis]);
+          Vec<double> at_zero[kRank + 1];
+          for (int row = 0; row <= kRank; ++row)
+            at_zero[row] = L::splat(matrix.row_times(row, line));
+          auto xs = hn::Iota(Full<double>(), 0) + L::splat(static_cast<double>(at[0]));
+          for (int point = first; point < first + count;
+               point += kLanes<double>, xs = xs + L::splat(kLanes<double>))
+            put(point, [&](int row) GRIDWARP_INLINE {
+              return hn::MulAdd(L::splat(matrix.entries[row][0]), xs, at_zero[row]);
+            });
+        });
   }
   number_points(sampling, points, positions);
-  for (int point = 0, end = whole_vectors<Real>(points.count); point < end; point += kLanes<double>) {
+  for (int point = 0, end = whole_vectors<Real>(points.count); point < end;
+       point += kLanes<double>) {
     Vec<double> from[kRank];
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis)
-      from[axis] = load_as_double(positions.base[axis] + point) + load_as_double(displacement[axis] + point);
+      from[axis] =
+          load_as_double(positions.base[axis] + point) + load_as_double(displacement[axis] + point);
     put(point, [&](int row) GRIDWARP_INLINE {
       auto sum = L::splat(matrix.entries[row][kRank]);
       GRIDWARP_UNROLL
-      for (int column = 0; column < kRank; ++column) sum = hn::MulAdd(L::splat(matrix.entries[row][column]), from[column], sum);
+      for (int column = 0; column < kRank; ++column)
+        sum = hn::MulAdd(L::splat(matrix.entries[row][column]), from[column], sum);
       return sum;
     });
   }
@@ -211,9 +229,11 @@ HWY_NOINLINE void project(const Sampling& sampling, const Projection<kRank> matr
 
 // Null if the call has none.
 template <int kRank, class Real>
-HWY_INLINE const Projection<kRank>* matrix_of(const Sampling& sampling, std::int64_t item, Positions<Real>& positions) {
+HWY_INLINE const Projection<kRank>* matrix_of(const Sampling& sampling, std::int64_t item,
+                                              Positions<Real>& positions) {
   if (!sampling.matrix) return nullptr;
-  const std::byte* const at = sampling.matrix->data + item * sampling.matrix->batch_stride * size_of(sampling.matrix->dtype);
+  const std::byte* const at = sampling.matrix->data + item * sampling.matrix->batch_stride *
+                                                          size_of(sampling.matrix->dtype);
   if (std::exchange(positions.matrix_at, at) != at) {
     const auto& matrix = positions.matrix.template emplace<kRank>(*sampling.matrix, item);
     if constexpr (std::is_same_v<Real, float>) {
@@ -226,7 +246,8 @@ HWY_INLINE const Projection<kRank>* matrix_of(const Sampling& sampling, std::int
 
 // Sets `base`, and returns the rows that have `along`: those of `positions`, or the coordinates.
 template <int kRank, class Real>
-HWY_NOINLINE Rows<Real> displace(const Sampling& sampling, Rows<Real> coordinates, std::int64_t item, const PointSet& points,
+HWY_NOINLINE Rows<Real> displace(const Sampling& sampling, Rows<Real> coordinates,
+                                 std::int64_t item, const PointSet& points,
                                  Positions<Real>& positions) {
   const Rows<Real> own{positions.along[0], kRowStride<Real>};
   positions.points = points.count;
@@ -234,21 +255,23 @@ HWY_NOINLINE Rows<Real> displace(const Sampling& sampling, Rows<Real> coordinate
     const int padded = whole_vectors<Real>(points.count);
     for (int axis = 0; axis < kRank; ++axis) std::fill_n(positions.base[axis], padded, 0);
     if (sampling.source == Origin::points) return coordinates;
-    for (int axis = 0; axis < kRank; ++axis) scale_grid_in_float32(sampling, axis, coordinates[axis], padded, own[axis]);
+    for (int axis = 0; axis < kRank; ++axis)
+      scale_grid_in_float32(sampling, axis, coordinates[axis], padded, own[axis]);
     return own;
   }
   const Projection<kRank>* const matrix = matrix_of<kRank>(sampling, item, positions);
   if constexpr (std::is_same_v<Real, float>) {
     if (positions.is_steppable) {
-      for_each_stretch<Real>(sampling, points, [&](int first, int count, const auto& at) GRIDWARP_INLINE {
-        const AffineLine<kRank> line(*matrix, positions, first, at);
-        for (int point = first; point < first + count; point += kLanes<Real>) {
-          for (int axis = 0; axis < kRank; ++axis) {
-            store(line.at(axis, point).base, positions.base[axis] + point);
-            store(line.at(axis, point).along, own[axis] + point);
-          }
-        }
-      });
+      for_each_stretch<Real>(
+          sampling, points, [&](int first, int count, const auto& at) GRIDWARP_INLINE {
+            const AffineLine<kRank> line(*matrix, positions, first, at);
+            for (int point = first; point < first + count; point += kLanes<Real>) {
+              for (int axis = 0; axis < kRank; ++axis) {
+                store(line.at(axis, point).base, positions.base[axis] + point);
+                store(line.at(axis, point).along, own[axis] + point);
+              }
+            }
+          });
       return own;
     }
   }
@@ -261,15 +284,16 @@ HWY_NOINLINE Rows<Real> displace(const Sampling& sampling, Rows<Real> coordinate
 }
 
 template <class Real>
-void find_positions(const Sampling& sampling, Rows<Real> coordinates, std::int64_t item, const PointSet& points,
-                    Positions<Real>& positions) {
+void find_positions(const Sampling& sampling, Rows<Real> coordinates, std::int64_t item,
+                    const PointSet& points, Positions<Real>& positions) {
   assert(sampling.source != Origin::grid);
   visit_up_to<kMaxSpatialRank>(sampling.rank, [&](auto rank) {
     const Rows<Real> along = displace<rank>(sampling, coordinates, item, points, positions);
     for (int axis = 0; axis < rank; ++axis) {
       for (int point = 0; point < points.count; point += kLanes<Real>) {
         const auto value = load(along[axis] + point);
-        store(sampling.rounds_half_up() ? geometry::round_half_up<Simd<Real>>(value) : value, positions.along[axis] + point);
+        store(sampling.rounds_half_up() ? geometry::round_half_up<Simd<Real>>(value) : value,
+              positions.along[axis] + point);
       }
     }
   });

@@ -1,7 +1,8 @@
 // Each source in this folder is built once for each instruction set, with no compiler flag that
 // enables it. Highway enables it for the code between its two markers alone, so no inline function
 // from another header can be compiled for a wide instruction set and then linked into code for a
-// narrow one. Hence every header that is not a kernel is here, and the kernel headers include no others.
+// narrow one. Hence every header that is not a kernel is here, and the kernel headers include no
+// others.
 #pragma once
 
 #include <hwy/highway.h>

@@ -36,8 +36,8 @@ struct BoxJob {
     for (int lane = 0; lane < kLanes<Real>; ++lane) {
       copy.offsets[lane] = lane * layers * taps * stride;
       for (int row = 0; row < layers * taps; ++row, to += Copy::kRowBytes) {
-        const std::int64_t offset =
-            rows.offsets[point + lane] + row % taps * rows.row_stride + row / taps * rows.layer_stride;
+        const std::int64_t offset = rows.offsets[point + lane] + row % taps * rows.row_stride +
+                                    row / taps * rows.layer_stride;
         const std::byte* const from = rows.start + offset * size;
         if (end - from >= Copy::kRowBytes) {
           std::memcpy(to, from, Copy::kRowBytes);
@@ -55,7 +55,7 @@ struct BoxJob {
   BoxRows<Real> rows;
   const std::byte* end;
   std::int64_t room;  // up to `end`, from the start of the highest row of a box at offset 0
-  int layers;  // 1 for an image
+  int layers;         // 1 for an image
   int channels;
 };
 
@@ -66,11 +66,12 @@ HWY_INLINE void for_each_box(const BoxJob<Real>& job, const Visit& visit) {
   using Limits = std::numeric_limits<Offset<Real>>;
   constexpr std::int64_t kSize = sizeof(T);
   const auto first_unsafe = L::splat_offset(std::clamp<std::int64_t>(
-      ((job.room - loaded_bytes<T>(kTaps * kStep)) >> std::countr_zero(sizeof(T))) + 1, Limits::min(), Limits::max()));
+      ((job.room - loaded_bytes<T>(kTaps * kStep)) >> std::countr_zero(sizeof(T))) + 1,
+      Limits::min(), Limits::max()));
   const Taps<Real>& taps = job.block.taps;
   const BoxRows<Real> all = job.rows;
-  const std::uintptr_t ahead =
-      reinterpret_cast<std::uintptr_t>(all.start) + (kTaps - 1 + kRowsAhead) * all.row_stride * kSize;
+  const std::uintptr_t ahead = reinterpret_cast<std::uintptr_t>(all.start) +
+                               (kTaps - 1 + kRowsAhead) * all.row_stride * kSize;
   const std::uintptr_t last_layer = (job.layers - 1) * all.layer_stride * kSize;
   constexpr int kLanesPerPrefetch = std::clamp<int>(32 / (kStep * kSize), 4, 8);
   typename BoxJob<Real>::Copy copy;
@@ -89,8 +90,8 @@ HWY_INLINE void for_each_box(const BoxJob<Real>& job, const Visit& visit) {
   }
 }
 
-// Calls visit(row, pixels) for each row of one layer of a vector of boxes, where pixels(visit) calls
-// visit(pixel, channel, values) for each element of the row.
+// Calls visit(row, pixels) for each row of one layer of a vector of boxes, where pixels(visit)
+// calls visit(pixel, channel, values) for each element of the row.
 template <class T, int kStep, int kTaps, class Real, class Visit>
 HWY_INLINE void for_each_row(const BoxRows<Real>& rows, int layer, const Visit& visit) {
   // Short rows go in pairs, which share the loads of their offsets.
@@ -98,11 +99,13 @@ HWY_INLINE void for_each_row(const BoxRows<Real>& rows, int layer, const Visit& 
   const T* const start = reinterpret_cast<const T*>(rows.start) + layer * rows.layer_stride;
   HWY_UNROLL(1)
   for (int first = 0; first < kTaps; first += kAtOnce) {
-    const Adjacent<Real, T, kAtOnce, kTaps * kStep> read(start + first * rows.row_stride, rows.row_stride, rows.offsets);
+    const Adjacent<Real, T, kAtOnce, kTaps * kStep> read(start + first * rows.row_stride,
+                                                         rows.row_stride, rows.offsets);
     repeat<kAtOnce>([&](auto row) GRIDWARP_INLINE {
       visit(first + row, [&](const auto& take) GRIDWARP_INLINE {
         repeat<kTaps * kStep>([&](auto index) GRIDWARP_INLINE {
-          take(Constant<index / kStep>(), Constant<index % kStep>(), read.template element<index>(row));
+          take(Constant<index / kStep>(), Constant<index % kStep>(),
+               read.template element<index>(row));
         });
       });
     });
@@ -110,8 +113,11 @@ HWY_INLINE void for_each_row(const BoxRows<Real>& rows, int layer, const Visit& 
 }
 
 template <class Vector, int kCount>
-HWY_INLINE void add_weighted(Vector weight, const Vector (&values)[kCount], Vector (&sums)[kCount]) {
-  repeat<kCount>([&](auto index) GRIDWARP_INLINE { sums[index] = hn::MulAdd(weight, values[index], sums[index]); });
+HWY_INLINE void add_weighted(Vector weight, const Vector (&values)[kCount],
+                             Vector (&sums)[kCount]) {
+  repeat<kCount>([&](auto index) GRIDWARP_INLINE {
+    sums[index] = hn::MulAdd(weight, values[index], sums[index]);
+  });
 }
 
 // Pixels of type T are kStep elements apart, and the first job.channels of those are channels.
@@ -145,7 +151,8 @@ HWY_FLATTEN void gather_pixels(const BoxJob<Real>& job, Rows<Real> values) {
 
 // Adds the derivatives, by the fractions, of the sum of values * samples. Axes are the reader's.
 template <class T, int kStep, int kTaps, class Real>
-HWY_FLATTEN void differentiate_pixels(const BoxJob<Real>& job, Rows<Real> values, Row<Real>* slopes) {
+HWY_FLATTEN void differentiate_pixels(const BoxJob<Real>& job, Rows<Real> values,
+                                      Row<Real>* slopes) {
   const auto& weights = job.boxes.weight[0];
   const auto& derivatives = job.boxes.weight[1];
   const int layers = job.layers;
@@ -160,7 +167,8 @@ HWY_FLATTEN void differentiate_pixels(const BoxJob<Real>& job, Rows<Real> values
         Vec<Real> dot{};
         pixels([&](auto pixel, auto channel, Vec<Real> read) GRIDWARP_INLINE {
           if (channel == 0) dot = load(values[0] + point) * read;
-          if (channel > 0 && channel < channels) dot = hn::MulAdd(load(values[channel] + point), read, dot);
+          if (channel > 0 && channel < channels)
+            dot = hn::MulAdd(load(values[channel] + point), read, dot);
           if (channel < kStep - 1) return;
           of_row[0] = hn::MulAdd(load(derivatives[0][pixel] + point), dot, of_row[0]);
           of_row[1] = hn::MulAdd(load(weights[0][pixel] + point), dot, of_row[1]);
@@ -174,7 +182,9 @@ HWY_FLATTEN void differentiate_pixels(const BoxJob<Real>& job, Rows<Real> values
       of_box[2] = hn::MulAdd(load(derivatives[2][layer] + point), of_layer[2], of_box[2]);
       if (++layer == layers) break;
     }
-    repeat<kMaxSpatialRank>([&](auto axis) GRIDWARP_INLINE { store(load(slopes[axis] + point) + of_box[axis], slopes[axis] + point); });
+    repeat<kMaxSpatialRank>([&](auto axis) GRIDWARP_INLINE {
+      store(load(slopes[axis] + point) + of_box[axis], slopes[axis] + point);
+    });
     repeat<kStep>([&](auto channel) GRIDWARP_INLINE {
       if (channel < channels) prefetch_next_block(values[channel] + point, kBlockPoints);
     });
@@ -183,39 +193,49 @@ HWY_FLATTEN void differentiate_pixels(const BoxJob<Real>& job, Rows<Real> values
 
 // Calls move(job, its rows of `values`) for each set of channels that one load has.
 template <class Real, class Move>
-HWY_INLINE void for_each_box_job(const Block<Real>& block, const Boxes<Real>& boxes, const Planes<Real>& planes,
-                                 Rows<Real> values, const Move& move) {
+HWY_INLINE void for_each_box_job(const Block<Real>& block, const Boxes<Real>& boxes,
+                                 const Planes<Real>& planes, Rows<Real> values, const Move& move) {
   const PointArray& array = planes.slice.array;
   const int taps = block.sampling.taps_per_axis();
   const auto stride = [&](int axis) { return planes.layout.stride(axis); };
   const int layers = block.sampling.rank == 3 ? taps : 1;
-  const std::int64_t highest_row =
-      std::max<std::int64_t>((taps - 1) * stride(1), 0) + std::max<std::int64_t>((layers - 1) * stride(2), 0);
+  const std::int64_t highest_row = std::max<std::int64_t>((taps - 1) * stride(1), 0) +
+                                   std::max<std::int64_t>((layers - 1) * stride(2), 0);
   const int channels = planes.slice.channels;
-  const int together = std::abs(array.channel_stride) == 1 && channels <= std::abs(stride(0)) ? channels : 1;
+  const int together =
+      std::abs(array.channel_stride) == 1 && channels <= std::abs(stride(0)) ? channels : 1;
   const bool is_reversed = array.channel_stride < 0;
   for (int channel = 0; channel < channels; channel += together) {
-    const std::int64_t lowest = (channel + (is_reversed ? together - 1 : 0)) * array.channel_stride +
-                                std::min<std::int64_t>((taps - 1) * stride(0), 0);
+    const std::int64_t lowest =
+        (channel + (is_reversed ? together - 1 : 0)) * array.channel_stride +
+        std::min<std::int64_t>((taps - 1) * stride(0), 0);
     const std::byte* const start = planes.slice.data() + lowest * array.element_size;
     const Rows<Real> rows = values.from_row(channel);
-    move(BoxJob<Real>{block, boxes, {start, boxes.offset, stride(1), stride(2)},
-                      planes.end, planes.end - start - highest_row * array.element_size, layers, together},
+    move(BoxJob<Real>{block,
+                      boxes,
+                      {start, boxes.offset, stride(1), stride(2)},
+                      planes.end,
+                      planes.end - start - highest_row * array.element_size,
+                      layers,
+                      together},
          is_reversed ? rows.reversed(together) : rows);
   }
 }
 
 // Calls visit(T(), Constant<step between pixels>(), Constant<taps per axis>()).
 template <bool kIsSlope, class Real, class Visit>
-HWY_INLINE void visit_pixel_format(const Sampling& sampling, const Planes<Real>& planes, const Visit& visit) {
+HWY_INLINE void visit_pixel_format(const Sampling& sampling, const Planes<Real>& planes,
+                                   const Visit& visit) {
   const DType dtype = planes.slice.array.dtype;
   const std::int64_t step = std::abs(planes.layout.stride(0));
-  assert(has_box_reader(dtype, kDTypeOf<Real>, kIsSlope) && sampling.rank > 1 && sampling.taps_per_axis() > 1);
+  assert(has_box_reader(dtype, kDTypeOf<Real>, kIsSlope) && sampling.rank > 1 &&
+         sampling.taps_per_axis() > 1);
   visit_filter(sampling.mode, [&]<class Filter>(Filter) {
     visit_interpolable(dtype, [&]<class T>(T type) {
       if constexpr (Filter::kTaps > 1 && has_box_reader(kDTypeOf<T>, kDTypeOf<Real>, kIsSlope)) {
-        visit_up_to<kMaxPixelStep>(static_cast<int>(step),
-                                   [&](auto size) { visit(type, size, Constant<Filter::kTaps>()); });
+        visit_up_to<kMaxPixelStep>(static_cast<int>(step), [&](auto size) {
+          visit(type, size, Constant<Filter::kTaps>());
+        });
       }
     });
   });
@@ -248,12 +268,14 @@ void gather_boxes(const Block<Real>& block, const Boxes<Real>& boxes, const Plan
       if (taps.region[point] == Region::edge) {
         const auto is_covered = L::is_set(load(taps.covered + point));
         const auto inner = load(values[channel] + point);
-        const auto whole = L::select(L::is_set(load(boxes.reads_fill + point)),
-                                     hn::MulAdd(load(boxes.fill_weight + point), value, inner), inner);
+        const auto whole =
+            L::select(L::is_set(load(boxes.reads_fill + point)),
+                      hn::MulAdd(load(boxes.fill_weight + point), value, inner), inner);
         value = L::select(is_covered, whole, value);
         const auto is_suspect = is_in_doubt(boxes, point, inner);
         if (HWY_UNLIKELY(!L::none(is_suspect))) {
-          if (!std::exchange(has_again, true)) CornerReader<Real>(block, planes).gather(point, {again, kLanes<Real>});
+          if (!std::exchange(has_again, true))
+            CornerReader<Real>(block, planes).gather(point, {again, kLanes<Real>});
           value = L::select(is_suspect, load(again + channel * kLanes<Real>), value);
         }
       }
@@ -271,13 +293,15 @@ void slope_of_boxes(const Block<Real>& block, const Boxes<Real>& boxes, const Pl
     differentiate = differentiate_pixels<T, step, taps, Real>;
   });
   alignas(kCacheLine) Row<Real> buffer[kMaxSpatialRank];
-  Real* const sums[] = {buffer[planes.layout.swapped(0)], buffer[planes.layout.swapped(1)], buffer[planes.layout.swapped(2)]};
+  Real* const sums[] = {buffer[planes.layout.swapped(0)], buffer[planes.layout.swapped(1)],
+                        buffer[planes.layout.swapped(2)]};
   const Taps<Real>& taps = block.taps;
   for (int point = 0; point < taps.points; point += kLanes<Real>) {
     for (int axis = 0; axis < kMaxSpatialRank; ++axis) store(L::splat(0), buffer[axis] + point);
   }
-  for_each_box_job(block, boxes, planes, values,
-                   [&](const BoxJob<Real>& job, Rows<Real> own) { differentiate(job, own, buffer); });
+  for_each_box_job(block, boxes, planes, values, [&](const BoxJob<Real>& job, Rows<Real> own) {
+    differentiate(job, own, buffer);
+  });
 
   const int rank = block.sampling.rank;
   for (int point = 0; point < taps.points; point += kLanes<Real>) {
@@ -293,7 +317,8 @@ void slope_of_boxes(const Block<Real>& block, const Boxes<Real>& boxes, const Pl
           store(L::select(is_suspect, again[axis], load(sums[axis] + point)), sums[axis] + point);
       }
     }
-    for (int axis = 0; axis < rank; ++axis) add_slope(block, axis, point, load(sums[axis] + point), gradient);
+    for (int axis = 0; axis < rank; ++axis)
+      add_slope(block, axis, point, load(sums[axis] + point), gradient);
   }
 }
 

@@ -15,7 +15,8 @@ class CornerReader {
         planes_(planes),
         image_(planes.slice.data()),
         walk_(block, planes.layout.window, corners_),
-        ahead_((corners_.step[corners_.count - 1] + kRowsAhead * planes.layout.window.stride[1]) * sizeof(Real)) {
+        ahead_((corners_.step[corners_.count - 1] + kRowsAhead * planes.layout.window.stride[1]) *
+               sizeof(Real)) {
     const PointArray& array = planes.slice.array;
     has_adjacent_channels_ = array.dtype == kDTypeOf<Real> && array.channel_stride == 1;
   }
@@ -68,7 +69,8 @@ class CornerReader {
   template <class ByChannels, class ByPoints>
   HWY_INLINE void for_each_channel(const ByChannels& by_channels, const ByPoints& by_points) {
     const int channels = planes_.slice.channels;
-    int channel = has_adjacent_channels_ ? for_each_channel_vector<Real>(0, channels, by_channels) : 0;
+    int channel =
+        has_adjacent_channels_ ? for_each_channel_vector<Real>(0, channels, by_channels) : 0;
     for (Vec<Real> pixels[kMaxCorners]; channel < channels; ++channel) {
       fetch(channel, pixels);
       by_points(channel, pixels);
@@ -83,10 +85,12 @@ class CornerReader {
         const T* const start = plane + corners_.step_of(corner);
         const Offset<Real>* const offsets = corners_.offsets_of(corner);
         if constexpr (std::is_same_v<T, Real>) {
-          pixels[corner] = load_singly(Full<Real>(), [&](int lane) GRIDWARP_INLINE { return start + offsets[lane]; });
+          pixels[corner] = load_singly(
+              Full<Real>(), [&](int lane) GRIDWARP_INLINE { return start + offsets[lane]; });
         } else {
           Real values[kLanes<Real>];
-          for (int lane = 0; lane < kLanes<Real>; ++lane) values[lane] = widen<Real>(start[offsets[lane]]);
+          for (int lane = 0; lane < kLanes<Real>; ++lane)
+            values[lane] = widen<Real>(start[offsets[lane]]);
           pixels[corner] = load(values);
         }
       }
@@ -105,7 +109,8 @@ class CornerReader {
     if (corners_.all_inside) {
       const Real* const stepped = image + corners_.step[corner];
       GRIDWARP_UNROLL
-      for (int i = 0; i < kWidth; ++i) visit(i, hn::LoadU(tag, stepped + corners_.offset[0][first + i]));
+      for (int i = 0; i < kWidth; ++i)
+        visit(i, hn::LoadU(tag, stepped + corners_.offset[0][first + i]));
     } else {
       // Indexed rather than chosen by a branch, which scattered points would mispredict.
       const Real* const sources[] = {planes_.fill + channel, image};
@@ -122,7 +127,8 @@ class CornerReader {
     const std::uintptr_t start = reinterpret_cast<std::uintptr_t>(image_) + channel * sizeof(Real);
     if (start % kCacheLine >= kWidth * sizeof(Real)) return;  // other channels ask for this line
     GRIDWARP_UNROLL
-    for (int i = 0; i < kWidth; ++i) prefetch(start + ahead_ + corners_.offset[0][first + i] * sizeof(Real));
+    for (int i = 0; i < kWidth; ++i)
+      prefetch(start + ahead_ + corners_.offset[0][first + i] * sizeof(Real));
   }
 
   // These two take as many points at a time as channels, and transpose that square to or from rows.
@@ -165,8 +171,9 @@ class CornerReader {
       transpose(tag, by_point);
       for (int corner = 0; corner < corners_.count; ++corner) {
         Channels products[kWidth];
-        for_each_pixel<kWidth>(channel, first, corner,
-                               [&](int i, Channels pixel) GRIDWARP_INLINE { products[i] = pixel * by_point[i]; });
+        for_each_pixel<kWidth>(channel, first, corner, [&](int i, Channels pixel) GRIDWARP_INLINE {
+          products[i] = pixel * by_point[i];
+        });
         Real* const sums = dots + corner * kLanes<Real> + first;
         hn::StoreU(hn::LoadU(tag, sums) + sum_each(tag, products), tag, sums);
       }
@@ -203,7 +210,8 @@ void slope_of_corners(const Block<Real>& block, const Planes<Real>& planes, Rows
     if (block.taps.region[point] == Region::outside) continue;
     Vec<Real> slopes[kMaxSpatialRank];
     reader.differentiate(point, values.from_point(point), slopes);
-    for (int axis = 0; axis < block.sampling.rank; ++axis) add_slope(block, axis, point, slopes[axis], gradient);
+    for (int axis = 0; axis < block.sampling.rank; ++axis)
+      add_slope(block, axis, point, slopes[axis], gradient);
   }
 }
 

@@ -22,8 +22,9 @@ HWY_INLINE void move_one(T& element, Real& value) {
 template <Flow kFlow, class T, class Real>
 constexpr bool kMovesVectors =
     std::is_same_v<T, Real> ||
-    (std::is_same_v<Real, float> && (std::is_integral_v<T> ? kFlow == Flow::to_array
-                                     : std::is_same_v<T, Float16> && kHasHalfInstructions));
+    (std::is_same_v<Real, float> &&
+     (std::is_integral_v<T> ? kFlow == Flow::to_array
+                            : std::is_same_v<T, Float16> && kHasHalfInstructions));
 
 template <Flow kFlow, class T, class Real>
 HWY_INLINE void move_vector(T* array, Real* row) {
@@ -96,14 +97,16 @@ void move_pixels(T* array, int step, Rows<Real> rows, int channels, int count) {
     visit_up_to<4>(step, [&](auto size) {
       if constexpr (size > 1) {
         constexpr int kWidth = std::min(kLanes<Real>, kLanes<Word>);
-        move_interleaved<kFlow, size, kWidth>(reinterpret_cast<Word*>(array), words, channels, count);
+        move_interleaved<kFlow, size, kWidth>(reinterpret_cast<Word*>(array), words, channels,
+                                              count);
       }
     });
   };
   if constexpr (std::is_same_v<T, Real>) {
     move(rows);
   } else {
-    using Word = std::conditional_t<std::is_floating_point_v<T>, T, hwy::UnsignedFromSize<sizeof(T)>>;
+    using Word =
+        std::conditional_t<std::is_floating_point_v<T>, T, hwy::UnsignedFromSize<sizeof(T)>>;
     RowBuffer<T, 4> own;
     const Rows<Word> words{reinterpret_cast<Word*>(own.data), kRowStride<T>};
     if (kFlow == Flow::to_rows) move(words);
@@ -187,9 +190,12 @@ void move_typed(const Slice& slice, const PointSet& points, Rows<Real> rows) {
           Real* const line = array + at + channel * channel_stride;
           Real* const row = rows[channel] + index;
           if (count < kLanes<Real>) {
-            hn::SafeCopyN(count, Full<Real>(), kFlow == Flow::to_rows ? line : row, kFlow == Flow::to_rows ? row : line);
+            hn::SafeCopyN(count, Full<Real>(), kFlow == Flow::to_rows ? line : row,
+                          kFlow == Flow::to_rows ? row : line);
           } else {
-            cover<kLanes<Real>>(count, [&](int first) GRIDWARP_INLINE { move_vector<kFlow>(line + first, row + first); });
+            cover<kLanes<Real>>(count, [&](int first) GRIDWARP_INLINE {
+              move_vector<kFlow>(line + first, row + first);
+            });
           }
         }
         return;

@@ -9,7 +9,8 @@ namespace gridwarp::cpu::HWY_NAMESPACE {
 // the last repeat it: they are summed too, and dropped.
 template <int kWidth, class Real>
 HWY_INLINE void interleave(Rows<Real> values, int channels, Real* to) {
-  const auto row = [&](int channel) GRIDWARP_INLINE { return values[std::min(channel, channels - 1)]; };
+  const auto row = [&](int channel)
+                       GRIDWARP_INLINE { return values[std::min(channel, channels - 1)]; };
   if constexpr (kWidth <= 4) {
     Vec<Real> vectors[kWidth];
     GRIDWARP_UNROLL
@@ -22,7 +23,8 @@ HWY_INLINE void interleave(Rows<Real> values, int channels, Real* to) {
       for (int channel = 0; channel < kWidth; channel += kSide) {
         hn::Vec<decltype(tag)> square[kSide];
         GRIDWARP_UNROLL
-        for (int index = 0; index < kSide; ++index) square[index] = hn::LoadU(tag, row(channel + index) + point);
+        for (int index = 0; index < kSide; ++index)
+          square[index] = hn::LoadU(tag, row(channel + index) + point);
         transpose(tag, square);
         GRIDWARP_UNROLL
         for (int index = 0; index < kSide; ++index)
@@ -45,7 +47,8 @@ HWY_INLINE const Sum* as_sums(const Real* from, Sum (&room)[kCount]) {
 
 // Lanes beyond the block's last point add their values of 0.
 template <int kWidth, class Real, class Sum>
-void scatter_pixels(const Block<Real>& block, const Window& window, Rows<Real> values, int channels, Sum* sums) {
+void scatter_pixels(const Block<Real>& block, const Window& window, Rows<Real> values, int channels,
+                    Sum* sums) {
   constexpr int kPart = std::min(kWidth, kLanes<Sum>);
   const hn::CappedTag<Sum, kPart> tag;
   Corners<Real> corners;
@@ -54,7 +57,8 @@ void scatter_pixels(const Block<Real>& block, const Window& window, Rows<Real> v
     if (block.taps.region[point] == Region::outside) continue;
     walk.find_offsets(point);
     walk.find_weights(point);
-    for (int channel = 0; channel < channels; ++channel) prefetch_next_block(values[channel] + point, kBlockPoints);
+    for (int channel = 0; channel < channels; ++channel)
+      prefetch_next_block(values[channel] + point, kBlockPoints);
     alignas(kCacheLine) Real interleaved[kWidth * kLanes<Real>];
     alignas(kCacheLine) Sum converted[kWidth * kLanes<Real>];
     interleave<kWidth>(values.from_point(point), channels, interleaved);
@@ -62,7 +66,8 @@ void scatter_pixels(const Block<Real>& block, const Window& window, Rows<Real> v
     for (int part = 0; part < kWidth; part += kPart) {
       hn::Vec<decltype(tag)> of_lane[kLanes<Real>];
       GRIDWARP_UNROLL
-      for (int lane = 0; lane < kLanes<Real>; ++lane) of_lane[lane] = hn::LoadU(tag, addends + lane * kWidth + part);
+      for (int lane = 0; lane < kLanes<Real>; ++lane)
+        of_lane[lane] = hn::LoadU(tag, addends + lane * kWidth + part);
       // Corner by corner, since neighbouring points then add to different pixels, and no load waits
       // for the store before it.
       for (int corner = 0, count = corners.count; corner < count; ++corner) {
@@ -73,7 +78,8 @@ void scatter_pixels(const Block<Real>& block, const Window& window, Rows<Real> v
         GRIDWARP_UNROLL
         for (int lane = 0; lane < kLanes<Real>; ++lane) {
           Sum* const pixel = start + offsets[lane];
-          hn::StoreU(hn::MulAdd(hn::Set(tag, weights[lane]), of_lane[lane], hn::LoadU(tag, pixel)), tag, pixel);
+          hn::StoreU(hn::MulAdd(hn::Set(tag, weights[lane]), of_lane[lane], hn::LoadU(tag, pixel)),
+                     tag, pixel);
         }
       }
     }
@@ -81,13 +87,14 @@ void scatter_pixels(const Block<Real>& block, const Window& window, Rows<Real> v
 }
 
 template <class Real, class Sum>
-void scatter(const Block<Real>& block, const Window& window, Rows<Real> values, int channels, Sum* sums) {
+void scatter(const Block<Real>& block, const Window& window, Rows<Real> values, int channels,
+             Sum* sums) {
   static_assert(kLanes<Real> <= kSparePixels);
   const auto width = static_cast<unsigned>(window.stride[0]);
   assert(std::has_single_bit(width) && channels <= window.stride[0]);
-  visit_up_to<std::bit_width(unsigned{kGroupChannels})>(static_cast<int>(std::bit_width(width)), [&](auto bits) {
-    scatter_pixels<1 << (bits - 1)>(block, window, values, channels, sums);
-  });
+  visit_up_to<std::bit_width(unsigned{kGroupChannels})>(
+      static_cast<int>(std::bit_width(width)),
+      [&](auto bits) { scatter_pixels<1 << (bits - 1)>(block, window, values, channels, sums); });
 }
 
 }  // namespace gridwarp::cpu::HWY_NAMESPACE

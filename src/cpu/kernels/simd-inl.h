@@ -95,7 +95,9 @@ struct Simd {
   static HWY_INLINE Mask is_in_range(Offsets sign) {
     return hn::RebindMask(Full<T>(), sign > splat_offset(-1));
   }
-  static HWY_INLINE Mask is_equal(Offsets a, Offsets b) { return hn::RebindMask(Full<T>(), a == b); }
+  static HWY_INLINE Mask is_equal(Offsets a, Offsets b) {
+    return hn::RebindMask(Full<T>(), a == b);
+  }
   static HWY_INLINE bool all(Mask mask) { return hn::AllTrue(Full<T>(), mask); }
   static HWY_INLINE bool none(Mask mask) { return hn::AllFalse(Full<T>(), mask); }
 };

@@ -23,7 +23,8 @@ KernelsFor<Real> all_kernels() {
 }  // namespace HWY_NAMESPACE
 
 const Kernels& GRIDWARP_KERNELS() {  // NOLINT(misc-use-internal-linkage): dispatch.cpp declares it
-  static const Kernels kKernels{HWY_NAMESPACE::all_kernels<float>(), HWY_NAMESPACE::all_kernels<double>()};
+  static const Kernels kKernels{HWY_NAMESPACE::all_kernels<float>(),
+                                HWY_NAMESPACE::all_kernels<double>()};
   return kKernels;
 }
 

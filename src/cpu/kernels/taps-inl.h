@@ -8,9 +8,11 @@ namespace gridwarp::cpu::HWY_NAMESPACE {
 
 // The offset of each point's own item, from that of the block's first.
 template <class Real>
-HWY_INLINE Vec<Offset<Real>> item_offsets(const Taps<Real>& taps, std::int64_t item_stride, int point) {
-  return taps.has_later_items ? load(taps.later_items + point) * Simd<Real>::splat_offset(item_stride)
-                              : Simd<Real>::splat_offset(0);
+HWY_INLINE Vec<Offset<Real>> item_offsets(const Taps<Real>& taps, std::int64_t item_stride,
+                                          int point) {
+  return taps.has_later_items
+             ? load(taps.later_items + point) * Simd<Real>::splat_offset(item_stride)
+             : Simd<Real>::splat_offset(0);
 }
 
 // d fraction / d coordinate

@@ -17,7 +17,8 @@ void find_bins(const Block<Real>& block, const Tiling& tiling, Offset<Real>* bin
   const int points = taps.points;
   for (int point = 0; point < points; point += kLanes<Real>) store(zero, bins + point);
 
-  for (std::int64_t axis = 0, stride = kBinsPerTile; axis < kMaxSpatialRank; stride *= tiling.count[axis++]) {
+  for (std::int64_t axis = 0, stride = kBinsPerTile; axis < kMaxSpatialRank;
+       stride *= tiling.count[axis++]) {
     if (tiling.count[axis] == 1) continue;
     const int shift = tiling.shift[axis];
     const auto last_tile = L::splat_offset(tiling.count[axis] - 1);
@@ -44,7 +45,8 @@ void find_bins(const Block<Real>& block, const Tiling& tiling, Offset<Real>* bin
 
   for (int point = 0; point < points && !taps.all_interior; point += kLanes<Real>) {
     if (taps.region[point] == Region::interior) continue;
-    const auto covered = taps.region[point] == Region::edge ? load(taps.covered + point) : L::splat(0);
+    const auto covered =
+        taps.region[point] == Region::edge ? load(taps.covered + point) : L::splat(0);
     store(L::select_offset(L::is_set(covered), load(bins + point), nowhere), bins + point);
   }
 }
@@ -57,7 +59,8 @@ int find_changes(const Offset<Real>* bins, int points, Offset<Real>* changes) {
     const auto is_change =
         hn::AndNot(load(bins + point) == load(bins + point - 1), hn::FirstN(tag, points - point));
     if (hn::AllFalse(tag, is_change)) continue;
-    count += hn::CompressStore(hn::Iota(tag, 0) + hn::Set(tag, point), is_change, tag, changes + count);
+    count +=
+        hn::CompressStore(hn::Iota(tag, 0) + hn::Set(tag, point), is_change, tag, changes + count);
   }
   return static_cast<int>(count);
 }
@@ -82,8 +85,10 @@ int count_points(const Block<Real>& block, const Window& tile, std::span<std::ui
       store(index, slots + count);
       count += points;
     } else {
-      const auto counts_here = L::both(L::is_set(load(taps.covered + point)), hn::FirstN(Full<Real>(), points));
-      count += static_cast<int>(hn::CompressStore(index, hn::RebindMask(tag, counts_here), tag, slots + count));
+      const auto counts_here =
+          L::both(L::is_set(load(taps.covered + point)), hn::FirstN(Full<Real>(), points));
+      count += static_cast<int>(
+          hn::CompressStore(index, hn::RebindMask(tag, counts_here), tag, slots + count));
     }
   }
   int seen = 0;

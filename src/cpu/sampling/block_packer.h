@@ -22,7 +22,8 @@ class BlockPacker {
       Packed& block = *open_;
       block.item = item;
       const int count = std::min(rest.count, kBlockPoints - block.points);
-      if (block.size > 0 && block.runs[block.size - 1].first + block.runs[block.size - 1].count == rest.first) {
+      if (block.size > 0 &&
+          block.runs[block.size - 1].first + block.runs[block.size - 1].count == rest.first) {
         block.runs[block.size - 1].count += count;
       } else {
         block.runs[block.size++] = {rest.first, count};
@@ -58,14 +59,17 @@ class BlockPacker {
 
   void prefetch_rows(const PointArray& array, std::int64_t channels) const {
     const std::int64_t step = array.points.inner_stride();
-    if (array.data == nullptr || !array.points.is_uniform() || step < 1 || step > kGroupChannels) return;
+    if (array.data == nullptr || !array.points.is_uniform() || step < 1 || step > kGroupChannels)
+      return;
     const std::int64_t point_bytes = step * array.element_size;
     // The channels of an interleaved array come with the first.
     for (std::int64_t channel = 0; channel < (step == 1 ? channels : 1); ++channel) {
       const auto start = reinterpret_cast<std::uintptr_t>(array.at(open_->item, channel));
       for (const Run& run : std::span(open_->runs, open_->size)) {
         const std::uintptr_t first = start + run.first * point_bytes;
-        for (std::uintptr_t at = first & -kCacheLine; at < first + run.count * point_bytes; at += kCacheLine) prefetch(at);
+        for (std::uintptr_t at = first & -kCacheLine; at < first + run.count * point_bytes;
+             at += kCacheLine)
+          prefetch(at);
       }
     }
   }

@@ -30,7 +30,8 @@ void for_each_group(std::int64_t channels, const Visit& visit) {
 class Blocks {
  public:
   // `point_cost` is roughly the number of elements that one point moves.
-  Blocks(std::int64_t items, std::int64_t item_points, std::int64_t point_cost, std::int64_t stack = 1)
+  Blocks(std::int64_t items, std::int64_t item_points, std::int64_t point_cost,
+         std::int64_t stack = 1)
       : items_(items),
         item_points_(item_points),
         stack_(stack),
@@ -52,8 +53,8 @@ class Blocks {
          item += stack_, block = 0) {
       const std::int64_t blocks = std::min(per_stack_ - block, end - first);
       const std::int64_t points = std::min(stack_, items_ - item) * item_points_;
-      for_each_block(block * kBlockPoints, std::min((block + blocks) * kBlockPoints, points), kBlockPoints,
-                     [&](const Run& run) { visit(item, run); });
+      for_each_block(block * kBlockPoints, std::min((block + blocks) * kBlockPoints, points),
+                     kBlockPoints, [&](const Run& run) { visit(item, run); });
       first += blocks;
     }
   }

@@ -15,15 +15,20 @@ struct Call {
   [[nodiscard]] bool reads_input() const { return !grad_input || grad_coordinates; }
   // Whether one image serves several items, or one set of coordinates takes the slopes of several.
   [[nodiscard]] bool shares_image() const { return input.array.batch < sampling.batch; }
-  [[nodiscard]] bool sums_slopes() const { return grad_coordinates && grad_coordinates->batch < sampling.batch; }
+  [[nodiscard]] bool sums_slopes() const {
+    return grad_coordinates && grad_coordinates->batch < sampling.batch;
+  }
 
-  [[nodiscard]] std::span<const PointArray> directions() const { return std::span(direction_arrays).first(sampling.directions.size()); }
+  [[nodiscard]] std::span<const PointArray> directions() const {
+    return std::span(direction_arrays).first(sampling.directions.size());
+  }
 
   // Calls visit(array, its channels, whether it is written) for each array that has the points.
   template <class Visit>
   void for_each_point_array(const Visit& visit) {
     if (sampling.source != Origin::index) visit(sampling.coordinates, sampling.rank, false);
-    for (PointArray& direction : std::span(direction_arrays).first(sampling.directions.size())) visit(direction, sampling.rank, false);
+    for (PointArray& direction : std::span(direction_arrays).first(sampling.directions.size()))
+      visit(direction, sampling.rank, false);
     visit(values, sampling.channels, is_forward());
     if (grad_coordinates) visit(*grad_coordinates, sampling.rank, true);
   }
@@ -38,7 +43,8 @@ struct Call {
     part.for_each_point_array(cut);
     cut(part.input.array);
     if (part.grad_input) cut(part.grad_input->array);
-    if (auto& matrix = part.sampling.matrix) matrix->data += first * matrix->batch_stride * size_of(matrix->dtype);
+    if (auto& matrix = part.sampling.matrix)
+      matrix->data += first * matrix->batch_stride * size_of(matrix->dtype);
     return part;
   }
 

@@ -16,37 +16,45 @@ class Locator {
   // For the pixel functions.
   const Positions<Real>& find_positions(const Sampling& sampling, const KernelsFor<Real>& kernels,
                                         std::int64_t item, const PointSet& points) {
-    kernels.geometry.positions(sampling, read_coordinates(sampling, kernels, item, points), item, points, positions_);
+    kernels.geometry.positions(sampling, read_coordinates(sampling, kernels, item, points), item,
+                               points, positions_);
     if (sampling.excerpt != nullptr) move_into_excerpt(sampling, kernels, positions_);
     return positions_;
   }
 
-  Block<Real> locate(const Call& call, const KernelsFor<Real>& kernels, std::int64_t item, const PointSet& points,
+  Block<Real> locate(const Call& call, const KernelsFor<Real>& kernels, std::int64_t item,
+                     const PointSet& points,
                      const std::optional<BoxRequest<Real>>& request = std::nullopt) {
     const Sampling& sampling = call.sampling;
     find_later_items(sampling.points, points.runs[0]);
     if (sampling.excerpt != nullptr) find_positions(sampling, kernels, item, points);
-    const Rows<Real> coordinates = sampling.excerpt != nullptr ? Rows<Real>{} : read_coordinates(sampling, kernels, item, points);
-    kernels.geometry.locate(sampling, coordinates, item, points, positions_, taps_, request ? &*request : nullptr);
+    const Rows<Real> coordinates = sampling.excerpt != nullptr
+                                       ? Rows<Real>{}
+                                       : read_coordinates(sampling, kernels, item, points);
+    kernels.geometry.locate(sampling, coordinates, item, points, positions_, taps_,
+                            request ? &*request : nullptr);
     std::size_t count = 0;
     for (const PointArray& direction : call.directions()) {
-      directions_[count] =
-          kernels.rows.read({direction, item, 0, sampling.rank}, points, direction_buffers_[count].rows());
+      directions_[count] = kernels.rows.read({direction, item, 0, sampling.rank}, points,
+                                             direction_buffers_[count].rows());
       ++count;
     }
     return {sampling, taps_, {directions_.data(), count}};
   }
 
   // For a block from locate().
-  const Offset<Real>* find_bins(const Block<Real>& block, const KernelsFor<Real>& kernels, const Tiling& tiling) {
+  const Offset<Real>* find_bins(const Block<Real>& block, const KernelsFor<Real>& kernels,
+                                const Tiling& tiling) {
     kernels.geometry.find_bins(block, tiling, bins_);
     return bins_;
   }
 
  private:
-  Rows<Real> read_coordinates(const Sampling& sampling, const KernelsFor<Real>& kernels, std::int64_t item, const PointSet& points) {
+  Rows<Real> read_coordinates(const Sampling& sampling, const KernelsFor<Real>& kernels,
+                              std::int64_t item, const PointSet& points) {
     if (sampling.source == Origin::index) return {};
-    return kernels.rows.read({sampling.coordinates, item, 0, sampling.rank}, points, coordinates_.rows());
+    return kernels.rows.read({sampling.coordinates, item, 0, sampling.rank}, points,
+                             coordinates_.rows());
   }
 
   void find_later_items(std::int64_t item_points, const Run& run) {

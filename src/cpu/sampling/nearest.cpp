@@ -38,11 +38,13 @@ void copy_pixels(const PixelCopy<Word, Real> copy) {
   int point = 0;
   if constexpr (kChannels > 0) {
     constexpr int kAtOnce = 16;
-    constexpr int kPerPrefetch = std::clamp<int>(kCacheLine / (kChannels * sizeof(Word)), 4, kAtOnce);
+    constexpr int kPerPrefetch =
+        std::clamp<int>(kCacheLine / (kChannels * sizeof(Word)), 4, kAtOnce);
     for (; copy.step == kChannels && point + kAtOnce <= copy.count; point += kAtOnce) {
       Word* const to = copy.to + point * kChannels;
       for (int next = 0; next < kAtOnce; next += kPerPrefetch) {
-        prefetch(reinterpret_cast<std::uintptr_t>(to + next * kChannels) + sizeof(Word) * kBlockPoints * kChannels);
+        prefetch(reinterpret_cast<std::uintptr_t>(to + next * kChannels) +
+                 sizeof(Word) * kBlockPoints * kChannels);
         prefetch(copy.ahead + offsets[point + next] * sizeof(Word));
       }
 #pragma GCC unroll 16
@@ -56,15 +58,18 @@ void copy_pixels(const PixelCopy<Word, Real> copy) {
 
 template <class Word, class Real>
 auto copier_for(std::int64_t channels, bool is_reversed) {
-  if (is_reversed) return channels == 3 ? copy_pixels<3, true, Word, Real> : copy_pixels<0, true, Word, Real>;
-  constexpr std::array kByChannels{copy_pixels<0, false, Word, Real>, copy_pixels<1, false, Word, Real>,
-                                   copy_pixels<2, false, Word, Real>, copy_pixels<3, false, Word, Real>,
-                                   copy_pixels<4, false, Word, Real>};
+  if (is_reversed)
+    return channels == 3 ? copy_pixels<3, true, Word, Real> : copy_pixels<0, true, Word, Real>;
+  constexpr std::array kByChannels{
+      copy_pixels<0, false, Word, Real>, copy_pixels<1, false, Word, Real>,
+      copy_pixels<2, false, Word, Real>, copy_pixels<3, false, Word, Real>,
+      copy_pixels<4, false, Word, Real>};
   return kByChannels.at(channels < std::ssize(kByChannels) ? channels : 0);
 }
 
 template <class Word, class Real>
-void copy_block(const Call& call, const Boxes<Real>& boxes, const std::byte* fill_pixel, std::int64_t item, const Run& run) {
+void copy_block(const Call& call, const Boxes<Real>& boxes, const std::byte* fill_pixel,
+                std::int64_t item, const Run& run) {
   const Sampling& sampling = call.sampling;
   const PointArray& input = call.input.array;
   const PointArray& output = call.values;
@@ -75,13 +80,17 @@ void copy_block(const Call& call, const Boxes<Real>& boxes, const std::byte* fil
   const auto copier = copier_for<Word, Real>(together, is_reversed);
   const Offset<Real>* filled = boxes.filled;
   for_each_piece(output.points, only(run), [&](std::int64_t at, int first, int count) {
-    const std::span own(filled, std::lower_bound(filled, boxes.filled + boxes.filled_count, first + count));
+    const std::span own(filled,
+                        std::lower_bound(filled, boxes.filled + boxes.filled_count, first + count));
     filled += own.size();
     for (std::int64_t channel = 0; channel < sampling.channels; channel += together) {
-      const auto* const from = reinterpret_cast<const Word*>(input.at(item, is_reversed ? together - 1 : channel));
-      const std::uintptr_t ahead = reinterpret_cast<std::uintptr_t>(from) + kRowsAhead * call.input.stride[1] * sizeof(Word);
-      copier({from, ahead, fill_pixel + channel * sizeof(Word), reinterpret_cast<Word*>(output.at(item, channel)) + at, step,
-              together, first, count, boxes.offset, own});
+      const auto* const from =
+          reinterpret_cast<const Word*>(input.at(item, is_reversed ? together - 1 : channel));
+      const std::uintptr_t ahead =
+          reinterpret_cast<std::uintptr_t>(from) + kRowsAhead * call.input.stride[1] * sizeof(Word);
+      copier({from, ahead, fill_pixel + channel * sizeof(Word),
+              reinterpret_cast<Word*>(output.at(item, channel)) + at, step, together, first, count,
+              boxes.offset, own});
     }
   });
 }
@@ -89,11 +98,15 @@ void copy_block(const Call& call, const Boxes<Real>& boxes, const std::byte* fil
 }  // namespace
 
 template <class Real>
-void copy_nearest(const Call& call, const Boxes<Real>& boxes, const std::byte* fill_pixel, std::int64_t item, const Run& run) {
-  visit_word(call.values.element_size, [&]<class Word>(Word) { copy_block<Word>(call, boxes, fill_pixel, item, run); });
+void copy_nearest(const Call& call, const Boxes<Real>& boxes, const std::byte* fill_pixel,
+                  std::int64_t item, const Run& run) {
+  visit_word(call.values.element_size,
+             [&]<class Word>(Word) { copy_block<Word>(call, boxes, fill_pixel, item, run); });
 }
 
-template void copy_nearest(const Call&, const Boxes<float>&, const std::byte*, std::int64_t, const Run&);
-template void copy_nearest(const Call&, const Boxes<double>&, const std::byte*, std::int64_t, const Run&);
+template void copy_nearest(const Call&, const Boxes<float>&, const std::byte*, std::int64_t,
+                           const Run&);
+template void copy_nearest(const Call&, const Boxes<double>&, const std::byte*, std::int64_t,
+                           const Run&);
 
 }  // namespace gridwarp::cpu

@@ -1,5 +1,5 @@
-// The order of the tiles, for one batch of the points that read one image. It is stable, and depends
-// on the coordinates alone.
+// The order of the tiles, for one batch of the points that read one image. It is stable, and
+// depends on the coordinates alone.
 #pragma once
 
 #include <cstdint>
@@ -12,29 +12,33 @@
 
 namespace gridwarp::cpu {
 
-// Under Order::runs, the elements of the sort are runs of consecutive points with the same bin, so a
-// smooth map takes next to no time or room. Under Order::sorted they are points.
+// Under Order::runs, the elements of the sort are runs of consecutive points with the same bin, so
+// a smooth map takes next to no time or room. Under Order::sorted they are points.
 class PointOrder {
  public:
   PointOrder(const Schedule& schedule, const Threads& threads);
 
   // Takes the blocks [first, end) of a wave.
   template <class Real>
-  void sort(const Call& wave, std::int64_t first, std::int64_t end, const Machine& machine, Worker<Real>* workers);
+  void sort(const Call& wave, std::int64_t first, std::int64_t end, const Machine& machine,
+            Worker<Real>* workers);
 
   // For each point of the batch, its index in a sorted copy.
   [[nodiscard]] const std::uint32_t* ranks() const { return bins_.data(); }
 
-  // Calls visit(item, run) for each run of a bin. They are runs of the sorted copy, if there is one.
+  // Calls visit(item, run) for each run of a bin. They are runs of the sorted copy, if there is
+  // one.
   template <class Visit>
   void for_each_run(std::int64_t bin, const Visit& visit) const {
     const std::int64_t first = sort_.start_of(bin);
     const std::int64_t end = sort_.start_of(bin + 1);
-    if (!has_runs_) return for_each_block(first, end, kBlockPoints, [&](const Run& run) { visit(0, run); });
+    if (!has_runs_)
+      return for_each_block(first, end, kBlockPoints, [&](const Run& run) { visit(0, run); });
     for (const PackedRun& run : std::span(&sorted_runs_[first], end - first)) {
       const std::int64_t block = first_block_ + run.start / kBlockPoints;
       const std::int64_t item = block < item_blocks_ ? 0 : block / item_blocks_;
-      visit(item, Run{(block - item * item_blocks_) * kBlockPoints + run.start % kBlockPoints, run.count});
+      visit(item, Run{(block - item * item_blocks_) * kBlockPoints + run.start % kBlockPoints,
+                      run.count});
     }
   }
 
@@ -43,7 +47,8 @@ class PointOrder {
 
  private:
   struct PackedRun {
-    std::uint32_t start;  // kBlockPoints * its block within the batch + its first point within the block
+    std::uint32_t
+        start;  // kBlockPoints * its block within the batch + its first point within the block
     int count;
   };
 

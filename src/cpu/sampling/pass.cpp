@@ -16,17 +16,22 @@ using Accumulator = CpuStrategy::Accumulator;
 void log(const Schedule& schedule, const Call& call, DType real) {
   static const char* const setting = std::getenv("GRIDWARP_LOG");  // NOLINT(concurrency-mt-unsafe)
   if (setting == nullptr || std::string_view(setting) != "strategy") return;
-  const std::string line = std::string("gridwarp: cpu ") + (call.is_forward() ? "forward " : "backward ") +
+  const std::string line = std::string("gridwarp: cpu ") +
+                           (call.is_forward() ? "forward " : "backward ") +
                            std::string(name_of(real)) + ' ' + name_of(schedule) +
                            " tiles=" + std::to_string(schedule.tiling.tiles()) +
-                           " chunks=" + std::to_string(schedule.chunks) + " stack=" + std::to_string(schedule.stack) + '\n';
+                           " chunks=" + std::to_string(schedule.chunks) +
+                           " stack=" + std::to_string(schedule.stack) + '\n';
   std::fputs(line.c_str(), stderr);  // NOLINT(cert-err33-c)
 }
 
 template <class Real>
 Schedule schedule_for(const Call& call, const Machine& machine) {
-  const auto jumps = [&](const Tiling& tiling) { return share_of_jumps<Real>(call, tiling, machine); };
-  const Schedule schedule = choose(call, kDTypeOf<Real>, machine.threads.count(), std::cref(jumps), machine.probe);
+  const auto jumps = [&](const Tiling& tiling) {
+    return share_of_jumps<Real>(call, tiling, machine);
+  };
+  const Schedule schedule =
+      choose(call, kDTypeOf<Real>, machine.threads.count(), std::cref(jumps), machine.probe);
   if (machine.probe != nullptr) machine.probe->ran_on_cpu.push_back(schedule);
   log(schedule, call, kDTypeOf<Real>);
   return schedule;
@@ -43,16 +48,19 @@ Pass<Real>::Pass(const Call& call, const Machine& machine)
       reader_(call_, schedule_, machine) {
   if (schedule_.stack > 1) call_.join_items();
   if (schedule_.order != Order::given) order_.emplace(schedule_, machine.threads);
-  if (schedule_.order == Order::sorted) sorted_.emplace(call_, schedule_.batch_blocks * kBlockPoints, machine);
+  if (schedule_.order == Order::sorted)
+    sorted_.emplace(call_, schedule_.batch_blocks * kBlockPoints, machine);
   const Call wave = call_.items(0, schedule_.wave_items);
   std::int64_t tasks = blocks_of(wave).tasks();
   if (call_.grad_input) {
     tasks = divide_up(parts_of(wave), parts_per_task()) * schedule_.chunks;
     const std::int64_t count = schedule_.chunks > 1 ? tasks : machine.threads.workers_for(tasks);
     sums_.reserve(count);
-    while (std::ssize(sums_) < count) sums_.emplace_back(call_.sampling, schedule_, machine.kernels);
+    while (std::ssize(sums_) < count)
+      sums_.emplace_back(call_.sampling, schedule_, machine.kernels);
   }
-  workers_ = Scratch<Worker<Real>>(order_ ? machine.threads.count() : machine.threads.workers_for(tasks));
+  workers_ =
+      Scratch<Worker<Real>>(order_ ? machine.threads.count() : machine.threads.workers_for(tasks));
 }
 
 template <class Real>
@@ -66,7 +74,8 @@ Blocks Pass<Real>::blocks_of(const Call& wave) const {
 // By stack, then by slab, and then by tile. An order has one more tile, for points outside.
 template <class Real>
 std::int64_t Pass<Real>::parts_of(const Call& wave) const {
-  return divide_up(wave.input.array.batch, schedule_.stack) * divide_up(wave.sampling.channels, schedule_.slab_channels) *
+  return divide_up(wave.input.array.batch, schedule_.stack) *
+         divide_up(wave.sampling.channels, schedule_.slab_channels) *
          (order_ ? schedule_.tiling.tiles() + 1 : 1);
 }
 
@@ -74,7 +83,9 @@ template <class Real>
 std::int64_t Pass<Real>::parts_per_task() const {
   const Sampling& sampling = call_.sampling;
   if (order_ || schedule_.chunks > 1 || call_.shares_image()) return 1;
-  return divide_up(kTaskCost, schedule_.stack * (sampling.pixels() + sampling.points * sampling.corners()) * schedule_.slab_channels);
+  return divide_up(kTaskCost, schedule_.stack *
+                                  (sampling.pixels() + sampling.points * sampling.corners()) *
+                                  schedule_.slab_channels);
 }
 
 template <class Real>
@@ -91,7 +102,8 @@ void Pass<Real>::run() {
   }
 }
 
-// NOLINTBEGIN(bugprone-unchecked-optional-access): these are reached only with an order or a gradient
+// NOLINTBEGIN(bugprone-unchecked-optional-access): these are reached only with an order or a
+// gradient
 
 template <class Real>
 void Pass<Real>::run_batches(const Call& wave) {
@@ -115,8 +127,10 @@ template <class Real>
 void Pass<Real>::read_blocks(const Call& wave) {
   blocks_of(wave).run(machine_.threads, [&](std::int64_t item, const Run& run, int index) {
     Worker<Real>& worker = workers_[index];
-    if (!wave.is_forward()) return static_cast<void>(run_backward(wave, item, only(run), {nullptr, 0, 0, true}, worker));
-    const Block<Real> block = worker.locator.locate(wave, kernels_, item, only(run), reader_.request(worker));
+    if (!wave.is_forward())
+      return static_cast<void>(run_backward(wave, item, only(run), {nullptr, 0, 0, true}, worker));
+    const Block<Real> block =
+        worker.locator.locate(wave, kernels_, item, only(run), reader_.request(worker));
     reader_.gather(wave, block, item, run, worker);
   });
 }
@@ -137,14 +151,15 @@ void Pass<Real>::sum_parts(const Call& wave, bool is_first_batch) {
     sum_part(wave, task / chunks, task % chunks, true, sums_[task], workers_[worker]);
   });
   threads.parallel_for(parts, [&](std::int64_t part, int /*worker*/) {
-    for (std::int64_t chunk = 1; chunk < chunks; ++chunk) sums_[part * chunks].merge(sums_[part * chunks + chunk]);
+    for (std::int64_t chunk = 1; chunk < chunks; ++chunk)
+      sums_[part * chunks].merge(sums_[part * chunks + chunk]);
     sums_[part * chunks].finish(false);
   });
 }
 
 template <class Real>
-void Pass<Real>::sum_part(const Call& wave, std::int64_t index, std::int64_t chunk, bool is_first_batch,
-                          TileSums<Real>& sums, Worker<Real>& worker) const {
+void Pass<Real>::sum_part(const Call& wave, std::int64_t index, std::int64_t chunk,
+                          bool is_first_batch, TileSums<Real>& sums, Worker<Real>& worker) const {
   const Sampling& sampling = wave.sampling;
   const std::int64_t tiles = order_ ? schedule_.tiling.tiles() + 1 : 1;
   const std::int64_t slabs = divide_up(sampling.channels, schedule_.slab_channels);
@@ -157,8 +172,12 @@ void Pass<Real>::sum_part(const Call& wave, std::int64_t index, std::int64_t chu
     if (duty.has_slopes) std::ignore = add_tile(wave, tile, {nullptr, 0, 0, true}, worker);
     return;
   }
-  const Part part{&*wave.grad_input, item, std::min(schedule_.stack, wave.input.array.batch - item),
-                  channel, duty.end_channel - channel, schedule_.tiling.window_of(sampling, tile)};
+  const Part part{&*wave.grad_input,
+                  item,
+                  std::min(schedule_.stack, wave.input.array.batch - item),
+                  channel,
+                  duty.end_channel - channel,
+                  schedule_.tiling.window_of(sampling, tile)};
   const std::int64_t items = wave.shares_image() ? sampling.batch : part.items;
   const std::int64_t points = order_ ? order_->points_in(tile) : items * sampling.points;
   if (points == 0 && !is_first_batch) return;
@@ -168,10 +187,11 @@ void Pass<Real>::sum_part(const Call& wave, std::int64_t index, std::int64_t chu
     if (order_) return add_tile(wave, tile, duty, worker);
     const Blocks blocks(items, sampling.points, 0, schedule_.stack);
     bool is_precise = true;
-    blocks.for_each(blocks.count() * chunk / schedule_.chunks, blocks.count() * (chunk + 1) / schedule_.chunks,
-                    [&](std::int64_t later, const Run& run) {
-                      is_precise = is_precise && run_backward(wave, item + later, only(run), duty, worker);
-                    });
+    blocks.for_each(
+        blocks.count() * chunk / schedule_.chunks, blocks.count() * (chunk + 1) / schedule_.chunks,
+        [&](std::int64_t later, const Run& run) {
+          is_precise = is_precise && run_backward(wave, item + later, only(run), duty, worker);
+        });
     return is_precise;
   };
   if (!try_with(schedule_.accumulator)) try_with(Accumulator::float64);
@@ -180,14 +200,16 @@ void Pass<Real>::sum_part(const Call& wave, std::int64_t index, std::int64_t chu
 
 // A point that crosses into other tiles is added by each of them. Its first tile gives its slope.
 template <class Real>
-bool Pass<Real>::add_tile(const Call& wave, std::int64_t tile, Duty duty, Worker<Real>& worker) const {
+bool Pass<Real>::add_tile(const Call& wave, std::int64_t tile, Duty duty,
+                          Worker<Real>& worker) const {
   bool is_precise = true;
   const auto take = [&](std::int64_t item, const PointSet& points) {
     is_precise = is_precise && run_backward(wave, item, points, duty, worker);
   };
   BlockPacker packer(wave, take);
   const auto take_bin = [&](std::int64_t bin) { order_->for_each_run(bin, std::ref(packer)); };
-  for (int crossing = 0; crossing < kBinsPerTile; ++crossing) take_bin(tile * kBinsPerTile + crossing);
+  for (int crossing = 0; crossing < kBinsPerTile; ++crossing)
+    take_bin(tile * kBinsPerTile + crossing);
   packer.flush();
   duty.has_slopes = false;
   if (duty.sums != nullptr) schedule_.tiling.for_each_guest_bin(tile, take_bin);
@@ -197,10 +219,11 @@ bool Pass<Real>::add_tile(const Call& wave, std::int64_t tile, Duty duty, Worker
 
 // Returns false, with nothing done, if the sums would drift.
 template <class Real>
-bool Pass<Real>::run_backward(const Call& wave, std::int64_t item, const PointSet& points, const Duty& duty,
-                              Worker<Real>& worker) const {
+bool Pass<Real>::run_backward(const Call& wave, std::int64_t item, const PointSet& points,
+                              const Duty& duty, Worker<Real>& worker) const {
   const Sampling& sampling = wave.sampling;
-  const Block<Real> block = worker.locator.locate(wave, kernels_, item, points, duty.has_slopes ? reader_.request(worker) : std::nullopt);
+  const Block<Real> block = worker.locator.locate(
+      wave, kernels_, item, points, duty.has_slopes ? reader_.request(worker) : std::nullopt);
   if (duty.sums != nullptr && !duty.sums->has_precision_for(block)) return false;
   if (duty.has_slopes) std::fill_n(worker.slopes.data, sampling.rank * kRowStride<Real>, Real{0});
   const std::int64_t end_item = wave.sums_slopes() ? sampling.batch : item + 1;
@@ -213,7 +236,9 @@ bool Pass<Real>::run_backward(const Call& wave, std::int64_t item, const PointSe
       if (group.first < duty.end_channel) duty.sums->add(block, group.first, group.count, values);
     });
   }
-  if (duty.has_slopes) kernels_.rows.write({*wave.grad_coordinates, item, 0, sampling.rank}, points, worker.slopes.rows());
+  if (duty.has_slopes)
+    kernels_.rows.write({*wave.grad_coordinates, item, 0, sampling.rank}, points,
+                        worker.slopes.rows());
   return true;
 }
 

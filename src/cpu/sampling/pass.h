@@ -38,11 +38,12 @@ class Pass {
   void run_batches(const Call& wave);
   void read_blocks(const Call& wave);
   void sum_parts(const Call& wave, bool is_first_batch);
-  void sum_part(const Call& wave, std::int64_t index, std::int64_t chunk, bool is_first_batch, TileSums<Real>& sums,
-                Worker<Real>& worker) const;
-  [[nodiscard]] bool add_tile(const Call& wave, std::int64_t tile, Duty duty, Worker<Real>& worker) const;
-  [[nodiscard]] bool run_backward(const Call& wave, std::int64_t item, const PointSet& points, const Duty& duty,
-                                  Worker<Real>& worker) const;
+  void sum_part(const Call& wave, std::int64_t index, std::int64_t chunk, bool is_first_batch,
+                TileSums<Real>& sums, Worker<Real>& worker) const;
+  [[nodiscard]] bool add_tile(const Call& wave, std::int64_t tile, Duty duty,
+                              Worker<Real>& worker) const;
+  [[nodiscard]] bool run_backward(const Call& wave, std::int64_t item, const PointSet& points,
+                                  const Duty& duty, Worker<Real>& worker) const;
 
   Call call_;
   const Machine& machine_;

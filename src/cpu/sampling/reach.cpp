@@ -37,8 +37,9 @@ class ReachFinder {
  private:
   static constexpr int kTaps = Filter::kTaps;
 
-  // Halves a range of points until it is clear of the boundary, and every chunk of its bounds is sure
-  // to be read. So the chunks are exact, and the bounds within them may be larger than need be.
+  // Halves a range of points until it is clear of the boundary, and every chunk of its bounds is
+  // sure to be read. So the chunks are exact, and the bounds within them may be larger than need
+  // be.
   void add_range(const Positions<Real>& positions, int first, int end) {
     Bounds bounds{{{0, 1}, {0, 1}, {0, 1}}};
     bool is_inside = true;
@@ -53,8 +54,8 @@ class ReachFinder {
       if (!is_inside) continue;
       bounds[axis] = {static_cast<std::int64_t>(start), static_cast<std::int64_t>(stop)};
       reads_each_chunk =
-          reads_each_chunk && (lowest == highest ||
-                              chunk_at(axis, bounds[axis].start) == chunk_at(axis, bounds[axis].stop - 1));
+          reads_each_chunk && (lowest == highest || chunk_at(axis, bounds[axis].start) ==
+                                                        chunk_at(axis, bounds[axis].stop - 1));
     }
     if (is_inside && (reads_each_chunk || has_known_chunks(bounds))) return add_bounds(bounds);
     if (end - first == 1) return add_point(positions, first);
@@ -116,8 +117,9 @@ class ReachFinder {
   }
 
   [[nodiscard]] bool has_known_chunks(const Bounds& bounds) const {
-    return all_pieces(
-        bounds, [&](const Chunk& chunk, const Bounds& /*piece*/) { return found_.contains(chunk); });
+    return all_pieces(bounds, [&](const Chunk& chunk, const Bounds& /*piece*/) {
+      return found_.contains(chunk);
+    });
   }
 
   // Calls visit(chunk, the piece of the bounds in it) for as long as that returns true.
@@ -130,8 +132,8 @@ class ReachFinder {
            bounds[kAxis].start = bounds[kAxis].stop) {
         chunk[kAxis] = chunk_at(kAxis, bounds[kAxis].start);
         bounds[kAxis].stop = chunk[kAxis] < std::ssize(cuts_[kAxis])
-                              ? std::min(stop, cuts_[kAxis][chunk[kAxis]])
-                              : stop;
+                                 ? std::min(stop, cuts_[kAxis][chunk[kAxis]])
+                                 : stop;
         if (!all_pieces<kAxis + 1>(bounds, visit, chunk)) return false;
       }
       return true;
@@ -154,8 +156,8 @@ class ReachFinder {
 
 template <class Real, class Filter>
 std::vector<Bounds> reach_with(const Sampling& sampling,
-                        const PerAxis<std::span<const std::int64_t>>& cuts,
-                        const Machine& machine) {
+                               const PerAxis<std::span<const std::int64_t>>& cuts,
+                               const Machine& machine) {
   const KernelsFor<Real>& kernels = machine.kernels.in<Real>();
   const Scratch<Locator<Real>> locator(1);
   ReachFinder<Real, Filter> found(sampling, cuts);
@@ -170,8 +172,8 @@ std::vector<Bounds> reach_with(const Sampling& sampling,
 }  // namespace
 
 std::vector<Bounds> find_reach(const Sampling& sampling,
-                            const PerAxis<std::span<const std::int64_t>>& cuts,
-                            const Machine& machine) {
+                               const PerAxis<std::span<const std::int64_t>>& cuts,
+                               const Machine& machine) {
   return visit_filter(sampling.mode, [&]<class Filter>(Filter) {
     return sampling.suits_float32() ? reach_with<float, Filter>(sampling, cuts, machine)
                                     : reach_with<double, Filter>(sampling, cuts, machine);

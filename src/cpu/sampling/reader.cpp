@@ -19,7 +19,8 @@ InputReader<Real>::InputReader(const Call& call, const Schedule& schedule, const
   end_ = array.data + (strided_image(sampling, call.input).highest() + 1) * array.element_size;
   const std::int64_t fills = has_channel_fill_ ? sampling.channels : kGroupChannels;
   fill_ = Scratch<Real>(fills);
-  for (std::int64_t channel = 0; channel < fills; ++channel) fill_[channel] = static_cast<Real>(sampling.fill_of(channel));
+  for (std::int64_t channel = 0; channel < fills; ++channel)
+    fill_[channel] = static_cast<Real>(sampling.fill_of(channel));
   if (sampling.mode == Mode::nearest) {
     fill_pixel_ = Scratch<std::byte>(sampling.channels * array.element_size);
     visit_any(array.dtype, [&]<class T>(T) {
@@ -28,7 +29,8 @@ InputReader<Real>::InputReader(const Call& call, const Schedule& schedule, const
     });
   }
   if (kind_ == CpuStrategy::Reader::staged)
-    staged_ = Scratch<Real>(std::min(schedule.wave_items, array.batch) * sampling.pixels() * sampling.channels);
+    staged_ = Scratch<Real>(std::min(schedule.wave_items, array.batch) * sampling.pixels() *
+                            sampling.channels);
 }
 
 template <class Real>
@@ -39,14 +41,17 @@ void InputReader<Real>::open(const Call& wave) {
     const std::int64_t items = wave.input.array.batch;
     const std::int64_t channels = sampling.channels;
     image_ = {interleaved_array(staged_.data(), kDTypeOf<Real>, items, sampling.pixels(), channels),
-              {channels, channels * sampling.extent[0], channels * sampling.extent[0] * sampling.extent[1]}};
-    Blocks(items, sampling.pixels(), channels).run(machine_.threads, [&](std::int64_t item, const Run& run, int /*worker*/) {
-      RowBuffer<Real, kGroupChannels> buffer;
-      for_each_group(channels, [&](std::int64_t channel, int count) {
-        kernels_.rows.write({image_.array, item, channel, count}, only(run),
-                            kernels_.rows.read({wave.input.array, item, channel, count}, only(run), buffer.rows()));
-      });
-    });
+              {channels, channels * sampling.extent[0],
+               channels * sampling.extent[0] * sampling.extent[1]}};
+    Blocks(items, sampling.pixels(), channels)
+        .run(machine_.threads, [&](std::int64_t item, const Run& run, int /*worker*/) {
+          RowBuffer<Real, kGroupChannels> buffer;
+          for_each_group(channels, [&](std::int64_t channel, int count) {
+            kernels_.rows.write({image_.array, item, channel, count}, only(run),
+                                kernels_.rows.read({wave.input.array, item, channel, count},
+                                                   only(run), buffer.rows()));
+          });
+        });
   }
   layout_ = BoxLayout(sampling, image_);
 }
@@ -60,13 +65,15 @@ Planes<Real> InputReader<Real>::planes_for(const Slice& slice) const {
 }
 
 template <class Real>
-void InputReader<Real>::gather(const Call& wave, const Block<Real>& block, std::int64_t item, const Run& run,
-                               Worker<Real>& worker) const {
-  if (wave.sampling.mode == Mode::nearest) return copy_nearest(wave, worker.boxes, fill_pixel_.data(), item, run);
+void InputReader<Real>::gather(const Call& wave, const Block<Real>& block, std::int64_t item,
+                               const Run& run, Worker<Real>& worker) const {
+  if (wave.sampling.mode == Mode::nearest)
+    return copy_nearest(wave, worker.boxes, fill_pixel_.data(), item, run);
   if (wave.sampling.mode == Mode::label) return vote_for_labels(wave, block, kernels_, item, run);
   for_each_group(wave.sampling.channels, [&](std::int64_t channel, int count) {
     const Slice target{wave.values, item, channel, count};
-    const Rows<Real> values = rows_for(target, only(run), kernels_.rows.lanes, worker.values.rows());
+    const Rows<Real> values =
+        rows_for(target, only(run), kernels_.rows.lanes, worker.values.rows());
     if (kind_ == CpuStrategy::Reader::boxes) {
       kernels_.boxes.gather(block, worker.boxes, planes_for(target), values);
     } else {
@@ -77,7 +84,8 @@ void InputReader<Real>::gather(const Call& wave, const Block<Real>& block, std::
 }
 
 template <class Real>
-void InputReader<Real>::add_slopes(const Block<Real>& block, const Slice& slice, Rows<Real> values, Worker<Real>& worker) const {
+void InputReader<Real>::add_slopes(const Block<Real>& block, const Slice& slice, Rows<Real> values,
+                                   Worker<Real>& worker) const {
   if (kind_ == CpuStrategy::Reader::boxes) {
     kernels_.boxes.slope(block, worker.boxes, planes_for(slice), values, worker.slopes.rows());
   } else {

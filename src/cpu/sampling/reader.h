@@ -26,10 +26,12 @@ class InputReader {
   }
 
   // Writes all channels of the output.
-  void gather(const Call& wave, const Block<Real>& block, std::int64_t item, const Run& run, Worker<Real>& worker) const;
+  void gather(const Call& wave, const Block<Real>& block, std::int64_t item, const Run& run,
+              Worker<Real>& worker) const;
 
   // Adds to the worker's slopes. `values` are those of the slice of the upstream gradient.
-  void add_slopes(const Block<Real>& block, const Slice& slice, Rows<Real> values, Worker<Real>& worker) const;
+  void add_slopes(const Block<Real>& block, const Slice& slice, Rows<Real> values,
+                  Worker<Real>& worker) const;
 
  private:
   [[nodiscard]] Planes<Real> planes_for(const Slice& slice) const;
@@ -50,9 +52,11 @@ class InputReader {
 
 // Nearest and label move bits, and so take every type.
 template <class Real>
-void copy_nearest(const Call& call, const Boxes<Real>& boxes, const std::byte* fill_pixel, std::int64_t item, const Run& run);
+void copy_nearest(const Call& call, const Boxes<Real>& boxes, const std::byte* fill_pixel,
+                  std::int64_t item, const Run& run);
 
 template <class Real>
-void vote_for_labels(const Call& call, const Block<Real>& block, const KernelsFor<Real>& kernels, std::int64_t item, const Run& run);
+void vote_for_labels(const Call& call, const Block<Real>& block, const KernelsFor<Real>& kernels,
+                     std::int64_t item, const Run& run);
 
 }  // namespace gridwarp::cpu

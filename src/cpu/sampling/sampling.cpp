@@ -8,7 +8,8 @@
 namespace gridwarp::cpu {
 namespace {
 
-void clear(const PointArray& array, std::int64_t channels, std::int64_t points, const Machine& machine) {
+void clear(const PointArray& array, std::int64_t channels, std::int64_t points,
+           const Machine& machine) {
   alignas(kCacheLine) float zeros[kBlockPoints] = {};
   const Blocks blocks(array.batch, channels == 0 ? 0 : points, channels);
   blocks.run(machine.threads, [&](std::int64_t item, const Run& run, int /*worker*/) {
@@ -45,23 +46,31 @@ void run(Call call, const Machine& machine) {
 
 }  // namespace
 
-void sample(const Sampling& sampling, const Image& input, const PointArray& output, const Machine& machine) {
+void sample(const Sampling& sampling, const Image& input, const PointArray& output,
+            const Machine& machine) {
   if (sampling.is_empty()) return;
   if (sampling.vanishes(0)) return clear(output, sampling.channels, sampling.points, machine);
   run({sampling, {}, input, output}, machine);
 }
 
 void sample_backward(const Sampling& sampling, const PointArray& grad_output, const Image& input,
-                     const std::optional<Image>& grad_input, const std::optional<PointArray>& grad_coordinates,
-                     const Machine& machine) {
+                     const std::optional<Image>& grad_input,
+                     const std::optional<PointArray>& grad_coordinates, const Machine& machine) {
   const bool has_sums = grad_input && !sampling.is_empty() && !sampling.vanishes(0);
   const bool has_slopes = grad_coordinates && !sampling.is_empty() && !sampling.vanishes(1);
   if (has_sums || has_slopes) {
-    run({sampling, {}, input, grad_output, has_sums ? grad_input : std::nullopt, has_slopes ? grad_coordinates : std::nullopt},
+    run({sampling,
+         {},
+         input,
+         grad_output,
+         has_sums ? grad_input : std::nullopt,
+         has_slopes ? grad_coordinates : std::nullopt},
         machine);
   }
-  if (grad_input && !has_sums) clear(grad_input->array, sampling.channels, sampling.pixels(), machine);
-  if (grad_coordinates && !has_slopes) clear(*grad_coordinates, sampling.rank, sampling.points, machine);
+  if (grad_input && !has_sums)
+    clear(grad_input->array, sampling.channels, sampling.pixels(), machine);
+  if (grad_coordinates && !has_slopes)
+    clear(*grad_coordinates, sampling.rank, sampling.points, machine);
 }
 
 }  // namespace gridwarp::cpu

@@ -19,7 +19,7 @@ constexpr std::int64_t kMaxOffset32 = std::numeric_limits<std::int32_t>::max();
 
 // Reading
 constexpr std::int64_t kLeastStagedChannels = 8;  // fewer do not fill the lanes
-constexpr double kLeastStagedDensity = 1;  // the copy must be read at least once over
+constexpr double kLeastStagedDensity = 1;         // the copy must be read at least once over
 constexpr std::int64_t kMostStagedBytes = 32 << 20;
 constexpr std::int64_t kWaveBytesPerThread = 512 << 10;  // within the L2 cache
 
@@ -29,7 +29,7 @@ constexpr std::int64_t kStackBytes = 24 << 10;  // of sums: within the L1 cache
 
 // Tiles
 constexpr std::int64_t kTileBytes = 512 << 10;  // within the L2 cache, beside the input
-constexpr std::int64_t kRowPreference = 16;     // long rows make long runs of points
+constexpr std::int64_t kRowPreference = 64;     // long rows make long runs of points
 constexpr std::int64_t kMostSlabChannels = 64;  // more would leave a tile too few pixels
 // Up to these sizes, misses of the L2 cache cost less than putting the points in order.
 constexpr std::int64_t kMostWholeBytes = 1 << 20;
@@ -63,7 +63,8 @@ constexpr std::int64_t kMiniatureBatchBlocks = 2;
 // The greatest distance between two pixels of one channel of one item.
 std::int64_t span_of(const Sampling& sampling, const Image& image) {
   std::int64_t span = 0;
-  for (int axis = 0; axis < sampling.rank; ++axis) span += (sampling.extent[axis] - 1) * std::abs(image.stride[axis]);
+  for (int axis = 0; axis < sampling.rank; ++axis)
+    span += (sampling.extent[axis] - 1) * std::abs(image.stride[axis]);
   return span;
 }
 
@@ -89,7 +90,8 @@ Tiling tiling_with(const Sampling& sampling, std::int64_t most_pixels) {
 
 class Chooser {
  public:
-  Chooser(const Call& call, DType real, int threads, const ShareOfJumps& share_of_jumps, const StrategyProbe* probe)
+  Chooser(const Call& call, DType real, int threads, const ShareOfJumps& share_of_jumps,
+          const StrategyProbe* probe)
       : call_(call),
         sampling_(call.sampling),
         real_(real),
@@ -100,7 +102,8 @@ class Chooser {
         images_(call.input.array.batch),
         image_points_(sampling_.points * (sampling_.batch / images_)),
         item_bytes_(sampling_.pixels() * sampling_.channels * size_of(real)),
-        density_(static_cast<double>(image_points_) * sampling_.corners() / static_cast<double>(sampling_.pixels())) {}
+        density_(static_cast<double>(image_points_) * sampling_.corners() /
+                 static_cast<double>(sampling_.pixels())) {}
 
   Schedule choose() {
     if (call_.reads_input()) schedule_.reader = choose_reader();
@@ -121,21 +124,28 @@ class Chooser {
   }
 
  private:
-  [[nodiscard]] bool copies_bits() const { return sampling_.mode == Mode::nearest || sampling_.mode == Mode::label; }
+  [[nodiscard]] bool copies_bits() const {
+    return sampling_.mode == Mode::nearest || sampling_.mode == Mode::label;
+  }
 
   [[nodiscard]] Reader choose_reader() const {
     if (copies_bits()) return sampling_.mode == Mode::nearest ? Reader::boxes : Reader::corners;
     const PointArray& array = call_.input.array;
     const std::int64_t step = std::abs(BoxLayout(sampling_, call_.input).stride(0));
-    const std::int64_t shortest = *std::min_element(sampling_.extent.begin(), sampling_.extent.begin() + sampling_.rank);
-    const bool has_boxes = sampling_.rank > 1 && sampling_.directions.empty() && shortest >= sampling_.taps_per_axis() &&
-                           step >= 1 && step <= kMaxPixelStep && has_box_reader(array.dtype, real_, !call_.is_forward());
+    const std::int64_t shortest =
+        *std::min_element(sampling_.extent.begin(), sampling_.extent.begin() + sampling_.rank);
+    const bool has_boxes = sampling_.rank > 1 && sampling_.directions.empty() &&
+                           shortest >= sampling_.taps_per_axis() && step >= 1 &&
+                           step <= kMaxPixelStep &&
+                           has_box_reader(array.dtype, real_, !call_.is_forward());
     const bool can_stage = item_bytes_ * (call_.sums_slopes() ? images_ : 1) <= kMostStagedBytes;
-    if (forced_ && (forced_->reader == Reader::corners || (forced_->reader == Reader::boxes && has_boxes) ||
-                    (forced_->reader == Reader::staged && can_stage)))
+    if (forced_ &&
+        (forced_->reader == Reader::corners || (forced_->reader == Reader::boxes && has_boxes) ||
+         (forced_->reader == Reader::staged && can_stage)))
       return forced_->reader;
     const bool is_as_staged = array.dtype == real_ && array.channel_stride == 1;
-    if (can_stage && !is_as_staged && sampling_.channels >= kLeastStagedChannels && density_ >= kLeastStagedDensity)
+    if (can_stage && !is_as_staged && sampling_.channels >= kLeastStagedChannels &&
+        density_ >= kLeastStagedDensity)
       return Reader::staged;
     return has_boxes ? Reader::boxes : Reader::corners;
   }
@@ -153,7 +163,9 @@ class Chooser {
                     (forced_->accumulator == Accumulator::direct && can_add_directly)))
       return forced_->accumulator;
     if (can_add_directly && density_ <= kMostDirectDensity) return Accumulator::direct;
-    return has_float32 && density_ <= kMostFloat32Points * sampling_.corners() ? Accumulator::float32 : Accumulator::float64;
+    return has_float32 && density_ <= kMostFloat32Points * sampling_.corners()
+               ? Accumulator::float32
+               : Accumulator::float64;
   }
 
   // Of one pixel's sums, in one slab.
@@ -164,29 +176,40 @@ class Chooser {
 
   // The scratch for one point of a batch, in either order.
   [[nodiscard]] std::int64_t point_bytes() const {
-    return 20 + ((2 + std::ssize(sampling_.directions)) * sampling_.rank + sampling_.channels) * size_of(real_);
+    return 20 + ((2 + std::ssize(sampling_.directions)) * sampling_.rank + sampling_.channels) *
+                    size_of(real_);
   }
 
   [[nodiscard]] bool can_sort() const { return !sampling_.is_warp() && !call_.sums_slopes(); }
 
   void cut_gradient() {
-    schedule_.slab_channels = std::min(sampling_.channels, is_miniature_ ? kGroupChannels : kMostSlabChannels);
-    schedule_.width = static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::min<std::int64_t>(sampling_.channels, kGroupChannels))));
+    schedule_.slab_channels =
+        std::min(sampling_.channels, is_miniature_ ? kGroupChannels : kMostSlabChannels);
+    schedule_.width = static_cast<int>(std::bit_ceil(
+        static_cast<unsigned>(std::min<std::int64_t>(sampling_.channels, kGroupChannels))));
     const std::int64_t pixels = sampling_.pixels();
     const std::int64_t wholes = images_ * divide_up(sampling_.channels, schedule_.slab_channels);
-    const auto cost = static_cast<std::int64_t>((density_ + 1) * static_cast<double>(pixels * divide_up(schedule_.slab_channels, 4)));
-    const std::int64_t parts = wholes >= kEnoughImages ? 1 : std::clamp<std::int64_t>(cost / kLeastTaskCost, 1, kWantedTasks);
-    const std::int64_t tile_pixels = is_miniature_ ? pixels / kMiniatureTiles : std::min(kTileBytes / sum_bytes(), pixels / parts);
+    const auto cost = static_cast<std::int64_t>(
+        (density_ + 1) * static_cast<double>(pixels * divide_up(schedule_.slab_channels, 4)));
+    const std::int64_t parts =
+        wholes >= kEnoughImages ? 1
+                                : std::clamp<std::int64_t>(cost / kLeastTaskCost, 1, kWantedTasks);
+    const std::int64_t tile_pixels = is_miniature_
+                                         ? pixels / kMiniatureTiles
+                                         : std::min(kTileBytes / sum_bytes(), pixels / parts);
     schedule_.tiling = tiling_with(sampling_, tile_pixels);
 
     const std::int64_t bytes = pixels * sum_bytes();
-    const auto chunks = std::min(static_cast<std::int64_t>(density_ / kDensityPerChunk), divide_up(parts, wholes));
+    const auto chunks =
+        std::min(static_cast<std::int64_t>(density_ / kDensityPerChunk), divide_up(parts, wholes));
     if (forced_ && (forced_->order != Order::sorted || can_sort())) {
       schedule_.order = forced_->order;
-    } else if (bytes <= kMostWholeBytes && (parts == 1 || (2 * chunks >= divide_up(parts, wholes) && chunks > 1))) {
+    } else if (bytes <= kMostWholeBytes &&
+               (parts == 1 || (2 * chunks >= divide_up(parts, wholes) && chunks > 1))) {
       schedule_.order = Order::given;
       if (parts > 1 && !forced_) schedule_.accumulator = Accumulator::float64;
-    } else if (share_of_jumps_(schedule_.tiling) < (schedule_.width > 4 ? kLeastSortedJumpsOfManyChannels : kLeastSortedJumps)) {
+    } else if (share_of_jumps_(schedule_.tiling) <
+               (schedule_.width > 4 ? kLeastSortedJumpsOfManyChannels : kLeastSortedJumps)) {
       schedule_.order = Order::runs;
     } else if (parts == 1 && bytes <= kMostScatteredWholeBytes) {
       schedule_.order = Order::given;
@@ -202,12 +225,15 @@ class Chooser {
     const std::int64_t pixels = sampling_.pixels();
     const std::int64_t pixel_bytes = sampling_.channels * call_.input.array.element_size;
     // Sorting saves nothing on a line that is read only once.
-    const double reads_per_line = density_ / sampling_.taps_per_axis() * kCacheLine / call_.input.array.element_size;
+    const double reads_per_line =
+        density_ / sampling_.taps_per_axis() * kCacheLine / call_.input.array.element_size;
     const bool may_pay = sampling_.rank > 1 && sampling_.channels <= kMostForwardSortedChannels &&
                          pixels * pixel_bytes >= kLeastForwardSortedBytes && reads_per_line >= 2;
     if (forced_ ? forced_->order != Order::sorted : !may_pay) return;
-    schedule_.tiling = tiling_with(sampling_, is_miniature_ ? pixels / kMiniatureTiles : kTileBytes / pixel_bytes);
-    if (forced_ || share_of_jumps_(schedule_.tiling) >= kLeastForwardJumps) schedule_.order = Order::sorted;
+    schedule_.tiling =
+        tiling_with(sampling_, is_miniature_ ? pixels / kMiniatureTiles : kTileBytes / pixel_bytes);
+    if (forced_ || share_of_jumps_(schedule_.tiling) >= kLeastForwardJumps)
+      schedule_.order = Order::sorted;
   }
 
   void choose_stack() {
@@ -215,7 +241,8 @@ class Chooser {
     std::int64_t stack = std::min(kStackPoints / sampling_.points, sampling_.batch);
     const auto keep_offsets_small = [&](const Image& image) {
       const std::int64_t room = std::max<std::int64_t>(kMaxOffset32 - span_of(sampling_, image), 0);
-      stack = std::min(stack, room / std::max<std::int64_t>(std::abs(image.array.batch_stride), 1) + 1);
+      stack =
+          std::min(stack, room / std::max<std::int64_t>(std::abs(image.array.batch_stride), 1) + 1);
     };
     keep_offsets_small(call_.input);
     if (call_.grad_input) {
@@ -228,10 +255,13 @@ class Chooser {
   }
 
   void choose_batches() {
-    const std::int64_t blocks = divide_up(sampling_.points, kBlockPoints) * (sampling_.batch / images_);
-    std::int64_t most = is_miniature_ ? kMiniatureBatchBlocks : divide_up(kBatchBytes / point_bytes(), kBlockPoints);
+    const std::int64_t blocks =
+        divide_up(sampling_.points, kBlockPoints) * (sampling_.batch / images_);
+    std::int64_t most = is_miniature_ ? kMiniatureBatchBlocks
+                                      : divide_up(kBatchBytes / point_bytes(), kBlockPoints);
     // Each batch rounds the gradient, which a 16-bit type cannot afford. Ranks have 32 bits.
-    if (call_.grad_input && (call_.grad_input->array.dtype != real_ || schedule_.accumulator == Accumulator::direct))
+    if (call_.grad_input &&
+        (call_.grad_input->array.dtype != real_ || schedule_.accumulator == Accumulator::direct))
       most = kMaxOffset32 / kBlockPoints;
     schedule_.batch_blocks = divide_up(blocks, divide_up(blocks, std::max<std::int64_t>(most, 1)));
   }
@@ -268,10 +298,12 @@ class Chooser {
 
 bool fits_float32(const Call& call) {
   const Sampling& sampling = call.sampling;
-  return sampling.suits_float32() && span_of(sampling, call.input) <= kMaxOffset32 && sampling.pixels() <= kMaxOffset32;
+  return sampling.suits_float32() && span_of(sampling, call.input) <= kMaxOffset32 &&
+         sampling.pixels() <= kMaxOffset32;
 }
 
-Schedule choose(const Call& call, DType real, int threads, const ShareOfJumps& share_of_jumps, const StrategyProbe* probe) {
+Schedule choose(const Call& call, DType real, int threads, const ShareOfJumps& share_of_jumps,
+                const StrategyProbe* probe) {
   return Chooser(call, real, threads, share_of_jumps, probe).choose();
 }
 

@@ -21,7 +21,8 @@ struct Schedule : CpuStrategy {
   Tiling tiling;
   std::int64_t batch_blocks = 0;  // of points, that are put in order at one time
 
-  // For the input's gradient. A task sums one tile of one slab of channels, or one chunk of its points.
+  // For the input's gradient. A task sums one tile of one slab of channels, or one chunk of its
+  // points.
   std::int64_t slab_channels = 0;
   int width = 0;  // of a group of channels in the sums: a power of two
   std::int64_t chunks = 1;

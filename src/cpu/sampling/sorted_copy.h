@@ -17,10 +17,12 @@ class SortedCopy {
   SortedCopy(Call call, std::int64_t most_points, const Machine& machine);
 
   // The same call on the points [first, end) of its one item, each of which goes to its rank.
-  [[nodiscard]] Call copy_in(const Call& call, std::int64_t first, std::int64_t end, const std::uint32_t* ranks) const;
+  [[nodiscard]] Call copy_in(const Call& call, std::int64_t first, std::int64_t end,
+                             const std::uint32_t* ranks) const;
 
   // Takes the results of that back.
-  void copy_out(const Call& call, std::int64_t first, std::int64_t end, const std::uint32_t* ranks) const;
+  void copy_out(const Call& call, std::int64_t first, std::int64_t end,
+                const std::uint32_t* ranks) const;
 
  private:
   template <bool kIsOut>

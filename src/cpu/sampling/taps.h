@@ -3,8 +3,8 @@
 //   Positions -> Taps -> Boxes     for the quick reader
 //                     -> Corners   for the general reader, and for scatter
 //
-// With F = sum of weight * pixel * value over corners and channels, the three movers are the partial
-// derivatives of F: gather by the value, slope by the position, and scatter by the pixel.
+// With F = sum of weight * pixel * value over corners and channels, the three movers are the
+// partial derivatives of F: gather by the value, slope by the position, and scatter by the pixel.
 #pragma once
 
 #include <algorithm>
@@ -149,9 +149,13 @@ struct BoxLayout {
   }
 
   // From the image's number for an axis to the reader's, and back.
-  [[nodiscard]] int swapped(int axis) const { return axis == 0 ? first_axis : axis == first_axis ? 0 : axis; }
+  [[nodiscard]] int swapped(int axis) const {
+    return axis == 0 ? first_axis : axis == first_axis ? 0 : axis;
+  }
   [[nodiscard]] std::int64_t stride(int own_axis) const { return window.stride[swapped(own_axis)]; }
-  [[nodiscard]] bool is_flipped(int axis) const { return axis == first_axis && window.stride[axis] < 0; }
+  [[nodiscard]] bool is_flipped(int axis) const {
+    return axis == first_axis && window.stride[axis] < 0;
+  }
 
   Window window;
   int first_axis = 0;

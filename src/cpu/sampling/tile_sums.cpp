@@ -15,7 +15,9 @@ namespace {
 constexpr std::int64_t kLine = kCacheLine / sizeof(float);
 
 // The corners of a point would otherwise share cache sets, and alias in the store buffer.
-std::int64_t padded(std::int64_t stride) { return stride % (16 * kLine) == 0 ? stride + kLine : stride; }
+std::int64_t padded(std::int64_t stride) {
+  return stride % (16 * kLine) == 0 ? stride + kLine : stride;
+}
 
 }  // namespace
 
@@ -24,13 +26,15 @@ TileSums<Real>::TileSums(const Sampling& sampling, const Schedule& schedule, con
     : sampling_(sampling), kernels_(kernels), width_(schedule.width) {
   const PerAxis<std::int64_t> size = schedule.tiling.greatest_size(sampling);
   PerAxis<std::int64_t>& stride = layout_.stride;
-  for (int axis = 0; axis < kMaxSpatialRank; ++axis) stride[axis] = axis == 0 ? width_ : padded(stride[axis - 1] * size[axis - 1]);
+  for (int axis = 0; axis < kMaxSpatialRank; ++axis)
+    stride[axis] = axis == 0 ? width_ : padded(stride[axis - 1] * size[axis - 1]);
   layout_.item_stride = stride[2] * size[2];
   layout_.spare = layout_.item_stride * schedule.stack;
   layout_.spare_step = width_;
   group_stride_ = divide_up(layout_.spare + std::int64_t{kSparePixels} * width_, kLine) * kLine;
   buffer_ = Scratch<double>(divide_up(schedule.slab_channels, width_) * group_stride_);
-  most_counts_ = std::bit_ceil(static_cast<std::size_t>(size[0] * size[1] * size[2] * schedule.stack));
+  most_counts_ =
+      std::bit_ceil(static_cast<std::size_t>(size[0] * size[1] * size[2] * schedule.stack));
   counts_ = Scratch<std::uint8_t>(static_cast<std::int64_t>(most_counts_));
 }
 
@@ -46,7 +50,8 @@ void TileSums<Real>::start(const Part& part, Accumulator accumulator, std::int64
   if (is_direct) {
     clear_target();
   } else {
-    std::memset(buffer_.data(), 0, groups() * group_stride_ * (is_float64 ? sizeof(double) : sizeof(float)));
+    std::memset(buffer_.data(), 0,
+                groups() * group_stride_ * (is_float64 ? sizeof(double) : sizeof(float)));
   }
   // Pixels that share a count can only overstate it.
   used_counts_ = is_float64 || most_points < kMostTermsInFloat32
@@ -59,11 +64,13 @@ template <class Real>
 bool TileSums<Real>::has_precision_for(const Block<Real>& block) {
   static_assert(std::has_single_bit(unsigned{kMostTermsInFloat32}));  // so the bitwise or can tell
   return used_counts_ == 0 ||
-         kernels_.in<Real>().geometry.count_points(block, window_, {counts_.data(), used_counts_}) < kMostTermsInFloat32;
+         kernels_.in<Real>().geometry.count_points(block, window_, {counts_.data(), used_counts_}) <
+             kMostTermsInFloat32;
 }
 
 template <class Real>
-void TileSums<Real>::add(const Block<Real>& block, std::int64_t channel, int count, Rows<Real> values) {
+void TileSums<Real>::add(const Block<Real>& block, std::int64_t channel, int count,
+                         Rows<Real> values) {
   const CornerKernels<Real>& movers = kernels_.in<Real>().corners;
   const std::int64_t start = (channel - part_.first_channel) / kGroupChannels * group_stride_;
   if (accumulator_ == Accumulator::direct) {
@@ -76,12 +83,16 @@ void TileSums<Real>::add(const Block<Real>& block, std::int64_t channel, int cou
 }
 
 template <class Real>
-void TileSums<Real>::add_directly(const Block<Real>& block, std::int64_t first_channel, int count, Rows<Real> values) const {
+void TileSums<Real>::add_directly(const Block<Real>& block, std::int64_t first_channel, int count,
+                                  Rows<Real> values) const {
   std::int64_t origin = 0;
-  for (int axis = 0; axis < sampling_.rank; ++axis) origin += window_.origin[axis] * window_.stride[axis];
+  for (int axis = 0; axis < sampling_.rank; ++axis)
+    origin += window_.origin[axis] * window_.stride[axis];
   const auto add_vector = [&](const Corners<Real>& corners, int point, int points) {
     for (int channel = 0; channel < count; ++channel) {
-      Real* const plane = reinterpret_cast<Real*>(part_.target->array.at(part_.item, first_channel + channel)) + origin;
+      Real* const plane =
+          reinterpret_cast<Real*>(part_.target->array.at(part_.item, first_channel + channel)) +
+          origin;
       const Real* const addends = values[channel] + point;
       for (int corner = 0; corner < corners.count; ++corner) {
         const Offset<Real>* const offsets = corners.offsets_of(corner);
@@ -121,9 +132,11 @@ void TileSums<Real>::for_each_line(std::int64_t most_pixels, const Visit& visit)
     for (std::int64_t z = 0; z < size[2]; ++z) {
       for (std::int64_t y = 0; y < size[1]; ++y) {
         const std::int64_t offset = item * window_.item_stride + z * stride[2] + y * stride[1];
-        const std::int64_t start = ((origin[2] + z) * extent[1] + origin[1] + y) * extent[0] + origin[0];
+        const std::int64_t start =
+            ((origin[2] + z) * extent[1] + origin[1] + y) * extent[0] + origin[0];
         for_each_block(0, size[0], static_cast<int>(most_pixels), [&](const Run& run) {
-          visit(part_.item + item, offset + run.first * stride[0], Run{start + run.first, run.count});
+          visit(part_.item + item, offset + run.first * stride[0],
+                Run{start + run.first, run.count});
         });
       }
     }
@@ -140,8 +153,10 @@ void TileSums<Real>::clear_target() const {
   for (std::int64_t channel = 0; channel < part_.channels; channel += together) {
     for_each_line(kMostPixels, [&](std::int64_t item, std::int64_t /*offset*/, const Run& run) {
       for_each_piece(array.points, only(run), [&](std::int64_t at, int /*first*/, int count) {
-        Real* const start = reinterpret_cast<Real*>(array.at(item, part_.first_channel + channel)) + at;
-        if (step == together) return static_cast<void>(std::fill_n(start, count * together, Real{0}));
+        Real* const start =
+            reinterpret_cast<Real*>(array.at(item, part_.first_channel + channel)) + at;
+        if (step == together)
+          return static_cast<void>(std::fill_n(start, count * together, Real{0}));
         for (int pixel = 0; pixel < count; ++pixel) start[pixel * step] = 0;
       });
     });
@@ -156,15 +171,18 @@ void TileSums<Real>::write(bool adds) const {
   RowBuffer<Sum, kGroupChannels> earlier;
   PointArray line = interleaved_array(nullptr, kDTypeOf<Sum>, 1, kBlockPoints, width_);
   for_each_group(part_.channels, [&](std::int64_t channel, int count) {
-    Sum* const sums = reinterpret_cast<Sum*>(buffer_.data()) + channel / kGroupChannels * group_stride_;
+    Sum* const sums =
+        reinterpret_cast<Sum*>(buffer_.data()) + channel / kGroupChannels * group_stride_;
     for_each_line(kBlockPoints, [&](std::int64_t item, std::int64_t offset, const Run& run) {
       const Slice target{part_.target->array, item, part_.first_channel + channel, count};
       line.data = reinterpret_cast<std::byte*>(sums + offset);
-      const Rows<Sum> room = adds ? buffer.rows() : rows_for(target, only(run), kernels.lanes, buffer.rows());
+      const Rows<Sum> room =
+          adds ? buffer.rows() : rows_for(target, only(run), kernels.lanes, buffer.rows());
       const Rows<Sum> rows = kernels.read({line, 0, 0, count}, only({0, run.count}), room);
       if (adds) {
         const Rows<Sum> before = kernels.read(target, only(run), earlier.rows());
-        for (int row = 0; row < count; ++row) std::transform(rows[row], rows[row] + run.count, before[row], rows[row], std::plus());
+        for (int row = 0; row < count; ++row)
+          std::transform(rows[row], rows[row] + run.count, before[row], rows[row], std::plus());
       }
       kernels.write(target, only(run), rows);
     });

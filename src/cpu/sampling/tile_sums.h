@@ -49,7 +49,8 @@ class TileSums {
   template <class Sum>
   void write(bool adds) const;
   void clear_target() const;
-  void add_directly(const Block<Real>& block, std::int64_t channel, int count, Rows<Real> values) const;
+  void add_directly(const Block<Real>& block, std::int64_t channel, int count,
+                    Rows<Real> values) const;
 
   // Calls visit(item, offset in the window, run of the image's pixels) for each stretch of the
   // part's pixels that is evenly spaced in the window.

@@ -42,14 +42,16 @@ struct Tiling {
   [[nodiscard]] PerAxis<std::int64_t> greatest_size(const Sampling& sampling) const {
     PerAxis<std::int64_t> size = window_of(sampling, 0).size;
     const Window last = window_of(sampling, tiles() - 1);
-    for (int axis = 0; axis < kMaxSpatialRank; ++axis) size[axis] = std::max(size[axis], last.size[axis]);
+    for (int axis = 0; axis < kMaxSpatialRank; ++axis)
+      size[axis] = std::max(size[axis], last.size[axis]);
     return size;
   }
 
   // Calls visit(bin) for the bins of other tiles whose points cross into this one.
   template <class Visit>
   void for_each_guest_bin(std::int64_t tile, const Visit& visit) const {
-    for (int from = 1; from < kBinsPerTile; ++from) {  // the axes on which they start a tile earlier
+    for (int from = 1; from < kBinsPerTile;
+         ++from) {  // the axes on which they start a tile earlier
       std::int64_t neighbour = tile;
       bool exists = true;
       for (std::int64_t axis = 0, stride = 1; axis < kMaxSpatialRank; stride *= count[axis++]) {
