@@ -103,7 +103,7 @@ void add(const Workload& workload, bool is_backward) {
 }  // namespace
 }  // namespace gridwarp
 
-int main(int count, char** arguments) {
+int main(int count, char** arguments) {  // NOLINT(bugprone-exception-escape): it may end the run
   using gridwarp::Workload;
   benchmark::Initialize(&count, arguments);
   if (std::getenv("OMP_NUM_THREADS") == nullptr)

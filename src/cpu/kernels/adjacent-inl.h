@@ -132,7 +132,7 @@ class Adjacent {
   const T* elements_[kRows];
 #else
   static constexpr int kSide = kLeastLanes<Real>;
-  static constexpr int kPerWord = sizeof(Real) / sizeof(T);
+  static constexpr int kPerWord = kLanes<hwy::UnsignedFromSize<sizeof(T)>> / kLanes<Real>;
   static constexpr int kLoads = loaded_bytes<T>(kCount) / 16;
 
   Vec<Real> words_[kRows * kLoads][kSide];

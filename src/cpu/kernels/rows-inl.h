@@ -22,9 +22,8 @@ HWY_INLINE void move_one(T& element, Real& value) {
 template <Flow kFlow, class T, class Real>
 constexpr bool kMovesVectors =
     std::is_same_v<T, Real> ||
-    (std::is_same_v<Real, float> &&
-     (std::is_integral_v<T> ? kFlow == Flow::to_array
-                            : std::is_same_v<T, Float16> && kHasHalfInstructions));
+    (std::is_same_v<Real, float> && ((std::is_integral_v<T> && kFlow == Flow::to_array) ||
+                                     (std::is_same_v<T, Float16> && kHasHalfInstructions)));
 
 template <Flow kFlow, class T, class Real>
 HWY_INLINE void move_vector(T* array, Real* row) {
