@@ -64,6 +64,13 @@ function(gridwarp_add_kernels isa)
   if(GRIDWARP_CAN_ALIGN_JUMPS)
     target_compile_options(gridwarp_${isa} PRIVATE -Wa,-mbranches-within-32B-boundaries)
   endif()
+  set_target_properties(gridwarp_${isa} PROPERTIES UNITY_BUILD OFF)
+  if(CMAKE_CXX_FLAGS MATCHES -fsanitize=address)
+    # These would guard every use of a vector through a reference, and keep it out of the registers.
+    # AddressSanitizer still checks each access to memory.
+    target_compile_options(gridwarp_${isa} PRIVATE
+      -fno-sanitize=null,alignment,object-size -fno-sanitize-address-use-after-scope)
+  endif()
   target_sources(gridwarp PRIVATE $<TARGET_OBJECTS:gridwarp_${isa}>)
   string(TOUPPER ${isa} upper)
   target_compile_definitions(gridwarp PRIVATE GRIDWARP_HAS_${upper})

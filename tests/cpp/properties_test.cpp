@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
 #include "helpers.h"
 
@@ -52,6 +53,29 @@ TEST(Properties, AnyBitPatternAsACoordinateStaysInsideTheArrays) {
       }
     }
   });
+}
+
+// Which pixels are read there is not defined, but their weights are whole, in either direction.
+TEST(Properties, FarPeriodicPositionsKeepTheirWeight) {
+  constexpr std::int64_t kPoints = 400;
+  Random random(7);
+  const Array input = constant({1, 1, 31, 101}, 1);
+  const Array grid = uniform({1, 1, kPoints, 2}, 2e6, random);
+  for (const Isa isa : available_isas()) {
+    for (const Padding padding : {Padding::reflection, Padding::mirror, Padding::wrap}) {
+      const Array output = blank({1, 1, 1, kPoints});
+      const Array grad_input = blank(input.view().shape);
+      StrategyProbe probe{.forced_on_cpu = CpuStrategy{CpuStrategy::Order::runs},
+                          .is_miniature = true};
+      grid_sample(input.view(), grid.view(), output.view(), {Mode::cubic, padding}, {.isa = isa});
+      for (const double value : values_of(output)) ASSERT_NEAR(value, 1, 1e-5) << name_of(padding);
+      grid_sample_backward(output.view(), input.view(), grid.view(), {grad_input.view()},
+                           {Mode::cubic, padding}, {.isa = isa, .probe = &probe});
+      const std::vector<double> sums = values_of(grad_input);
+      EXPECT_NEAR(std::accumulate(sums.begin(), sums.end(), 0.0), kPoints, 1e-2)
+          << name_of(padding);
+    }
+  }
 }
 
 TEST(Properties, APointWhollyOutsideIsExactlyTheFillValue) {

@@ -89,31 +89,51 @@ constexpr int loaded_bytes(int count) {
   return static_cast<int>(divide_up(count * std::int64_t{sizeof(T)}, 16)) * 16;
 }
 
+#if HWY_TARGET != HWY_SCALAR
+// Under a sanitizer, a copy of these loads in each kernel would take many minutes to compile.
+#if HWY_IS_ASAN || HWY_IS_TSAN
+#define GRIDWARP_SHARED_IF_SANITIZED HWY_NOINLINE
+#else
+#define GRIDWARP_SHARED_IF_SANITIZED HWY_INLINE
+#endif
+
+// words[row * kLoads + load][k] gets word k of that load of 16 bytes, from each lane's own row.
+template <int kRows, int kLoads, class Real, class T>
+GRIDWARP_SHARED_IF_SANITIZED void load_words(const T* start, std::int64_t row_stride,
+                                             const Offset<Real>* offsets,
+                                             Vec<Real> (*words)[kLeastLanes<Real>]) {
+  constexpr int kSide = kLeastLanes<Real>;
+  const T* rows[kRows];
+  GRIDWARP_UNROLL
+  for (int row = 0; row < kRows; ++row) rows[row] = opaque(start + row * row_stride);
+  // A few lanes at a time, and their offsets read anew, or those would not fit the registers.
+  GRIDWARP_UNROLL
+  for (int lane = 0; lane < kSide; ++lane) {
+    offsets = opaque(offsets);
+    repeat<kRows * kLoads>([&](auto index) GRIDWARP_INLINE {
+      words[index][lane] = load_blocks(Full<Real>(), [&](int block) GRIDWARP_INLINE {
+        return rows[index / kLoads] + offsets[block * kSide + lane] +
+               index % kLoads * kLeastLanes<T>;
+      });
+    });
+  }
+  repeat<kRows * kLoads>([&](auto index)
+                             GRIDWARP_INLINE { transpose_blocks(Full<Real>(), words[index]); });
+}
+#endif
+
 // For kRows rows of each lane, kCount adjacent elements of type T. Each lane loads 16 bytes at a
 // time, and a transposition then sorts their words into vectors.
 template <class Real, class T, int kRows, int kCount>
 class Adjacent {
  public:
   HWY_INLINE Adjacent(const T* start, std::int64_t row_stride, const Offset<Real>* offsets) {
-    const T* rows[kRows];
-    GRIDWARP_UNROLL
-    for (int row = 0; row < kRows; ++row) rows[row] = opaque(start + row * row_stride);
 #if HWY_TARGET == HWY_SCALAR
-    for (int row = 0; row < kRows; ++row) elements_[row] = rows[row] + offsets[0];
+    for (int row = 0; row < kRows; ++row) elements_[row] = start + row * row_stride + offsets[0];
 #else
-    // A few lanes at a time, and their offsets read anew, or those would not fit the registers.
-    GRIDWARP_UNROLL
-    for (int lane = 0; lane < kSide; ++lane) {
-      offsets = opaque(offsets);
-      repeat<kRows * kLoads>([&](auto index) GRIDWARP_INLINE {
-        words_[index][lane] = load_blocks(Full<Real>(), [&](int block) GRIDWARP_INLINE {
-          return rows[index / kLoads] + offsets[block * kSide + lane] +
-                 index % kLoads * kSide * kPerWord;
-        });
-      });
-    }
-    repeat<kRows * kLoads>([&](auto index)
-                               GRIDWARP_INLINE { transpose_blocks(Full<Real>(), words_[index]); });
+    load_words<kRows, kLoads, Real>(
+        reinterpret_cast<const hwy::UnsignedFromSize<sizeof(T)>*>(start), row_stride, offsets,
+        words_);
 #endif
   }
 

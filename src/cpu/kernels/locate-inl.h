@@ -135,7 +135,8 @@ class EdgeLocator {
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis) {
       const auto along = geometry::centred_taps<L, Filter>(
-          {load(taps.whole[axis] + point), load(taps.fraction[axis] + point)}, rules_[axis]);
+          {within_period(load(taps.whole[axis] + point), axis), load(taps.fraction[axis] + point)},
+          rules_[axis]);
       GRIDWARP_UNROLL
       for (int tap = 0; tap < Filter::kTaps; ++tap)
         store(L::to_offset(along.pixel[tap]), taps.pixel[axis][tap] + point);
@@ -152,6 +153,15 @@ class EdgeLocator {
   }
 
  private:
+  // Far away, Real cannot tell a pixel from the next. Boxes and tiles need taps that are
+  // neighbours.
+  [[nodiscard]] HWY_INLINE Vec<Real> within_period(Vec<Real> whole, int axis) const {
+    const Padding padding = rules_[axis].padding;
+    if (Filter::kTaps == 1 || !is_periodic(padding) || folds<Filter>(padding)) return whole;
+    return L::select(hn::IsFinite(whole),
+                     geometry::modulo<L>(whole, geometry::period_of(rules_[axis])), whole);
+  }
+
   // Whether no point of a vector has a tap inside. It may miss some that have none.
   [[nodiscard]] HWY_INLINE bool is_far_outside(const Taps<Real>& taps, int point) const {
     auto is_near = hn::FirstN(Full<Real>(), kLanes<Real>);

@@ -50,9 +50,11 @@ constexpr double kLeastForwardJumps = 0.6;
 constexpr std::int64_t kLeastForwardSortedBytes = 6 << 20;
 constexpr std::int64_t kMostForwardSortedChannels = 4;  // more cost as much to copy as to sample
 constexpr std::int64_t kBatchBytes = 128 << 20;
+constexpr std::int64_t kRunBytes = 20;  // its bin, and the run before and after the sort
 
 // Accumulators, by density: how many terms an element gets on average
 constexpr double kMostDirectDensity = 0.25;  // below it, clearing costs more than adding
+constexpr double kMostDirectDensityOfManyPlanes = 1.0 / 32;       // each plane is a miss of its own
 constexpr double kMostFloat32Points = kMostTermsInFloat32 / 4.0;  // for each pixel
 constexpr double kDensityPerChunk = 8;  // each chunk clears and merges a whole image
 
@@ -162,7 +164,11 @@ class Chooser {
                     (forced_->accumulator == Accumulator::float32 && has_float32) ||
                     (forced_->accumulator == Accumulator::direct && can_add_directly)))
       return forced_->accumulator;
-    if (can_add_directly && density_ <= kMostDirectDensity) return Accumulator::direct;
+    const bool has_many_planes =
+        sampling_.channels >= kLeastStagedChannels && target.array.channel_stride != 1;
+    if (can_add_directly &&
+        density_ <= (has_many_planes ? kMostDirectDensityOfManyPlanes : kMostDirectDensity))
+      return Accumulator::direct;
     return has_float32 && density_ <= kMostFloat32Points * sampling_.corners()
                ? Accumulator::float32
                : Accumulator::float64;
@@ -176,8 +182,9 @@ class Chooser {
 
   // The scratch for one point of a batch, in either order.
   [[nodiscard]] std::int64_t point_bytes() const {
-    return 20 + ((2 + std::ssize(sampling_.directions)) * sampling_.rank + sampling_.channels) *
-                    size_of(real_);
+    return kRunBytes +
+           ((2 + std::ssize(sampling_.directions)) * sampling_.rank + sampling_.channels) *
+               size_of(real_);
   }
 
   [[nodiscard]] bool can_sort() const { return !sampling_.is_warp() && !call_.sums_slopes(); }
@@ -191,12 +198,12 @@ class Chooser {
     const std::int64_t wholes = images_ * divide_up(sampling_.channels, schedule_.slab_channels);
     const auto cost = static_cast<std::int64_t>(
         (density_ + 1) * static_cast<double>(pixels * divide_up(schedule_.slab_channels, 4)));
-    const std::int64_t parts =
-        wholes >= kEnoughImages ? 1
-                                : std::clamp<std::int64_t>(cost / kLeastTaskCost, 1, kWantedTasks);
+    const std::int64_t tasks = std::clamp<std::int64_t>(cost / kLeastTaskCost, 1, kWantedTasks);
+    // Whole images are summed side by side, but tiles one image at a time.
+    const std::int64_t parts = wholes >= kEnoughImages ? 1 : tasks;
     const std::int64_t tile_pixels = is_miniature_
                                          ? pixels / kMiniatureTiles
-                                         : std::min(kTileBytes / sum_bytes(), pixels / parts);
+                                         : std::min(kTileBytes / sum_bytes(), pixels / tasks);
     schedule_.tiling = tiling_with(sampling_, tile_pixels);
 
     const std::int64_t bytes = pixels * sum_bytes();
@@ -257,9 +264,12 @@ class Chooser {
   void choose_batches() {
     const std::int64_t blocks =
         divide_up(sampling_.points, kBlockPoints) * (sampling_.batch / images_);
+    // Each batch goes over the whole image, which must stay a small part of its work.
+    const std::int64_t points = std::max(kBatchBytes, item_bytes_) /
+                                (schedule_.order == Order::runs ? kRunBytes : point_bytes());
     std::int64_t most = is_miniature_ ? kMiniatureBatchBlocks
-                                      : divide_up(kBatchBytes / point_bytes(), kBlockPoints);
-    // Each batch rounds the gradient, which a 16-bit type cannot afford. Ranks have 32 bits.
+                                      : divide_up(std::min(points, kMaxOffset32), kBlockPoints);
+    // Each batch rounds the gradient, which a narrower type cannot afford. Ranks have 32 bits.
     if (call_.grad_input &&
         (call_.grad_input->array.dtype != real_ || schedule_.accumulator == Accumulator::direct))
       most = kMaxOffset32 / kBlockPoints;
