@@ -15,6 +15,17 @@ HWY_INLINE hn::Vec<Tag> load_blocks(Tag tag, const Address& address, int first =
     hn::Vec<Tag> block = hn::Zero(tag);
     std::memcpy(&block.raw, address(first), sizeof(block.raw));
     return block;
+#if HWY_TARGET == HWY_AVX3
+  } else if constexpr (kBlocks == 4) {
+    // Four instructions, where joining the halves takes six.
+    const auto block = [&](int index) GRIDWARP_INLINE {
+      return load_blocks(hn::Full128<float>(), address, first + index).raw;
+    };
+    __m512 blocks = _mm512_castps128_ps512(block(0));
+    blocks = _mm512_insertf32x4(blocks, block(1), 1);
+    blocks = _mm512_insertf32x4(blocks, block(2), 2);
+    return hn::BitCast(tag, Vec<float>{_mm512_insertf32x4(blocks, block(3), 3)});
+#endif
   } else {
     const hn::Half<Tag> half;
     return Combine(tag, load_blocks(half, address, first + kBlocks / 2),

@@ -92,28 +92,15 @@ HWY_NOINLINE HWY_FLATTEN void fit_boxes(const Sampling& sampling, const Taps<Rea
   }
 }
 
-// Nearest reads the item's first pixel in place of the fill value, and lists those points.
+// For nearest under a rule with no fill value, which leaves every tap inside.
 template <class Real, int kRank>
 HWY_INLINE void fit_pixel(const Taps<Real>& taps, int point, const BoxRequest<Real>& request) {
-  using L = Simd<Real>;
-  const Full<Offset<Real>> tag;
-  Boxes<Real>& boxes = request.boxes;
-  const auto points = hn::Iota(tag, 0) + L::splat_offset(point);
-  auto offset = L::splat_offset(0);
-  if (taps.region[point] == Region::outside) {
-    store(points,
-          boxes.filled + std::exchange(boxes.filled_count, boxes.filled_count + kLanes<Real>));
-  } else {
-    const auto is_filled = hn::RebindMask(tag, hn::Not(L::is_set(load(taps.covered + point))));
-    boxes.filled_count += static_cast<int>(
-        hn::CompressStore(points, is_filled, tag, boxes.filled + boxes.filled_count));
-    offset = item_offsets(taps, request.layout.window.item_stride, point);
-    for (int axis = 0; axis < kRank; ++axis)
-      offset = offset + load(taps.pixel[axis][0] + point) *
-                            L::splat_offset(request.layout.window.stride[axis]);
-    offset = hn::IfThenZeroElse(is_filled, offset);
-  }
-  store(offset, boxes.offset + point);
+  const Window& window = request.layout.window;
+  auto offset = item_offsets(taps, window.item_stride, point);
+  for (int axis = 0; axis < kRank; ++axis)
+    offset =
+        offset + load(taps.pixel[axis][0] + point) * Simd<Real>::splat_offset(window.stride[axis]);
+  store(offset, request.boxes.offset + point);
 }
 
 }  // namespace gridwarp::cpu::HWY_NAMESPACE

@@ -14,10 +14,19 @@ class InteriorLocator {
   using L = Simd<Real>;
   using Position = geometry::Position<L>;
 
+  // A vector's centred position on one axis, and its first tap.
+  struct Start {
+    Position centre;
+    typename L::Offsets first;
+    typename L::Mask is_interior;
+  };
+
   HWY_INLINE InteriorLocator(const Sampling& sampling, Taps<Real>& taps,
                              const BoxRequest<Real>* request)
-      // A rule that folds gives position 0 no slope, so that pixel counts as an edge.
-      : lowest_(L::splat(kTaps > 1 && folds<Filter>(sampling.padding) ? 1 : 0)), taps_(taps) {
+      : taps_(taps) {
+    // A rule that folds gives position 0 no slope, so that pixel counts as an edge.
+    const int lowest = kTaps > 1 && folds<Filter>(sampling.padding) ? 1 : 0;
+    lowest_ = L::splat(static_cast<Real>(lowest));
     for (int axis = 0; axis < kRank; ++axis)
       highest_[axis] = L::splat(static_cast<Real>(sampling.extent[axis] - kTaps));
     std::fill_n(taps.region, kBlockPoints, Region::interior);
@@ -26,6 +35,8 @@ class InteriorLocator {
     boxes_ = &request->boxes;
     with_slopes_ = request->with_slopes;
     with_taps_ = request->with_taps;
+    only_fills_ = kTaps == 1 && has_fill(sampling.padding);
+    if (kTaps == 1) boxes_->filled = {};
     item_stride_ = request->layout.window.item_stride;
     for (int axis = 0; axis < kRank; ++axis) {
       stride_[axis] = L::splat_offset(request->layout.window.stride[axis]);
@@ -34,53 +45,78 @@ class InteriorLocator {
   }
 
   // For the points [point, end), which lie within one aligned vector. Lanes beyond them are written
-  // too, and must be overwritten. kIsWhole says that nearest's positions have been rounded.
-  template <bool kIsWhole, class PositionOf>
-  HWY_INLINE void add(int point, int end, const PositionOf& position_of) const {
+  // too, and must be overwritten.
+  template <class StartOf>
+  HWY_INLINE void add(int point, int end, const StartOf& start_of) const {
+    Start starts[kRank]{};
     typename L::Mask is_interior;
-    typename L::Offsets first[kRank];
-    Vec<Real> whole[kRank];
-    Vec<Real> fraction[kRank];
+    auto offset = item_offsets(taps_, item_stride_, point);
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis) {
-      const Position centre = geometry::centred<L, Filter>(position_of(axis));
-      whole[axis] = centre.whole;
-      fraction[axis] = centre.fraction;
-      const auto pixel =
-          kTaps == 1 && kIsWhole ? centre.whole : geometry::first_tap<L, Filter>(centre);
-      const auto is_within = L::both(pixel >= lowest_, pixel <= highest_[axis]);
-      is_interior = axis == 0 ? is_within : L::both(is_interior, is_within);
-      first[axis] = L::to_offset(pixel);
+      starts[axis] = start_of(axis);
+      is_interior =
+          axis == 0 ? starts[0].is_interior : L::both(is_interior, starts[axis].is_interior);
+      offset = offset + starts[axis].first * stride_[axis];
+    }
+    const auto edge_lanes = [&]() GRIDWARP_INLINE {
+      return ~L::bits(is_interior) & ((std::uint64_t{1} << (end - point)) - 1);
+    };
+    if (kTaps == 1 && only_fills_) {
+      // A point outside copies the block's first pixel, and the fill value then overwrites that.
+      store(L::select_offset(is_interior, offset, L::splat_offset(0)), boxes_->offset + point);
+      boxes_->filled[static_cast<unsigned>(point) / 64] |= edge_lanes() << (point & 63);
+      return;
     }
     // The other points of a shared vector may yet make it an edge.
     if (with_taps_ || !L::all(is_interior) || end - point < kLanes<Real>) {
       GRIDWARP_UNROLL
       for (int axis = 0; axis < kRank; ++axis) {
-        store(first[axis], taps_.pixel[axis][0] + point);
-        store(fraction[axis], taps_.fraction[axis] + point);
-        store(whole[axis], taps_.whole[axis] + point);
+        store(starts[axis].first, taps_.pixel[axis][0] + point);
+        store(starts[axis].centre.fraction, taps_.fraction[axis] + point);
+        store(starts[axis].centre.whole, taps_.whole[axis] + point);
       }
-      if (!L::none(hn::AndNot(is_interior, hn::FirstN(Full<Real>(), end - point)))) {
+      if (edge_lanes() != 0) {
         taps_.region[point & -kLanes<Real>] = Region::edge;
         taps_.all_interior = false;
       }
     }
     if (boxes_ == nullptr) return;
-    auto offset = item_offsets(taps_, item_stride_, point);
-    GRIDWARP_UNROLL
-    for (int axis = 0; axis < kRank; ++axis) offset = offset + first[axis] * stride_[axis];
     store(offset, boxes_->offset + point);
     if constexpr (kTaps > 1) {
-      weigh<0>(point, fraction);
-      if (with_slopes_) weigh<1>(point, fraction);
+      weigh<0>(point, starts);
+      if (with_slopes_) weigh<1>(point, starts);
     }
   }
 
+  // kIsWhole says that nearest's position has been rounded.
+  template <bool kIsWhole>
+  [[nodiscard]] HWY_INLINE Start start(int axis, const Position& position) const {
+    const Position centre = geometry::centred<L, Filter>(position);
+    const auto pixel =
+        kTaps == 1 && kIsWhole ? centre.whole : geometry::first_tap<L, Filter>(centre);
+    return {centre, L::to_offset(pixel), L::both(pixel >= lowest_, pixel <= highest_[axis])};
+  }
+
+  // An odd number of taps is centred on floor(position + 0.5).
+  static constexpr double kCentring = Filter::kTaps % 2 * 0.5;
+
+  // For a position that has been moved by kCentring.
+  [[nodiscard]] HWY_INLINE Start start(int axis, const FixedPosition& centre) const {
+    const Full<std::uint32_t> tag;
+    const auto first = centre.whole - L::splat_offset(Filter::kLeadingTaps);
+    // As unsigned numbers, those below the lowest are the greatest, so one comparison does.
+    const auto lowest = L::to_offset(lowest_);
+    const auto count = L::to_offset(L::max(highest_[axis] - lowest_ + L::splat(1), L::splat(0)));
+    return {
+        {hn::ConvertTo(Full<Real>(), centre.whole), kTaps == 1 ? L::splat(0) : centre.fraction},
+        first,
+        hn::RebindMask(Full<Real>(), hn::BitCast(tag, first - lowest) < hn::BitCast(tag, count))};
+  }
+
   // For a position of the pixel functions.
-  static HWY_INLINE Position split(const Displaced<Real>& position) {
-    if constexpr (kTaps == 1)
-      return {position.base + geometry::round_half_up<L>(position.along), L::splat(0)};
-    Position parts = position.split();
+  static HWY_INLINE Position split(Vec<Real> position) {
+    if constexpr (kTaps == 1) return {geometry::round_half_up<L>(position), L::splat(0)};
+    Position parts = geometry::split<L>(position);
     // As at an edge, so that a point's result does not depend on the others of its vector.
     parts.fraction = geometry::below_one<L>(parts.fraction);
     return parts;
@@ -90,13 +126,13 @@ class InteriorLocator {
   static constexpr int kTaps = Filter::kTaps;
 
   template <int kOrder>
-  HWY_INLINE void weigh(int point, const Vec<Real> (&fraction)[kRank]) const {
+  HWY_INLINE void weigh(int point, const Start (&starts)[kRank]) const {
     constexpr std::int64_t kOrderStride =
         std::int64_t{kMaxSpatialRank} * kMaxTaps * kRowStride<Real>;
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis) {
       Vec<Real> weights[kTaps];
-      geometry::weights<L, Filter, kOrder>(fraction[axis], weights);
+      geometry::weights<L, Filter, kOrder>(starts[axis].centre.fraction, weights);
       GRIDWARP_UNROLL
       for (int tap = 0; tap < kTaps; ++tap)
         store(weights[tap], weights_[axis][tap] + (kOrder * kOrderStride + point));
@@ -112,6 +148,7 @@ class InteriorLocator {
   std::int64_t item_stride_ = 0;
   bool with_slopes_ = false;
   bool with_taps_ = true;
+  bool only_fills_ = false;  // nearest then needs no boundary rule
 };
 
 // Applies the boundary rule to the vectors that are not interior.
@@ -232,8 +269,8 @@ HWY_NOINLINE HWY_FLATTEN void locate_block(const Sampling& sampling, Rows<Real> 
     const bool has_coordinates = sampling.source != Origin::index;
     for (int point = 0; point < end; point += kLanes<Real>) {
       if (has_coordinates) upcoming.fetch(point);
-      interior.template add<is_whole>(point, point + kLanes<Real>, [&](int axis) GRIDWARP_INLINE {
-        return position_of(axis, point);
+      interior.add(point, point + kLanes<Real>, [&](int axis) GRIDWARP_INLINE {
+        return interior.template start<is_whole>(axis, position_of(axis, point));
       });
     }
   };
@@ -248,20 +285,32 @@ HWY_NOINLINE HWY_FLATTEN void locate_block(const Sampling& sampling, Rows<Real> 
                                 shift);
     });
   }
-  if constexpr (std::is_same_v<Real, float>) {
+  if (sampling.source == Origin::points && sampling.excerpt == nullptr) {
+    return add_all(std::is_same<Real, float>(), [&](int axis, int point) GRIDWARP_INLINE {
+      return Interior::split(load(coordinates[axis] + point));
+    });
+  }
+  if constexpr (kHasFixedPoint<Real>) {
     const Projection<kRank>* const matrix = matrix_of<kRank>(sampling, item, positions);
-    if (positions.is_steppable && sampling.excerpt == nullptr) {
+    if (positions.fits_fixed_point && sampling.excerpt == nullptr) {
       const Interior interior(sampling, taps, request);
-      return for_each_stretch<Real>(
-          sampling, points, [&](int first, int count, const auto& at) GRIDWARP_INLINE {
-            const AffineLine<kRank> line(*matrix, positions, first, at);
-            for (int point = first, next = 0; point < first + count; point = next) {
-              next = std::min((point + kLanes<Real>)&-kLanes<Real>, first + count);
-              interior.template add<true>(point, next, [&](int axis) GRIDWARP_INLINE {
-                return Interior::split(line.at(axis, point));
-              });
-            }
-          });
+      return for_each_stretch<Real>(sampling, points,
+                                    [&](int first, int count, const auto& at) GRIDWARP_INLINE {
+                                      MatrixLine<kRank> line(*matrix, at, Interior::kCentring);
+                                      const auto add = [&](int point, int next) GRIDWARP_INLINE {
+                                        FixedPosition of_axis[kRank]{};
+                                        line.take(next - point, of_axis);
+                                        interior.add(point, next, [&](int axis) GRIDWARP_INLINE {
+                                          return interior.start(axis, of_axis[axis]);
+                                        });
+                                      };
+                                      const int stop = first + count;
+                                      int point = std::min(whole_vectors<Real>(first), stop);
+                                      if (point > first) add(first, point);
+                                      for (; point + kLanes<Real> <= stop; point += kLanes<Real>)
+                                        add(point, point + kLanes<Real>);
+                                      if (point < stop) add(point, stop);
+                                    });
     }
   }
   const Rows<Real> along = sampling.excerpt != nullptr
@@ -269,8 +318,10 @@ HWY_NOINLINE HWY_FLATTEN void locate_block(const Sampling& sampling, Rows<Real> 
                                : displace<kRank>(sampling, coordinates, item, points, positions);
   const bool is_grid = std::is_same_v<Real, double> && sampling.source == Origin::grid;
   add_all(std::is_same<Real, float>(), [&](int axis, int point) GRIDWARP_INLINE {
-    const Displaced<Real> position{load(positions.base[axis] + point), load(along[axis] + point)};
-    return is_grid ? position.split() : Interior::split(position);
+    const auto own = load(along[axis] + point);
+    auto position = is_grid ? geometry::split<L>(own) : Interior::split(own);
+    position.whole = position.whole + load(positions.base[axis] + point);
+    return position;
   });
 }
 
@@ -279,7 +330,6 @@ void locate(const Sampling& sampling, Rows<Real> coordinates, std::int64_t item,
             const PointSet& points, Positions<Real>& positions, Taps<Real>& taps,
             const BoxRequest<Real>* request) {
   taps.points = points.count;
-  if (request != nullptr) request->boxes.filled_count = 0;
   visit_stencil(sampling, [&]<class Filter>(auto rank, Filter) {
     assert(request == nullptr ||
            *std::min_element(sampling.extent.begin(), sampling.extent.begin() + rank) >=

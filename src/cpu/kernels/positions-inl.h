@@ -2,22 +2,9 @@
 #pragma once
 
 #include "core/geometry.h"
-#include "cpu/kernels/simd-inl.h"
+#include "cpu/kernels/matrix_line-inl.h"
 
 namespace gridwarp::cpu::HWY_NAMESPACE {
-
-// A position that is `base` whole pixels beyond `along`.
-template <class Real>
-struct Displaced {
-  [[nodiscard]] HWY_INLINE geometry::Position<Simd<Real>> split() const {
-    auto position = geometry::split<Simd<Real>>(along);
-    position.whole = position.whole + base;
-    return position;
-  }
-
-  Vec<Real> base;
-  Vec<Real> along;
-};
 
 template <class Real>
 void whole_pixels(const Positions<Real>& positions, int axis, Real* pixels) {
@@ -46,8 +33,7 @@ HWY_INLINE int whole_vectors(int points) {
 }
 
 // Calls visit(index in the block, count, {x, y, z}) for each stretch of a set that lies within one
-// line of the output, and within one multiple of kBlockPoints along it. The last one goes on to the
-// end of its vector.
+// line of the output. The last one goes on to the end of its vector.
 template <class Real, class Visit>
 HWY_INLINE void for_each_stretch(const Sampling& sampling, const PointSet& points,
                                  const Visit& visit) {
@@ -61,8 +47,7 @@ HWY_INLINE void for_each_stretch(const Sampling& sampling, const PointSet& point
     PerAxis<std::int64_t> at{run.first - line * width, line - z * height, z};
     for (const int end = index + run.count; index < end;) {
       const PerAxis<std::int64_t> whole{at[0] + origin[0], at[1] + origin[1], at[2] + origin[2]};
-      const auto count = static_cast<int>(std::min(
-          {std::int64_t{end} - index, width - at[0], kBlockPoints - whole[0] % kBlockPoints}));
+      const auto count = static_cast<int>(std::min(std::int64_t{end} - index, width - at[0]));
       visit(index,
             index + count == points.count ? whole_vectors<Real>(points.count) - index : count,
             whole);
@@ -94,65 +79,6 @@ void number_points(const Sampling& sampling, const PointSet& points, Positions<R
         }
       });
 }
-
-template <int kRank>
-HWY_INLINE bool is_moderate_and_affine(const Projection<kRank>& matrix) {
-  bool holds = !matrix.is_projective;
-  for (int row = 0; row < kRank; ++row) {
-    for (int column = 0; column <= kRank; ++column)
-      holds = holds && std::abs(matrix.entries[row][column]) < (column == kRank ? 0x1p22 : 16);
-  }
-  return holds;
-}
-
-// An affine map of the indices of one stretch, in float32 and yet exact. A line has an anchor every
-// kBlockPoints, and a position is the anchor's plus that many steps along x. Both are worked out in
-// float64 and then split. So a position depends on its index alone, and not on its block. It takes
-// the matrices of is_moderate_and_affine().
-template <int kRank>
-class AffineLine {
- public:
-  static void tabulate_steps(const Sampling& sampling, const Projection<kRank>& matrix,
-                             Positions<float>& positions) {
-    const auto count = static_cast<int>(
-        std::min<std::int64_t>(sampling.point_origin[0] + sampling.point_extent[0], kBlockPoints) +
-        2 * kLanes<float>);
-    for (int axis = 0; axis < kRank; ++axis) {
-      for (int steps = 0; steps < count; ++steps) {
-        const double moved = steps * matrix.entries[axis][0];
-        positions.stepped_whole[axis][steps] = static_cast<float>(std::floor(moved));
-        positions.stepped_fraction[axis][steps] = static_cast<float>(moved - std::floor(moved));
-      }
-    }
-  }
-
-  // For the stretch that starts at the block's point `first`, whose index is `at`.
-  HWY_INLINE AffineLine(const Projection<kRank>& matrix, const Positions<float>& positions,
-                        int first, const PerAxis<std::int64_t>& at)
-      : positions_(positions), steps_less_point_(at[0] % kBlockPoints - first) {
-    double anchor[kRank];
-    for (int axis = 0; axis < kRank; ++axis)
-      anchor[axis] = static_cast<double>(axis == 0 ? at[0] & -kBlockPoints : at[axis]);
-    GRIDWARP_UNROLL
-    for (int axis = 0; axis < kRank; ++axis) {
-      const double start = matrix.row_times(axis, anchor);
-      whole_[axis] = Simd<float>::splat(static_cast<float>(std::floor(start)));
-      fraction_[axis] = Simd<float>::splat(static_cast<float>(start - std::floor(start)));
-    }
-  }
-
-  [[nodiscard]] HWY_INLINE Displaced<float> at(int axis, int point) const {
-    const std::int64_t steps = steps_less_point_ + point;
-    return {whole_[axis] + load(positions_.stepped_whole[axis] + steps),
-            fraction_[axis] + load(positions_.stepped_fraction[axis] + steps)};
-  }
-
- private:
-  const Positions<float>& positions_;
-  std::int64_t steps_less_point_;
-  Vec<float> whole_[kRank];
-  Vec<float> fraction_[kRank];
-};
 
 template <class Real>
 HWY_INLINE Vec<double> load_as_double(const Real* from) {
@@ -236,10 +162,8 @@ HWY_INLINE const Projection<kRank>* matrix_of(const Sampling& sampling, std::int
                                                           size_of(sampling.matrix->dtype);
   if (std::exchange(positions.matrix_at, at) != at) {
     const auto& matrix = positions.matrix.template emplace<kRank>(*sampling.matrix, item);
-    if constexpr (std::is_same_v<Real, float>) {
-      positions.is_steppable = sampling.source == Origin::index && is_moderate_and_affine(matrix);
-      if (positions.is_steppable) AffineLine<kRank>::tabulate_steps(sampling, matrix, positions);
-    }
+    positions.fits_fixed_point = kHasFixedPoint<Real> && sampling.source == Origin::index &&
+                                 fits_fixed_point(sampling, matrix);
   }
   return std::get_if<kRank>(&positions.matrix);
 }
@@ -260,15 +184,18 @@ HWY_NOINLINE Rows<Real> displace(const Sampling& sampling, Rows<Real> coordinate
     return own;
   }
   const Projection<kRank>* const matrix = matrix_of<kRank>(sampling, item, positions);
-  if constexpr (std::is_same_v<Real, float>) {
-    if (positions.is_steppable) {
+  if constexpr (kHasFixedPoint<Real>) {
+    if (positions.fits_fixed_point) {
       for_each_stretch<Real>(
           sampling, points, [&](int first, int count, const auto& at) GRIDWARP_INLINE {
-            const AffineLine<kRank> line(*matrix, positions, first, at);
+            MatrixLine<kRank> line(*matrix, at, 0);
             for (int point = first; point < first + count; point += kLanes<Real>) {
+              FixedPosition of_axis[kRank]{};
+              line.take(kLanes<Real>, of_axis);
               for (int axis = 0; axis < kRank; ++axis) {
-                store(line.at(axis, point).base, positions.base[axis] + point);
-                store(line.at(axis, point).along, own[axis] + point);
+                store(hn::ConvertTo(Full<Real>(), of_axis[axis].whole),
+                      positions.base[axis] + point);
+                store(of_axis[axis].fraction, own[axis] + point);
               }
             }
           });

@@ -61,7 +61,7 @@ struct BoxJob {
 
 // Calls visit(point, its BoxRows) for each vector that is not outside.
 template <class T, int kStep, int kTaps, class Real, class Visit>
-HWY_INLINE void for_each_box(const BoxJob<Real>& job, const Visit& visit) {
+HWY_INLINE void for_each_box(const BoxJob<Real>& job, int layers, const Visit& visit) {
   using L = Simd<Real>;
   using Limits = std::numeric_limits<Offset<Real>>;
   constexpr std::int64_t kSize = sizeof(T);
@@ -72,7 +72,7 @@ HWY_INLINE void for_each_box(const BoxJob<Real>& job, const Visit& visit) {
   const BoxRows<Real> all = job.rows;
   const std::uintptr_t ahead = reinterpret_cast<std::uintptr_t>(all.start) +
                                (kTaps - 1 + kRowsAhead) * all.row_stride * kSize;
-  const std::uintptr_t last_layer = (job.layers - 1) * all.layer_stride * kSize;
+  const std::uintptr_t last_layer = (layers - 1) * all.layer_stride * kSize;
   constexpr int kLanesPerPrefetch = std::clamp<int>(32 / (kStep * kSize), 4, 8);
   typename BoxJob<Real>::Copy copy;
   for (int point = 0, points = taps.points; point < points; point += kLanes<Real>) {
@@ -82,7 +82,7 @@ HWY_INLINE void for_each_box(const BoxJob<Real>& job, const Visit& visit) {
     GRIDWARP_UNROLL
     for (int lane = 0; lane < kLanes<Real>; lane += kLanesPerPrefetch) {
       prefetch(ahead + rows.offsets[lane] * kSize);
-      if (last_layer != 0) prefetch(ahead + last_layer + rows.offsets[lane] * kSize);
+      if (layers > 1) prefetch(ahead + last_layer + rows.offsets[lane] * kSize);
     }
     if (HWY_UNLIKELY(!hn::AllTrue(Full<Offset<Real>>(), load(rows.offsets) < first_unsafe)))
       rows = job.copy_rows(point, kTaps, kSize, copy);
@@ -121,74 +121,79 @@ HWY_INLINE void add_weighted(Vector weight, const Vector (&values)[kCount],
 }
 
 // Pixels of type T are kStep elements apart, and the first job.channels of those are channels.
-template <class T, int kStep, int kTaps, class Real>
+template <class T, int kStep, int kTaps, bool kIsFlat, class Real>
 HWY_FLATTEN void gather_pixels(const BoxJob<Real>& job, Rows<Real> values) {
   const auto& weights = job.boxes.weight[0];
-  const int layers = job.layers;
+  const int layers = kIsFlat ? 1 : job.layers;
   const int channels = job.channels;
-  for_each_box<T, kStep, kTaps>(job, [&](int point, const BoxRows<Real>& rows) GRIDWARP_INLINE {
-    Vec<Real> of_box[kStep]{};
-    for (int layer = 0;;) {
-      Vec<Real> of_layer[kStep]{};
-      for_each_row<T, kStep, kTaps>(rows, layer, [&](int row, const auto& pixels) GRIDWARP_INLINE {
-        Vec<Real> of_row[kStep];
-        pixels([&](auto pixel, auto channel, Vec<Real> read) GRIDWARP_INLINE {
-          const auto weight = load(weights[0][pixel] + point);
-          of_row[channel] = pixel == 0 ? weight * read : hn::MulAdd(weight, read, of_row[channel]);
+  for_each_box<T, kStep, kTaps>(
+      job, layers, [&](int point, const BoxRows<Real>& rows) GRIDWARP_INLINE {
+        Vec<Real> of_box[kStep]{};
+        for (int layer = 0;;) {
+          Vec<Real> of_layer[kStep]{};
+          for_each_row<T, kStep, kTaps>(
+              rows, layer, [&](int row, const auto& pixels) GRIDWARP_INLINE {
+                Vec<Real> of_row[kStep];
+                pixels([&](auto pixel, auto channel, Vec<Real> read) GRIDWARP_INLINE {
+                  const auto weight = load(weights[0][pixel] + point);
+                  of_row[channel] =
+                      pixel == 0 ? weight * read : hn::MulAdd(weight, read, of_row[channel]);
+                });
+                add_weighted(load(weights[1][row] + point), of_row, of_layer);
+              });
+          add_weighted(load(weights[2][layer] + point), of_layer, of_box);
+          if (++layer == layers) break;
+        }
+        repeat<kStep>([&](auto channel) GRIDWARP_INLINE {
+          if (channel > 0 && channel >= channels) return;
+          store(of_box[channel], values[channel] + point);
+          prefetch_next_block(values[channel] + point, kBlockPoints);
         });
-        add_weighted(load(weights[1][row] + point), of_row, of_layer);
       });
-      add_weighted(load(weights[2][layer] + point), of_layer, of_box);
-      if (++layer == layers) break;
-    }
-    repeat<kStep>([&](auto channel) GRIDWARP_INLINE {
-      if (channel > 0 && channel >= channels) return;
-      store(of_box[channel], values[channel] + point);
-      prefetch_next_block(values[channel] + point, kBlockPoints);
-    });
-  });
 }
 
 // Adds the derivatives, by the fractions, of the sum of values * samples. Axes are the reader's.
-template <class T, int kStep, int kTaps, class Real>
+template <class T, int kStep, int kTaps, bool kIsFlat, class Real>
 HWY_FLATTEN void differentiate_pixels(const BoxJob<Real>& job, Rows<Real> values,
                                       Row<Real>* slopes) {
   const auto& weights = job.boxes.weight[0];
   const auto& derivatives = job.boxes.weight[1];
-  const int layers = job.layers;
+  const int layers = kIsFlat ? 1 : job.layers;
   const int channels = job.channels;
-  for_each_box<T, kStep, kTaps>(job, [&](int point, const BoxRows<Real>& rows) GRIDWARP_INLINE {
-    // Each has the slopes along the axes so far, and the first two have the value after those.
-    Vec<Real> of_box[3]{};
-    for (int layer = 0;;) {
-      Vec<Real> of_layer[3]{};
-      for_each_row<T, kStep, kTaps>(rows, layer, [&](int row, const auto& pixels) GRIDWARP_INLINE {
-        Vec<Real> of_row[2]{};
-        Vec<Real> dot{};
-        pixels([&](auto pixel, auto channel, Vec<Real> read) GRIDWARP_INLINE {
-          if (channel == 0) dot = load(values[0] + point) * read;
-          if (channel > 0 && channel < channels)
-            dot = hn::MulAdd(load(values[channel] + point), read, dot);
-          if (channel < kStep - 1) return;
-          of_row[0] = hn::MulAdd(load(derivatives[0][pixel] + point), dot, of_row[0]);
-          of_row[1] = hn::MulAdd(load(weights[0][pixel] + point), dot, of_row[1]);
+  for_each_box<T, kStep, kTaps>(
+      job, layers, [&](int point, const BoxRows<Real>& rows) GRIDWARP_INLINE {
+        // Each has the slopes along the axes so far, and the first two have the value after those.
+        Vec<Real> of_box[3]{};
+        for (int layer = 0;;) {
+          Vec<Real> of_layer[3]{};
+          for_each_row<T, kStep, kTaps>(
+              rows, layer, [&](int row, const auto& pixels) GRIDWARP_INLINE {
+                Vec<Real> of_row[2]{};
+                Vec<Real> dot{};
+                pixels([&](auto pixel, auto channel, Vec<Real> read) GRIDWARP_INLINE {
+                  if (channel == 0) dot = load(values[0] + point) * read;
+                  if (channel > 0 && channel < channels)
+                    dot = hn::MulAdd(load(values[channel] + point), read, dot);
+                  if (channel < kStep - 1) return;
+                  of_row[0] = hn::MulAdd(load(derivatives[0][pixel] + point), dot, of_row[0]);
+                  of_row[1] = hn::MulAdd(load(weights[0][pixel] + point), dot, of_row[1]);
+                });
+                of_layer[0] = hn::MulAdd(load(weights[1][row] + point), of_row[0], of_layer[0]);
+                of_layer[1] = hn::MulAdd(load(derivatives[1][row] + point), of_row[1], of_layer[1]);
+                of_layer[2] = hn::MulAdd(load(weights[1][row] + point), of_row[1], of_layer[2]);
+              });
+          of_box[0] = hn::MulAdd(load(weights[2][layer] + point), of_layer[0], of_box[0]);
+          of_box[1] = hn::MulAdd(load(weights[2][layer] + point), of_layer[1], of_box[1]);
+          of_box[2] = hn::MulAdd(load(derivatives[2][layer] + point), of_layer[2], of_box[2]);
+          if (++layer == layers) break;
+        }
+        repeat<kMaxSpatialRank>([&](auto axis) GRIDWARP_INLINE {
+          store(load(slopes[axis] + point) + of_box[axis], slopes[axis] + point);
         });
-        of_layer[0] = hn::MulAdd(load(weights[1][row] + point), of_row[0], of_layer[0]);
-        of_layer[1] = hn::MulAdd(load(derivatives[1][row] + point), of_row[1], of_layer[1]);
-        of_layer[2] = hn::MulAdd(load(weights[1][row] + point), of_row[1], of_layer[2]);
+        repeat<kStep>([&](auto channel) GRIDWARP_INLINE {
+          if (channel < channels) prefetch_next_block(values[channel] + point, kBlockPoints);
+        });
       });
-      of_box[0] = hn::MulAdd(load(weights[2][layer] + point), of_layer[0], of_box[0]);
-      of_box[1] = hn::MulAdd(load(weights[2][layer] + point), of_layer[1], of_box[1]);
-      of_box[2] = hn::MulAdd(load(derivatives[2][layer] + point), of_layer[2], of_box[2]);
-      if (++layer == layers) break;
-    }
-    repeat<kMaxSpatialRank>([&](auto axis) GRIDWARP_INLINE {
-      store(load(slopes[axis] + point) + of_box[axis], slopes[axis] + point);
-    });
-    repeat<kStep>([&](auto channel) GRIDWARP_INLINE {
-      if (channel < channels) prefetch_next_block(values[channel] + point, kBlockPoints);
-    });
-  });
 }
 
 // Calls move(job, its rows of `values`) for each set of channels that one load has.
@@ -222,7 +227,8 @@ HWY_INLINE void for_each_box_job(const Block<Real>& block, const Boxes<Real>& bo
   }
 }
 
-// Calls visit(T(), Constant<step between pixels>(), Constant<taps per axis>()).
+// Calls visit(T(), Constant<step between pixels>(), Constant<taps per axis>(),
+// is_flat: whether the box is known to have one layer).
 template <bool kIsSlope, class Real, class Visit>
 HWY_INLINE void visit_pixel_format(const Sampling& sampling, const Planes<Real>& planes,
                                    const Visit& visit) {
@@ -234,7 +240,11 @@ HWY_INLINE void visit_pixel_format(const Sampling& sampling, const Planes<Real>&
     visit_interpolable(dtype, [&]<class T>(T type) {
       if constexpr (Filter::kTaps > 1 && has_box_reader(kDTypeOf<T>, kDTypeOf<Real>, kIsSlope)) {
         visit_up_to<kMaxPixelStep>(static_cast<int>(step), [&](auto size) {
-          visit(type, size, Constant<Filter::kTaps>());
+          // The smallest boxes have so little work that a loop over one layer would show.
+          if constexpr (size == 1 && Filter::kTaps == 2) {
+            if (sampling.rank == 2) return visit(type, size, Constant<2>(), std::true_type());
+          }
+          visit(type, size, Constant<Filter::kTaps>(), std::false_type());
         });
       }
     });
@@ -252,9 +262,10 @@ void gather_boxes(const Block<Real>& block, const Boxes<Real>& boxes, const Plan
                   Rows<Real> values) {
   using L = Simd<Real>;
   void (*gather)(const BoxJob<Real>&, Rows<Real>) = nullptr;
-  visit_pixel_format<false>(block.sampling, planes, [&]<class T>(T, auto step, auto taps) {
-    gather = gather_pixels<T, step, taps, Real>;
-  });
+  visit_pixel_format<false>(block.sampling, planes,
+                            [&]<class T>(T, auto step, auto taps, auto is_flat) {
+                              gather = gather_pixels<T, step, taps, is_flat, Real>;
+                            });
   for_each_box_job(block, boxes, planes, values, gather);
 
   const Taps<Real>& taps = block.taps;
@@ -289,9 +300,10 @@ void slope_of_boxes(const Block<Real>& block, const Boxes<Real>& boxes, const Pl
                     Rows<Real> values, Rows<Real> gradient) {
   using L = Simd<Real>;
   void (*differentiate)(const BoxJob<Real>&, Rows<Real>, Row<Real>*) = nullptr;
-  visit_pixel_format<true>(block.sampling, planes, [&]<class T>(T, auto step, auto taps) {
-    differentiate = differentiate_pixels<T, step, taps, Real>;
-  });
+  visit_pixel_format<true>(block.sampling, planes,
+                           [&]<class T>(T, auto step, auto taps, auto is_flat) {
+                             differentiate = differentiate_pixels<T, step, taps, is_flat, Real>;
+                           });
   alignas(kCacheLine) Row<Real> buffer[kMaxSpatialRank];
   Real* const sums[] = {buffer[planes.layout.swapped(0)], buffer[planes.layout.swapped(1)],
                         buffer[planes.layout.swapped(2)]};

@@ -25,18 +25,22 @@ constexpr bool kMovesVectors =
     (std::is_same_v<Real, float> && ((std::is_integral_v<T> && kFlow == Flow::to_array) ||
                                      (std::is_same_v<T, Float16> && kHasHalfInstructions)));
 
+// Rounds and saturates to the range of the integer type T. NaN becomes 0.
+template <class T>
+HWY_INLINE Vec<std::int32_t> round_to(Vec<float> value) {
+  using L = Simd<float>;
+  using Limits = std::numeric_limits<T>;
+  if constexpr (Limits::is_signed) value = hn::IfThenZeroElse(hn::IsNaN(value), value);
+  return L::to_offset(geometry::clamp<L>(value, Limits::min(), Limits::max()));
+}
+
 template <Flow kFlow, class T, class Real>
 HWY_INLINE void move_vector(T* array, Real* row) {
   if constexpr (std::is_same_v<T, Real>) {
     kFlow == Flow::to_rows ? store(load(array), row) : store(load(row), array);
   } else if constexpr (std::is_integral_v<T>) {
-    using L = Simd<Real>;
-    using Limits = std::numeric_limits<T>;
     const hn::Rebind<T, Full<Real>> tag;
-    auto value = load(row);
-    if constexpr (Limits::is_signed) value = hn::IfThenZeroElse(hn::IsNaN(value), value);
-    const auto rounded = L::to_offset(geometry::clamp<L>(value, Limits::min(), Limits::max()));
-    hn::StoreU(hn::DemoteTo(tag, rounded), tag, array);
+    hn::StoreU(hn::DemoteTo(tag, round_to<T>(load(row))), tag, array);
   } else {
     const hn::Rebind<hwy::float16_t, Full<Real>> tag;
     auto* const halves = reinterpret_cast<hwy::float16_t*>(array);
@@ -89,6 +93,23 @@ void move_interleaved(T* array, Rows<T> rows, int channels, int count) {
   });
 }
 
+// For unsigned pixels of kStep channels that fill one or two lanes, and so need no shuffle of
+// bytes.
+template <int kStep, class T>
+void write_packed(T* array, Rows<float> rows, int count) {
+  constexpr int kPerLane = sizeof(float) / sizeof(T);
+  cover<kLanes<float>>(count, [&](int point) GRIDWARP_INLINE {
+    Vec<std::int32_t> lanes[kStep / kPerLane]{};
+    repeat<kStep>([&](auto channel) GRIDWARP_INLINE {
+      const auto value = round_to<T>(load(rows[channel] + point));
+      auto& lane = lanes[channel / kPerLane];
+      lane = hn::Or(lane, hn::ShiftLeft<channel % kPerLane * 8 * sizeof(T)>(value));
+    });
+    store_interleaved(Full<std::int32_t>(), lanes,
+                      reinterpret_cast<std::int32_t*>(array + point * kStep));
+  });
+}
+
 // For pixels of up to 4 elements. Other types than Real go by way of rows of their own type.
 template <Flow kFlow, class T, class Real>
 void move_pixels(T* array, int step, Rows<Real> rows, int channels, int count) {
@@ -101,6 +122,10 @@ void move_pixels(T* array, int step, Rows<Real> rows, int channels, int count) {
       }
     });
   };
+  if constexpr (kFlow == Flow::to_array && std::is_unsigned_v<T> && std::is_same_v<Real, float> &&
+                kLanes<Real> > 1) {
+    if (step == 4) return write_packed<4>(array, rows, count);
+  }
   if constexpr (std::is_same_v<T, Real>) {
     move(rows);
   } else {
@@ -176,6 +201,12 @@ HWY_NOINLINE void move_piece(T* array, std::int64_t step, const Slice& slice, Ro
 }
 
 template <Flow kFlow, class T, class Real>
+HWY_NOINLINE void move_point(T* array, std::int64_t channel_stride, Rows<Real> rows, int channels) {
+  for (int channel = 0; channel < channels; ++channel)
+    move_one<kFlow>(array[channel * channel_stride], *rows[channel]);
+}
+
+template <Flow kFlow, class T, class Real>
 void move_typed(const Slice& slice, const PointSet& points, Rows<Real> rows) {
   T* const array = reinterpret_cast<T*>(slice.data());
   const std::int64_t step = slice.array.points.inner_stride();
@@ -204,9 +235,7 @@ void move_typed(const Slice& slice, const PointSet& points, Rows<Real> rows) {
       move_piece<kFlow>(array + at, step, slice, rows.from_point(index), count);
       return;
     }
-    for (int channel = 0; channel < channels; ++channel) {
-      move_one<kFlow>(array[at + channel * channel_stride], rows[channel][index]);
-    }
+    move_point<kFlow>(array + at, channel_stride, rows.from_point(index), channels);
   });
 }
 

@@ -100,7 +100,22 @@ struct Simd {
   }
   static HWY_INLINE bool all(Mask mask) { return hn::AllTrue(Full<T>(), mask); }
   static HWY_INLINE bool none(Mask mask) { return hn::AllFalse(Full<T>(), mask); }
+
+  // Lane i gives bit i.
+  static HWY_INLINE std::uint64_t bits(Mask mask) {
+    std::uint64_t bits = 0;
+    hn::StoreMaskBits(Full<T>(), mask, reinterpret_cast<std::uint8_t*>(&bits));
+    return bits;
+  }
 };
+
+// Stores the chosen lanes side by side, and returns how many they are. It writes a whole vector,
+// since Zen 4 takes hundreds of cycles for the instruction that writes those lanes alone.
+template <class T>
+HWY_INLINE int store_chosen(Vec<T> value, hn::Mask<Full<T>> is_chosen, T* to) {
+  store(hn::Compress(value, is_chosen), to);
+  return static_cast<int>(hn::CountTrue(Full<T>(), is_chosen));
+}
 
 // Transposes the square that kLeastLanes vectors have in each 16 bytes.
 template <class Tag>

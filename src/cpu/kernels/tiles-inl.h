@@ -54,15 +54,14 @@ void find_bins(const Block<Real>& block, const Tiling& tiling, Offset<Real>* bin
 template <class Real>
 int find_changes(const Offset<Real>* bins, int points, Offset<Real>* changes) {
   const Full<Offset<Real>> tag;
-  std::size_t count = 0;
+  int count = 0;
   for (int point = 1; point < points; point += kLanes<Real>) {
     const auto is_change =
         hn::AndNot(load(bins + point) == load(bins + point - 1), hn::FirstN(tag, points - point));
     if (hn::AllFalse(tag, is_change)) continue;
-    count +=
-        hn::CompressStore(hn::Iota(tag, 0) + hn::Set(tag, point), is_change, tag, changes + count);
+    count += store_chosen(hn::Iota(tag, 0) + hn::Set(tag, point), is_change, changes + count);
   }
-  return static_cast<int>(count);
+  return count;
 }
 
 template <class Real>
@@ -87,8 +86,7 @@ int count_points(const Block<Real>& block, const Window& tile, std::span<std::ui
     } else {
       const auto counts_here =
           L::both(L::is_set(load(taps.covered + point)), hn::FirstN(Full<Real>(), points));
-      count += static_cast<int>(
-          hn::CompressStore(index, hn::RebindMask(tag, counts_here), tag, slots + count));
+      count += store_chosen(index, hn::RebindMask(tag, counts_here), slots + count);
     }
   }
   int seen = 0;

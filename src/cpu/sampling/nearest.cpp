@@ -1,7 +1,9 @@
 // Nearest forward, which copies bits.
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
+#include <limits>
 
 #include "cpu/sampling/reader.h"
 
@@ -13,6 +15,7 @@ template <class Word, class Real>
 struct PixelCopy {
   const Word* from;      // the lowest of the item's first pixel
   std::uintptr_t ahead;  // the address to prefetch for a pixel at offset 0
+  std::int64_t room;     // from there to the end of the input
   const std::byte* fill;
   Word* to;
   std::int64_t step;  // between points of the output
@@ -20,27 +23,54 @@ struct PixelCopy {
   int first;  // point, in the block
   int count;
   const Offset<Real>* offsets;  // of the block
-  std::span<const Offset<Real>> filled;
+  const std::uint64_t* filled;  // of the block
 };
+
+template <class Visit>
+void for_each_set_bit(const std::uint64_t* words, int first, int end, const Visit& visit) {
+  constexpr std::uint64_t kAll = ~std::uint64_t{0};
+  for (int start = first & -64; start < end; start += 64) {
+    std::uint64_t bits = words[start / 64] & kAll << std::max(first - start, 0) &
+                         kAll >> std::max(start + 64 - end, 0);
+    for (; bits != 0; bits &= bits - 1) visit(start + std::countr_zero(bits));
+  }
+}
+
+// Whether that many elements can be read at each point's offset.
+template <class Word, class Real>
+bool can_read(const PixelCopy<Word, Real>& copy, int elements) {
+  using Limits = std::numeric_limits<Offset<Real>>;
+  const auto last =
+      static_cast<Offset<Real>>(std::min<std::int64_t>(copy.room - elements, Limits::max()));
+  int beyond = 0;
+  for (int point = 0; point < copy.count; ++point)
+    beyond |= -int{copy.offsets[copy.first + point] > last};
+  return beyond == 0;
+}
 
 // kChannels is 0 for any number.
 template <int kChannels, bool kIsReversed, class Word, class Real>
-void copy_pixels(const PixelCopy<Word, Real> copy) {
+void copy_pixels(const PixelCopy<Word, Real>& task) {
+  const PixelCopy<Word, Real> copy = task;  // which the stores cannot alias
   const std::int64_t channels = kChannels > 0 ? kChannels : copy.channels;
-  const auto move = [&](Offset<Real> offset, Word* to) {
+  const Offset<Real>* const offsets = copy.offsets + copy.first;
+  const auto move = [&](int point, Word* to, std::int64_t elements) {
+    const Word* const from = copy.from + offsets[point];
     if constexpr (kIsReversed) {
-      std::reverse_copy(copy.from + offset, copy.from + offset + channels, to);
+      std::reverse_copy(from, from + elements, to);
     } else {
-      std::memcpy(to, copy.from + offset, channels * sizeof(Word));
+      std::memcpy(to, from, elements * sizeof(Word));
     }
   };
-  const Offset<Real>* const offsets = copy.offsets + copy.first;
   int point = 0;
   if constexpr (kChannels > 0) {
     constexpr int kAtOnce = 16;
     constexpr int kPerPrefetch =
         std::clamp<int>(kCacheLine / (kChannels * sizeof(Word)), 4, kAtOnce);
-    for (; copy.step == kChannels && point + kAtOnce <= copy.count; point += kAtOnce) {
+    // Four elements are one move, where three are two. The next pixel overwrites the fourth.
+    constexpr int kMoved = kChannels == 3 && !kIsReversed ? 4 : kChannels;
+    const bool is_dense = copy.step == kChannels && (kMoved == kChannels || can_read(copy, kMoved));
+    for (; is_dense && point + kAtOnce <= copy.count; point += kAtOnce) {
       Word* const to = copy.to + point * kChannels;
       for (int next = 0; next < kAtOnce; next += kPerPrefetch) {
         prefetch(reinterpret_cast<std::uintptr_t>(to + next * kChannels) +
@@ -48,18 +78,23 @@ void copy_pixels(const PixelCopy<Word, Real> copy) {
         prefetch(copy.ahead + offsets[point + next] * sizeof(Word));
       }
 #pragma GCC unroll 16
-      for (int next = 0; next < kAtOnce; ++next) move(offsets[point + next], to + next * kChannels);
+      for (int next = 0; next < kAtOnce; ++next)
+        move(point + next, to + next * kChannels, next + 1 < kAtOnce ? kMoved : kChannels);
     }
   }
-  for (; point < copy.count; ++point) move(offsets[point], copy.to + point * copy.step);
-  for (const Offset<Real> filled : copy.filled)
+  for (; point < copy.count; ++point) move(point, copy.to + point * copy.step, channels);
+  for_each_set_bit(copy.filled, copy.first, copy.first + copy.count, [&](int filled) {
     std::memcpy(copy.to + (filled - copy.first) * copy.step, copy.fill, channels * sizeof(Word));
+  });
 }
 
 template <class Word, class Real>
 auto copier_for(std::int64_t channels, bool is_reversed) {
-  if (is_reversed)
-    return channels == 3 ? copy_pixels<3, true, Word, Real> : copy_pixels<0, true, Word, Real>;
+  if (is_reversed) {
+    return channels == 3   ? copy_pixels<3, true, Word, Real>
+           : channels == 4 ? copy_pixels<4, true, Word, Real>
+                           : copy_pixels<0, true, Word, Real>;
+  }
   constexpr std::array kByChannels{
       copy_pixels<0, false, Word, Real>, copy_pixels<1, false, Word, Real>,
       copy_pixels<2, false, Word, Real>, copy_pixels<3, false, Word, Real>,
@@ -69,7 +104,7 @@ auto copier_for(std::int64_t channels, bool is_reversed) {
 
 template <class Word, class Real>
 void copy_block(const Call& call, const Boxes<Real>& boxes, const std::byte* fill_pixel,
-                std::int64_t item, const Run& run) {
+                const std::byte* end, std::int64_t item, const Run& run) {
   const Sampling& sampling = call.sampling;
   const PointArray& input = call.input.array;
   const PointArray& output = call.values;
@@ -78,19 +113,16 @@ void copy_block(const Call& call, const Boxes<Real>& boxes, const std::byte* fil
   const std::int64_t together = has_pixels ? sampling.channels : 1;
   const bool is_reversed = together > 1 && input.channel_stride < 0;
   const auto copier = copier_for<Word, Real>(together, is_reversed);
-  const Offset<Real>* filled = boxes.filled;
   for_each_piece(output.points, only(run), [&](std::int64_t at, int first, int count) {
-    const std::span own(filled,
-                        std::lower_bound(filled, boxes.filled + boxes.filled_count, first + count));
-    filled += own.size();
     for (std::int64_t channel = 0; channel < sampling.channels; channel += together) {
       const auto* const from =
           reinterpret_cast<const Word*>(input.at(item, is_reversed ? together - 1 : channel));
       const std::uintptr_t ahead =
           reinterpret_cast<std::uintptr_t>(from) + kRowsAhead * call.input.stride[1] * sizeof(Word);
-      copier({from, ahead, fill_pixel + channel * sizeof(Word),
+      copier({from, ahead, reinterpret_cast<const Word*>(end) - from,
+              fill_pixel + channel * sizeof(Word),
               reinterpret_cast<Word*>(output.at(item, channel)) + at, step, together, first, count,
-              boxes.offset, own});
+              boxes.offset, boxes.filled.data()});
     }
   });
 }
@@ -99,14 +131,14 @@ void copy_block(const Call& call, const Boxes<Real>& boxes, const std::byte* fil
 
 template <class Real>
 void copy_nearest(const Call& call, const Boxes<Real>& boxes, const std::byte* fill_pixel,
-                  std::int64_t item, const Run& run) {
+                  const std::byte* end, std::int64_t item, const Run& run) {
   visit_word(call.values.element_size,
-             [&]<class Word>(Word) { copy_block<Word>(call, boxes, fill_pixel, item, run); });
+             [&]<class Word>(Word) { copy_block<Word>(call, boxes, fill_pixel, end, item, run); });
 }
 
-template void copy_nearest(const Call&, const Boxes<float>&, const std::byte*, std::int64_t,
-                           const Run&);
-template void copy_nearest(const Call&, const Boxes<double>&, const std::byte*, std::int64_t,
-                           const Run&);
+template void copy_nearest(const Call&, const Boxes<float>&, const std::byte*, const std::byte*,
+                           std::int64_t, const Run&);
+template void copy_nearest(const Call&, const Boxes<double>&, const std::byte*, const std::byte*,
+                           std::int64_t, const Run&);
 
 }  // namespace gridwarp::cpu

@@ -68,7 +68,7 @@ template <class Real>
 void InputReader<Real>::gather(const Call& wave, const Block<Real>& block, std::int64_t item,
                                const Run& run, Worker<Real>& worker) const {
   if (wave.sampling.mode == Mode::nearest)
-    return copy_nearest(wave, worker.boxes, fill_pixel_.data(), item, run);
+    return copy_nearest(wave, worker.boxes, fill_pixel_.data(), end_, item, run);
   if (wave.sampling.mode == Mode::label) return vote_for_labels(wave, block, kernels_, item, run);
   for_each_group(wave.sampling.channels, [&](std::int64_t channel, int count) {
     const Slice target{wave.values, item, channel, count};

@@ -50,10 +50,10 @@ class InputReader {
   BoxLayout layout_;
 };
 
-// Nearest and label move bits, and so take every type.
+// Nearest and label move bits, and so take every type. `end` is that of the whole input.
 template <class Real>
 void copy_nearest(const Call& call, const Boxes<Real>& boxes, const std::byte* fill_pixel,
-                  std::int64_t item, const Run& run);
+                  const std::byte* end, std::int64_t item, const Run& run);
 
 template <class Real>
 void vote_for_labels(const Call& call, const Block<Real>& block, const KernelsFor<Real>& kernels,

@@ -8,6 +8,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <cstdlib>
 #include <span>
@@ -24,7 +25,7 @@ inline constexpr int kMaxCorners = power(kMaxTaps, kMaxSpatialRank);
 
 // Under a smooth map, later lines of the output read about this many rows further on. Rotated or
 // rippled reads are not a stream that hardware can follow, so the readers prefetch them.
-inline constexpr int kRowsAhead = 2;
+inline constexpr int kRowsAhead = 3;
 
 // Offsets are as wide as the arithmetic, so arrays too large for 32 bits run in float64.
 template <class Real>
@@ -40,11 +41,7 @@ struct alignas(kCacheLine) Positions {
   // The matrix of the item that came last, since reading it costs as much as several vectors do.
   const std::byte* matrix_at = nullptr;
   std::variant<std::monostate, Projection<1>, Projection<2>, Projection<3>> matrix;
-  // See AffineLine. For each number of steps along x, how far they move a position.
-  bool is_steppable = false;
-  static constexpr int kMostSteps = kRowStride<Real> + kCacheLine / sizeof(Real);
-  alignas(kCacheLine) Real stepped_whole[kMaxSpatialRank][kMostSteps];
-  Real stepped_fraction[kMaxSpatialRank][kMostSteps];
+  bool fits_fixed_point = false;  // see MatrixLine
 };
 
 // How one vector of points lies in the image.
@@ -87,9 +84,8 @@ struct alignas(kCacheLine) Boxes {
   Row<Real> fill_weight;
   Row<Real> reads_fill;
   Row<Real> is_moved;  // its pixels are not simply its taps, some of which are inside
-  // For nearest, which has no weights: the points that read the fill value, in order.
-  Row<Offset<Real>> filled;
-  int filled_count;
+  // For nearest, which has no weights: a bit for each point that reads the fill value.
+  std::array<std::uint64_t, kBlockPoints / 64> filled;
 };
 
 // One vector of points, with a row for each corner: one tap on each axis, x varying fastest.

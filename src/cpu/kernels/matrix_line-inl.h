@@ -1,0 +1,109 @@
+// Where a matrix takes the points of one line of the output, exact far from the origin and yet with
+// float32 fractions.
+//
+// Adding kFixedPointBias to a float64 position turns its bits into a fixed-point number:
+//
+//   [ upper 32 bits: those of the bias + whole pixels | 24 bits of fraction | 8 rounded off ]
+//
+// So one shuffle gives the whole pixels of two vectors, and another their fractions. The last 8
+// bits take the errors of the arithmetic, so that a whole or half position stays one.
+#pragma once
+
+#include "cpu/kernels/simd-inl.h"
+
+namespace gridwarp::cpu::HWY_NAMESPACE {
+
+constexpr double kFixedPointBias = 0x1.8p20;
+constexpr double kFarthestFixedPoint = 0x1p19 - 1;
+
+template <class Real>
+constexpr bool kHasFixedPoint = std::is_same_v<Real, float> && (kLanes<Real> > 1);
+
+// Whether all positions are within kFarthestFixedPoint. Those of the output's corners can tell,
+// unless the divisor changes its sign between them.
+template <int kRank>
+bool fits_fixed_point(const Sampling& sampling, const Projection<kRank>& matrix) {
+  double first_divisor = 1;
+  for (int corner = 0; corner < 1 << kRank; ++corner) {
+    double index[kRank];
+    for (int axis = 0; axis < kRank; ++axis) {
+      index[axis] = static_cast<double>(sampling.point_origin[axis] +
+                                        (corner >> axis & 1) * (sampling.point_extent[axis] - 1));
+    }
+    const double divisor = matrix.is_projective ? matrix.row_times(kRank, index) : 1;
+    if (corner == 0) first_divisor = divisor;
+    if (!std::isnormal(divisor) || (divisor < 0) != (first_divisor < 0)) return false;
+    for (int axis = 0; axis < kRank; ++axis) {
+      if (!(std::abs(matrix.row_times(axis, index) / divisor) < kFarthestFixedPoint)) return false;
+    }
+  }
+  return true;
+}
+
+struct FixedPosition {
+  Vec<std::int32_t> whole;
+  Vec<float> fraction;
+};
+
+template <int kRank>
+class MatrixLine {
+ public:
+  // Starts at the point with that index. Each position is moved by `shift`, which is below 1.
+  HWY_INLINE MatrixLine(const Projection<kRank>& matrix, const PerAxis<std::int64_t>& index,
+                        double shift)
+      : xs_(hn::Iota(Full<double>(), 0) + L::splat(static_cast<double>(index[0]))),
+        is_projective_(matrix.is_projective) {
+    constexpr double kRounding = 0x1p-25;
+    const double bias = kFixedPointBias + shift + kRounding;
+    bias_ = L::splat(bias);
+    double start[kRank] = {};
+    for (int axis = 1; axis < kRank; ++axis) start[axis] = static_cast<double>(index[axis]);
+    GRIDWARP_UNROLL
+    for (int row = 0; row <= kRank; ++row) {
+      along_x_[row] = L::splat(matrix.entries[row][0]);
+      at_zero_[row] = L::splat(matrix.row_times(row, start) + (is_projective_ ? 0 : bias));
+    }
+  }
+
+  // Gives the positions of one vector, and moves on by `count` points.
+  HWY_INLINE void take(int count, FixedPosition (&of_axis)[kRank]) {
+    Vec<double> lower[kRank];
+    Vec<double> upper[kRank];
+    find_biased(xs_, lower);
+    find_biased(xs_ + L::splat(kLanes<double>), upper);
+    xs_ = xs_ + L::splat(count);
+    constexpr auto kWholeZero =
+        static_cast<std::int32_t>(std::bit_cast<std::uint64_t>(kFixedPointBias) >> 32);
+    const Full<std::int32_t> tag;
+    const Full<std::uint32_t> words;
+    GRIDWARP_UNROLL
+    for (int axis = 0; axis < kRank; ++axis) {
+      const auto low = hn::BitCast(words, lower[axis]);
+      const auto high = hn::BitCast(words, upper[axis]);
+      const auto fraction = hn::BitCast(tag, hn::ShiftRight<8>(ConcatEven(words, high, low)));
+      of_axis[axis] = {hn::BitCast(tag, ConcatOdd(words, high, low)) - hn::Set(tag, kWholeZero),
+                       hn::ConvertTo(Full<float>(), fraction) * Simd<float>::splat(0x1p-24F)};
+    }
+  }
+
+ private:
+  using L = Simd<double>;
+
+  HWY_INLINE void find_biased(Vec<double> xs, Vec<double> (&of_axis)[kRank]) const {
+    GRIDWARP_UNROLL
+    for (int axis = 0; axis < kRank; ++axis)
+      of_axis[axis] = hn::MulAdd(along_x_[axis], xs, at_zero_[axis]);
+    if (!is_projective_) return;
+    const auto scale = L::splat(1) / hn::MulAdd(along_x_[kRank], xs, at_zero_[kRank]);
+    GRIDWARP_UNROLL
+    for (Vec<double>& position : of_axis) position = hn::MulAdd(position, scale, bias_);
+  }
+
+  Vec<double> xs_;
+  Vec<double> bias_;
+  Vec<double> along_x_[kRank + 1];
+  Vec<double> at_zero_[kRank + 1];
+  bool is_projective_;
+};
+
+}  // namespace gridwarp::cpu::HWY_NAMESPACE
