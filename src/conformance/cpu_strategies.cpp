@@ -19,14 +19,18 @@ constexpr std::int64_t kMostForcedElements = 20'000;
 
 bool interpolates(Mode mode) { return mode != Mode::nearest && mode != Mode::label; }
 
-bool suits_boxes(const CpuFacts& facts, int taps) {
+bool has_boxes(const CpuFacts& facts, int taps) {
   const auto sizes = std::span(facts.input.shape).subspan(2);
+  return interpolates(facts.mode) && sizes.size() > 1 && facts.directions == 0 &&
+         std::ranges::min(sizes) >= taps;
+}
+
+bool is_readable_as_boxes(const CpuFacts& facts) {
   const auto strides = std::span(facts.input.strides).subspan(2);
   const auto is_close = [](std::int64_t stride) { return std::abs(stride) <= 4; };
   const bool has_type = facts.summed == DType::float32 || size_of(facts.input.dtype) != 2 ||
                         !is_floating(facts.input.dtype);
-  return sizes.size() > 1 && facts.directions == 0 && std::ranges::min(sizes) >= taps && has_type &&
-         std::ranges::count(strides, 0) == 0 && std::ranges::any_of(strides, is_close);
+  return has_type && std::ranges::count(strides, 0) == 0 && std::ranges::any_of(strides, is_close);
 }
 
 }  // namespace
@@ -39,7 +43,8 @@ std::vector<CpuStrategy> CpuFacts::strategies() const {
 
   std::vector readers{mode == Mode::nearest ? Reader::boxes : Reader::corners};
   if (interpolates(mode)) readers.push_back(Reader::staged);
-  if (interpolates(mode) && suits_boxes(*this, taps)) readers.push_back(Reader::boxes);
+  if (has_boxes(*this, taps)) readers.push_back(Reader::planes);
+  if (has_boxes(*this, taps) && is_readable_as_boxes(*this)) readers.push_back(Reader::boxes);
 
   std::vector accumulators{has_backward ? Accumulator::float64 : Accumulator::none};
   if (has_backward && summed == DType::float32) accumulators.push_back(Accumulator::float32);

@@ -76,4 +76,13 @@ inline PointArray interleaved_array(void* data, DType dtype, std::int64_t batch,
   return array;
 }
 
+// A dense array of (batch, channels, points).
+inline PointArray planar_array(void* data, DType dtype, std::int64_t batch, std::int64_t points,
+                               std::int64_t channels) {
+  PointArray array{static_cast<std::byte*>(data),      dtype, size_of(dtype), batch,
+                   batch == 1 ? 0 : points * channels, points};
+  array.points.append(points, 1);
+  return array;
+}
+
 }  // namespace gridwarp

@@ -44,6 +44,7 @@ struct CpuStrategy {
     boxes,    // loads each row of taps in one piece
     corners,  // loads each corner, with a channel in each lane where channels are adjacent
     staged,   // the same, from a channels-last copy
+    planes,   // boxes, from a planar copy
   };
   // Of the input's gradient.
   enum class Accumulator : std::uint8_t {
@@ -55,6 +56,13 @@ struct CpuStrategy {
 
   bool operator==(const CpuStrategy&) const = default;
 
+  [[nodiscard]] bool reads_boxes() const {
+    return reader == Reader::boxes || reader == Reader::planes;
+  }
+  [[nodiscard]] bool reads_copy() const {
+    return reader == Reader::staged || reader == Reader::planes;
+  }
+
   Order order = Order::given;
   Reader reader = Reader::none;
   Accumulator accumulator = Accumulator::none;
@@ -62,7 +70,7 @@ struct CpuStrategy {
 
 inline std::string name_of(const CpuStrategy& strategy) {
   constexpr std::array kOrders{"given", "runs", "sorted"};
-  constexpr std::array kReaders{"none", "boxes", "corners", "staged"};
+  constexpr std::array kReaders{"none", "boxes", "corners", "staged", "planes"};
   constexpr std::array kAccumulators{"none", "direct", "float32", "float64"};
   return std::string("order=") + kOrders.at(static_cast<std::size_t>(strategy.order)) +
          " reader=" + kReaders.at(static_cast<std::size_t>(strategy.reader)) +

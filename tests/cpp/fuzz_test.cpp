@@ -11,7 +11,7 @@ TEST(Fuzz, Operators) {
     StrategyProbe probe{.is_miniature = random.below(2) == 0};
     if (random.below(4) > 0) {
       probe.forced_on_cpu = {static_cast<CpuStrategy::Order>(random.below(3)),
-                             static_cast<CpuStrategy::Reader>(random.below(4)),
+                             static_cast<CpuStrategy::Reader>(random.below(5)),
                              static_cast<CpuStrategy::Accumulator>(random.below(4))};
     }
     fuzz_operators(seed, {.isa = isas[seed % isas.size()], .probe = &probe});

@@ -9,7 +9,7 @@ template <class Real>
 InputReader<Real>::InputReader(const Call& call, const Schedule& schedule, const Machine& machine)
     : machine_(machine),
       kernels_(machine.kernels.in<Real>()),
-      kind_(schedule.reader),
+      strategy_(schedule),
       is_forward_(call.is_forward()),
       has_scatter_(call.grad_input),
       has_channel_fill_(!call.sampling.channel_fill.empty()),
@@ -28,21 +28,25 @@ InputReader<Real>::InputReader(const Call& call, const Schedule& schedule, const
         reinterpret_cast<T*>(fill_pixel_.data())[channel] = narrow<T>(sampling.fill_of(channel));
     });
   }
-  if (kind_ == CpuStrategy::Reader::staged)
-    staged_ = Scratch<Real>(std::min(schedule.wave_items, array.batch) * sampling.pixels() *
-                            sampling.channels);
+  if (strategy_.reads_copy()) {
+    const std::int64_t size =
+        std::min(schedule.wave_items, array.batch) * sampling.pixels() * sampling.channels;
+    staged_ = Scratch<Real>(size);
+    end_ = reinterpret_cast<const std::byte*>(staged_.data() + size);
+  }
 }
 
 template <class Real>
 void InputReader<Real>::open(const Call& wave) {
   const Sampling& sampling = wave.sampling;
   image_ = wave.input;
-  if (kind_ == CpuStrategy::Reader::staged) {
+  if (strategy_.reads_copy()) {
     const std::int64_t items = wave.input.array.batch;
     const std::int64_t channels = sampling.channels;
-    image_ = {interleaved_array(staged_.data(), kDTypeOf<Real>, items, sampling.pixels(), channels),
-              {channels, channels * sampling.extent[0],
-               channels * sampling.extent[0] * sampling.extent[1]}};
+    const auto array_of = strategy_.reads_boxes() ? planar_array : interleaved_array;
+    const std::int64_t step = strategy_.reads_boxes() ? 1 : channels;
+    image_ = {array_of(staged_.data(), kDTypeOf<Real>, items, sampling.pixels(), channels),
+              {step, step * sampling.extent[0], step * sampling.extent[0] * sampling.extent[1]}};
     Blocks(items, sampling.pixels(), channels)
         .run(machine_.threads, [&](std::int64_t item, const Run& run, int /*worker*/) {
           RowBuffer<Real, kGroupChannels> buffer;
@@ -74,7 +78,7 @@ void InputReader<Real>::gather(const Call& wave, const Block<Real>& block, std::
     const Slice target{wave.values, item, channel, count};
     const Rows<Real> values =
         rows_for(target, only(run), kernels_.rows.lanes, worker.values.rows());
-    if (kind_ == CpuStrategy::Reader::boxes) {
+    if (strategy_.reads_boxes()) {
       kernels_.boxes.gather(block, worker.boxes, planes_for(target), values);
     } else {
       kernels_.corners.gather(block, planes_for(target), values);
@@ -86,7 +90,7 @@ void InputReader<Real>::gather(const Call& wave, const Block<Real>& block, std::
 template <class Real>
 void InputReader<Real>::add_slopes(const Block<Real>& block, const Slice& slice, Rows<Real> values,
                                    Worker<Real>& worker) const {
-  if (kind_ == CpuStrategy::Reader::boxes) {
+  if (strategy_.reads_boxes()) {
     kernels_.boxes.slope(block, worker.boxes, planes_for(slice), values, worker.slopes.rows());
   } else {
     kernels_.corners.slope(block, planes_for(slice), values, worker.slopes.rows());

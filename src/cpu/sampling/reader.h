@@ -21,7 +21,7 @@ class InputReader {
 
   // What a block must be located with, for the next two.
   [[nodiscard]] std::optional<BoxRequest<Real>> request(Worker<Real>& worker) const {
-    if (kind_ != CpuStrategy::Reader::boxes) return std::nullopt;
+    if (!strategy_.reads_boxes()) return std::nullopt;
     return BoxRequest<Real>{layout_, !is_forward_, has_scatter_, worker.boxes};
   }
 
@@ -38,14 +38,14 @@ class InputReader {
 
   const Machine& machine_;
   const KernelsFor<Real>& kernels_;
-  CpuStrategy::Reader kind_;
+  CpuStrategy strategy_;
   bool is_forward_;
   bool has_scatter_;
   bool has_channel_fill_;
   Scratch<Real> fill_;
   Scratch<std::byte> fill_pixel_;  // for nearest, in the input's type
   Scratch<Real> staged_;
-  const std::byte* end_;  // of the whole input
+  const std::byte* end_;  // of the whole input, or of its copy
   Image image_;           // the wave's input, or its copy
   BoxLayout layout_;
 };

@@ -18,8 +18,10 @@ using Accumulator = CpuStrategy::Accumulator;
 constexpr std::int64_t kMaxOffset32 = std::numeric_limits<std::int32_t>::max();
 
 // Reading
-constexpr std::int64_t kLeastStagedChannels = 8;  // fewer do not fill the lanes
-constexpr double kLeastStagedDensity = 1;         // the copy must be read at least once over
+constexpr std::int64_t kLeastStagedChannels = 8;     // fewer do not fill the lanes
+constexpr double kLeastStagedDensity = 1;            // the copy must be read at least once over
+constexpr double kLeastPlanesDensity = 2;            // a copy that has no lanes to fill pays later
+constexpr std::int64_t kMostTurnedBytes = 24 << 10;  // a copy within the L1 cache costs little
 constexpr std::int64_t kMostStagedBytes = 32 << 20;
 constexpr std::int64_t kWaveBytesPerThread = 512 << 10;  // within the L2 cache
 
@@ -132,24 +134,41 @@ class Chooser {
 
   [[nodiscard]] Reader choose_reader() const {
     if (copies_bits()) return sampling_.mode == Mode::nearest ? Reader::boxes : Reader::corners;
+    if (forced_ && can_read_with(forced_->reader)) return forced_->reader;
     const PointArray& array = call_.input.array;
-    const std::int64_t step = std::abs(BoxLayout(sampling_, call_.input).stride(0));
-    const std::int64_t shortest =
-        *std::min_element(sampling_.extent.begin(), sampling_.extent.begin() + sampling_.rank);
-    const bool has_boxes = sampling_.rank > 1 && sampling_.directions.empty() &&
-                           shortest >= sampling_.taps_per_axis() && step >= 1 &&
-                           step <= kMaxPixelStep &&
-                           has_box_reader(array.dtype, real_, !call_.is_forward());
-    const bool can_stage = item_bytes_ * (call_.sums_slopes() ? images_ : 1) <= kMostStagedBytes;
-    if (forced_ &&
-        (forced_->reader == Reader::corners || (forced_->reader == Reader::boxes && has_boxes) ||
-         (forced_->reader == Reader::staged && can_stage)))
-      return forced_->reader;
     const bool is_as_staged = array.dtype == real_ && array.channel_stride == 1;
-    if (can_stage && !is_as_staged && sampling_.channels >= kLeastStagedChannels &&
+    const bool has_many_channels = sampling_.channels >= kLeastStagedChannels;
+    if (has_many_channels && can_read_with(Reader::staged) && !is_as_staged &&
         density_ >= kLeastStagedDensity)
       return Reader::staged;
-    return has_boxes ? Reader::boxes : Reader::corners;
+    const bool can_copy =
+        !has_many_channels && can_read_with(Reader::planes) && density_ >= kLeastPlanesDensity;
+    if (!can_read_with(Reader::boxes))
+      return can_copy && !is_as_staged ? Reader::planes : Reader::corners;
+    // Boxes are summed in the order of memory, which shows in the last bit.
+    const BoxLayout layout(sampling_, call_.input);
+    const bool is_turned = layout.first_axis != 0 || layout.is_flipped(0);
+    return can_copy && is_turned && item_bytes_ <= kMostTurnedBytes ? Reader::planes
+                                                                    : Reader::boxes;
+  }
+
+  [[nodiscard]] bool can_read_with(Reader reader) const {
+    const std::int64_t shortest =
+        *std::min_element(sampling_.extent.begin(), sampling_.extent.begin() + sampling_.rank);
+    const bool has_boxes =
+        sampling_.rank > 1 && sampling_.directions.empty() && shortest >= sampling_.taps_per_axis();
+    const bool can_copy = item_bytes_ * (call_.sums_slopes() ? images_ : 1) <= kMostStagedBytes;
+    const std::int64_t step = std::abs(BoxLayout(sampling_, call_.input).stride(0));
+    switch (reader) {
+      case Reader::boxes:
+        return has_boxes && step >= 1 && step <= kMaxPixelStep &&
+               has_box_reader(call_.input.array.dtype, real_, !call_.is_forward());
+      case Reader::corners: return true;
+      case Reader::staged: return can_copy;
+      case Reader::planes: return can_copy && has_boxes;
+      case Reader::none: break;
+    }
+    return false;
   }
 
   [[nodiscard]] Accumulator choose_accumulator() const {
@@ -255,7 +274,7 @@ class Chooser {
     if (call_.grad_input) {
       keep_offsets_small(*call_.grad_input);
       stack = std::min(stack, kStackBytes / (sampling_.pixels() * sum_bytes()));
-    } else if (schedule_.reader == Reader::staged) {
+    } else if (schedule_.reads_copy()) {
       stack = std::min(stack, kWaveBytesPerThread / item_bytes_);
     }
     schedule_.stack = std::max<std::int64_t>(stack, 1);
@@ -281,7 +300,7 @@ class Chooser {
     if (call_.shares_image() || call_.sums_slopes()) return;
     if (schedule_.order != Order::given) {
       schedule_.wave_items = 1;
-    } else if (schedule_.reader == Reader::staged) {
+    } else if (schedule_.reads_copy()) {
       const std::int64_t stack_bytes = schedule_.stack * item_bytes_;
       // Where a task has a whole item, each thread needs one.
       const std::int64_t least = call_.grad_input && schedule_.chunks == 1 ? threads_ : 1;
