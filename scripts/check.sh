@@ -83,7 +83,6 @@ case $1 in
     # The instruction sets share their source, so this processor's best stands for the others.
     best=$(python -c 'import gridwarp; print(gridwarp.info()["isa"])')
     [[ ${FULL:-} == 1 ]] && best="avx512;avx2;sse4;neon;portable"
-    # Clang instruments the kernels several times as fast as GCC does.
     sanitize asan "-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all \
       -D_GLIBCXX_ASSERTIONS" -DGRIDWARP_ISAS="$best" -DCMAKE_CXX_COMPILER=clang++-19
     ;;
