@@ -25,6 +25,14 @@ def test_equal_points_far_from_an_axis_of_one_pixel(isa, run_python, monkeypatch
     assert run_python(program).split() == ["[16.]", "[[[16.]]]"]
 
 
+def test_those_points_under_the_patch():
+    image = torch.ones(1, 1, 1, 1, requires_grad=True)
+    grid = torch.full((1, 1, 16, 2), -2.0 * 25165824)
+    with gridwarp.torch.patch():
+        F.grid_sample(image, grid, padding_mode="border", align_corners=False).sum().backward()
+    assert image.grad.item() == 16
+
+
 IMAGE, GRID = torch.ones(1, 1, 4, 4), torch.zeros(1, 64, 64, 2)
 # Each takes a (1, 1, 64, 64) tensor, and views of it as a grid and as a table.
 CALLS = {

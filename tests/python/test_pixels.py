@@ -119,6 +119,31 @@ def test_half_a_pixel_in_nearest_loses_only_the_edge_column():
     assert np.array_equal(shifted, np.pad(image[:, 1:], ((0, 0), (0, 1))))
 
 
+@pytest.mark.parametrize("shape", [(40,), (3, 40)])
+def test_just_under_half_a_pixel_in_nearest_moves_nothing(shape):
+    image = np.arange(np.prod(shape), dtype="f4").reshape(shape)
+    matrix = np.eye(len(shape) + 1, dtype="f4")
+    matrix[:-1, -1] = np.nextafter(np.float32(0.5), np.float32(0))
+    options = {"indexing": "xy", "mode": "nearest", "layout": layout_of(shape)}
+    assert np.array_equal(gridwarp.warp(image, matrix=matrix, **options), image)
+
+
+# Fixed point holds a matrix's positions up to 2^19, by adding 1.5 * 2^20 to them.
+@pytest.mark.parametrize("far", [2**19 - 42, 2**19 - 20, 2**19 - 1, 2**19, 3 * 2**19])
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+def test_a_matrix_at_the_end_of_fixed_point(far, sign, mode, random):
+    image = random.integers(0, 16, (5, 40)).astype("f4")
+
+    def shifted(by, padding_mode):
+        options = {"indexing": "xy", "mode": mode, "padding_mode": padding_mode, "layout": "HW"}
+        return gridwarp.warp(image, matrix=[[1, 0, by + 0.25], [0, 1, 0]], **options)
+
+    assert np.array_equal(shifted(sign * far, "wrap"), shifted(sign * far % 40, "wrap"))
+    assert (shifted(sign * far, "border") == image[:, [-1 if sign > 0 else 0]]).all()
+    assert not shifted(sign * far, "zeros").any()
+
+
 def test_infinite_disparities_give_fill():
     _, right, disparity = stereo_motorcycle()
     flow = np.stack([-disparity, np.zeros_like(disparity)], -1)

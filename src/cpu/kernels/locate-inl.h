@@ -294,23 +294,23 @@ HWY_NOINLINE HWY_FLATTEN void locate_block(const Sampling& sampling, Rows<Real> 
     const Projection<kRank>* const matrix = matrix_of<kRank>(sampling, item, positions);
     if (positions.fits_fixed_point && sampling.excerpt == nullptr) {
       const Interior interior(sampling, taps, request);
-      return for_each_stretch<Real>(sampling, points,
-                                    [&](int first, int count, const auto& at) GRIDWARP_INLINE {
-                                      MatrixLine<kRank> line(*matrix, at, Interior::kCentring);
-                                      const auto add = [&](int point, int next) GRIDWARP_INLINE {
-                                        FixedPosition of_axis[kRank]{};
-                                        line.take(next - point, of_axis);
-                                        interior.add(point, next, [&](int axis) GRIDWARP_INLINE {
-                                          return interior.start(axis, of_axis[axis]);
-                                        });
-                                      };
-                                      const int stop = first + count;
-                                      int point = std::min(whole_vectors<Real>(first), stop);
-                                      if (point > first) add(first, point);
-                                      for (; point + kLanes<Real> <= stop; point += kLanes<Real>)
-                                        add(point, point + kLanes<Real>);
-                                      if (point < stop) add(point, stop);
-                                    });
+      return for_each_stretch<Real>(
+          sampling, points, [&](int first, int count, const auto& at) GRIDWARP_INLINE {
+            MatrixLine<kRank> line(sampling, *matrix, at, Interior::kCentring);
+            const auto add = [&](int point, int next) GRIDWARP_INLINE {
+              FixedPosition of_axis[kRank]{};
+              line.take(next - point, of_axis);
+              interior.add(point, next, [&](int axis) GRIDWARP_INLINE {
+                return interior.start(axis, of_axis[axis]);
+              });
+            };
+            const int stop = first + count;
+            int point = std::min(whole_vectors<Real>(first), stop);
+            if (point > first) add(first, point);
+            for (; point + kLanes<Real> <= stop; point += kLanes<Real>)
+              add(point, point + kLanes<Real>);
+            if (point < stop) add(point, stop);
+          });
     }
   }
   const Rows<Real> along = sampling.excerpt != nullptr

@@ -49,12 +49,13 @@ template <int kRank>
 class MatrixLine {
  public:
   // Starts at the point with that index. Each position is moved by `shift`, which is below 1.
-  HWY_INLINE MatrixLine(const Projection<kRank>& matrix, const PerAxis<std::int64_t>& index,
-                        double shift)
+  HWY_INLINE MatrixLine(const Sampling& sampling, const Projection<kRank>& matrix,
+                        const PerAxis<std::int64_t>& index, double shift)
       : xs_(hn::Iota(Full<double>(), 0) + L::splat(static_cast<double>(index[0]))),
         is_projective_(matrix.is_projective) {
-    constexpr double kRounding = 0x1p-25;
-    const double bias = kFixedPointBias + shift + kRounding;
+    // Nearest uses no fraction, so it need round off only the errors of the arithmetic.
+    const double rounding = sampling.rounds_half_up() ? 0x1p-30 : 0x1p-25;
+    const double bias = kFixedPointBias + shift + rounding;
     bias_ = L::splat(bias);
     double start[kRank] = {};
     for (int axis = 1; axis < kRank; ++axis) start[axis] = static_cast<double>(index[axis]);

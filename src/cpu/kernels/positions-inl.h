@@ -188,7 +188,7 @@ HWY_NOINLINE Rows<Real> displace(const Sampling& sampling, Rows<Real> coordinate
     if (positions.fits_fixed_point) {
       for_each_stretch<Real>(
           sampling, points, [&](int first, int count, const auto& at) GRIDWARP_INLINE {
-            MatrixLine<kRank> line(*matrix, at, 0);
+            MatrixLine<kRank> line(sampling, *matrix, at, 0);
             for (int point = first; point < first + count; point += kLanes<Real>) {
               FixedPosition of_axis[kRank]{};
               line.take(kLanes<Real>, of_axis);
