@@ -20,10 +20,12 @@ HWY_INLINE void move_one(T& element, Real& value) {
 
 // Whether move_vector() has instructions for it. Other conversions are left to the compiler.
 template <Flow kFlow, class T, class Real>
-constexpr bool kMovesVectors =
-    std::is_same_v<T, Real> ||
-    (std::is_same_v<Real, float> && ((std::is_integral_v<T> && kFlow == Flow::to_array) ||
-                                     (std::is_same_v<T, Float16> && kHasHalfInstructions)));
+consteval bool moves_vectors() {
+  if (std::is_same_v<T, Real>) return true;
+  if (!std::is_same_v<Real, float>) return false;
+  if (std::is_integral_v<T>) return kFlow == Flow::to_array;
+  return std::is_same_v<T, Float16> && kHasHalfInstructions;
+}
 
 // Rounds and saturates to the range of the integer type T. NaN becomes 0.
 template <class T>
@@ -63,7 +65,7 @@ HWY_NOINLINE void move_line(T* HWY_RESTRICT array, std::int64_t step, Real* HWY_
                             int count) {
   if (step != 1) {
     for (int index = 0; index < count; ++index) move_one<kFlow>(array[index * step], row[index]);
-  } else if constexpr (!kMovesVectors<kFlow, T, Real>) {
+  } else if constexpr (!moves_vectors<kFlow, T, Real>()) {
     for (int index = 0; index < count; ++index) move_one<kFlow>(array[index], row[index]);
   } else if (count >= kLanes<Real>) {
     cover<kLanes<Real>>(
