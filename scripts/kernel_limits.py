@@ -37,9 +37,8 @@ LIMITS = {
     r"Reduce<Sum, (float|Float16)": Counts(80, 5400, 3),
     r"Reduce<\w+, (float|B?Float16)": Counts(120, 8600, 3),
 }
-# Only these may have float64 instructions. The last three compute in it for every type, as the CPU
-# does: a matrix's gradient, and the norm of a row.
-IN_FLOAT64 = r"\bdouble\b|^PullPoints<|^SumMatrices|^Renorm<"
+# Only these may have float64 instructions.
+IN_FLOAT64 = r"\bdouble\b"
 
 FLOAT64_INSTRUCTION = r"\b(?:D(?:ADD|MUL|FMA|SETP|MNMX)\b|[A-Z2]+[.\w]*\.F64|MUFU\.\w+64H)"
 TOOLS = os.path.join(sysconfig.get_path("platlib"), "nvidia/cu13/bin")

@@ -1,5 +1,5 @@
-// The matrix of a warp. Its arithmetic is float64, so it is as exact far from the origin as near
-// it.
+// The matrix of a warp. Its arithmetic is wider than float32, so it is as exact far from the origin
+// as near it.
 #pragma once
 
 #include <cstddef>
@@ -38,13 +38,14 @@ struct MatrixArray {
   }
 };
 
-template <int kRank>
+// `Wide` is float64, or what a GPU has in its place.
+template <int kRank, class Wide = double>
 struct Projection {
   static constexpr int kSide = kRank + 1;
-  using Vector = double[kRank];
+  using Vector = Wide[kRank];
 
-  GRIDWARP_PORTABLE Projection(const MatrixArray& array, std::int64_t item)
-      : is_projective(array.is_projective) {
+  Projection() = default;
+  Projection(const MatrixArray& array, std::int64_t item) : is_projective(array.is_projective) {
     for (int row = 0; row < kSide; ++row) {
       for (int column = 0; column < kSide; ++column) {
         entries[row][column] = row < kRank || is_projective
@@ -55,24 +56,28 @@ struct Projection {
     }
   }
 
-  [[nodiscard]] GRIDWARP_PORTABLE double row_times(int row, const Vector& point) const {
-    double sum = entries[row][kRank];
+  [[nodiscard]] GRIDWARP_PORTABLE Wide row_times(int row, const Vector& point) const {
+    Wide sum = entries[row][kRank];
     for (int column = 0; column < kRank; ++column) sum += entries[row][column] * point[column];
     return sum;
   }
 
   // Takes the gradient of one point's position back to the point, and adds to that of the entries.
-  GRIDWARP_PORTABLE void pull_back(const Vector& point, const Vector& of_position, Vector& to_point,
-                                   double (&to_entries)[kSide][kSide]) const {
+  template <class Real>
+  GRIDWARP_PORTABLE void pull_back(const Vector& point, const Real (&of_position)[kRank],
+                                   Vector& to_point, Wide (&to_entries)[kSide][kSide]) const {
     // A position with no effect gives nothing, even if its point is not finite.
     bool has_effect = false;
-    for (const double part : of_position) has_effect = has_effect || part != 0;
+    for (const Real part : of_position) has_effect = has_effect || part != 0;
     if (!has_effect) return;
-    const double reciprocal = is_projective ? 1 / row_times(kRank, point) : 1;
-    double of_row[kSide] = {};
-    for (int row = 0; row < kRank; ++row) {
-      of_row[row] = of_position[row] * reciprocal;
-      if (is_projective) of_row[kRank] -= of_row[row] * row_times(row, point) * reciprocal;
+    Wide of_row[kSide] = {};
+    for (int row = 0; row < kRank; ++row) of_row[row] = of_position[row];
+    if (is_projective) {
+      const Wide reciprocal = Wide{1} / row_times(kRank, point);
+      for (int row = 0; row < kRank; ++row) {
+        of_row[row] = of_row[row] * reciprocal;
+        of_row[kRank] += -of_row[row] * row_times(row, point) * reciprocal;
+      }
     }
     for (int row = 0; row < kSide; ++row) {
       for (int column = 0; column < kRank; ++column) {
@@ -83,7 +88,7 @@ struct Projection {
     }
   }
 
-  double entries[kSide][kSide];
+  Wide entries[kSide][kSide];
   bool is_projective;
 };
 

@@ -3,41 +3,65 @@
 
 #include <cmath>
 #include <cstdint>
+#include <limits>
+#include <type_traits>
 
 #include "core/element.h"
 
 namespace gridwarp {
 
-template <class T>
-GRIDWARP_PORTABLE double norm_of(const T* row, std::int64_t stride, std::int64_t columns,
-                                 double p) {
-  const auto fold = [&](double result, const auto& add) {
-    for (std::int64_t column = 0; column < columns; ++column) {
-      result = add(result, std::fabs(widen<double>(row[column * stride])));
-    }
-    return result;
-  };
-  if (p == 2) return std::sqrt(fold(0, [](double sum, double size) { return sum + size * size; }));
-  if (p == 1) return fold(0, [](double sum, double size) { return sum + size; });
-  if (p == 0) return fold(0, [](double count, double size) { return count + (size != 0 ? 1 : 0); });
-  if (std::isinf(p)) {
-    return fold(p > 0 ? 0 : -p, [p](double best, double size) {
-      return std::isnan(size) || (p > 0 ? size > best : size < best) ? size : best;
-    });
+// The arithmetic is in `Real`, and sums are in `Wide`.
+template <class T, class Real = double, class Wide = Real>
+struct TableRow {
+  GRIDWARP_PORTABLE void renorm(Real max_norm, Real p) const {
+    constexpr auto kMargin = static_cast<Real>(1e-7);  // as in PyTorch
+    const Real unit = unit_for(p);
+    const Real norm = norm_in(unit, p);
+    if (!(norm * unit > max_norm)) return;
+    const Real scale = max_norm / (norm + kMargin / unit);
+    for (std::int64_t column = 0; column < columns; ++column)
+      first[column * stride] = narrow<T>(value(column) / unit * scale);
   }
-  return std::pow(fold(0, [p](double sum, double size) { return sum + std::pow(size, p); }), 1 / p);
-}
 
-template <class T>
-GRIDWARP_PORTABLE void renorm_row(T* row, std::int64_t stride, std::int64_t columns,
-                                  double max_norm, double p) {
-  constexpr double kMargin = 1e-7;  // as in PyTorch
-  const double norm = norm_of(row, stride, columns, p);
-  if (!(norm > max_norm)) return;
-  const double scale = max_norm / (norm + kMargin);
-  for (std::int64_t column = 0; column < columns; ++column) {
-    row[column * stride] = narrow<T>(widen<double>(row[column * stride]) * scale);
+  // Powers soon leave the range of `Real`, so sizes count in units of the dominant one. float64 has
+  // room for the common norms, and is spared that pass.
+  [[nodiscard]] GRIDWARP_PORTABLE Real unit_for(Real p) const {
+    if (p == 0 || (std::is_same_v<Real, double> && (p == 1 || p == 2))) return 1;
+    const Real size = dominant_size(p);
+    return size > 0 && std::isfinite(size) ? size : 1;
   }
-}
+
+  // The greatest, or for a negative power the least.
+  [[nodiscard]] GRIDWARP_PORTABLE Real dominant_size(Real p) const {
+    Real best = p > 0 ? 0 : std::numeric_limits<Real>::infinity();
+    for (std::int64_t column = 0; column < columns; ++column) {
+      const Real size = std::fabs(value(column));
+      if (std::isnan(size) || (p > 0 ? size > best : size < best)) best = size;
+    }
+    return best;
+  }
+
+  [[nodiscard]] GRIDWARP_PORTABLE Real norm_in(Real unit, Real p) const {
+    const auto sum_of = [&](const auto& term) {
+      Wide sum = 0;
+      for (std::int64_t column = 0; column < columns; ++column)
+        sum += term(std::fabs(value(column)) / unit);
+      return static_cast<Real>(sum);
+    };
+    if (p == 2) return std::sqrt(sum_of([](Real size) { return size * size; }));
+    if (p == 1) return sum_of([](Real size) { return size; });
+    if (p == 0) return sum_of([](Real size) { return static_cast<Real>(size != 0); });
+    if (std::isinf(p)) return dominant_size(p) / unit;
+    return std::pow(sum_of([p](Real size) { return std::pow(size, p); }), 1 / p);
+  }
+
+  [[nodiscard]] GRIDWARP_PORTABLE Real value(std::int64_t column) const {
+    return widen<Real>(first[column * stride]);
+  }
+
+  T* first;
+  std::int64_t stride;
+  std::int64_t columns;
+};
 
 }  // namespace gridwarp

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 #include <cstdint>
+#include <type_traits>
 
 #include "gpu/elements.h"
 
@@ -13,9 +14,21 @@ namespace gridwarp::GRIDWARP_GPU {
 // `high` is what plain float32 arithmetic would give, and `low` gathers its rounding errors. So an
 // infinity stays one in `high`, where `low` is then NaN.
 struct FloatPair {
+  FloatPair() = default;
+  GRIDWARP_DEVICE FloatPair(float value, float error = 0) : high(value), low(error) {}
+
+  // The nearest float32, which `high` may not be after terms have cancelled.
+  GRIDWARP_DEVICE explicit operator float() const {
+    return std::isfinite(high) ? high + low : high;
+  }
+
   float high;
   float low;
 };
+
+// What a kernel computes in where `Real` is not precise enough.
+template <class Real>
+using WideFor = std::conditional_t<std::is_same_v<Real, float>, FloatPair, double>;
 
 // Knuth's two-sum: high + low is exactly first + second.
 GRIDWARP_DEVICE FloatPair exact_sum(float first, float second) {
@@ -24,25 +37,38 @@ GRIDWARP_DEVICE FloatPair exact_sum(float first, float second) {
   return {sum, (first - (sum - from_second)) + (second - from_second)};
 }
 
-// first * second + addend
-GRIDWARP_DEVICE FloatPair multiply_add(FloatPair first, FloatPair second, FloatPair addend) {
-  const float product = first.high * second.high;
-  float error = std::fma(first.high, second.high, -product);
-  error = std::fma(first.high, second.low, std::fma(first.low, second.high, error));
-  const FloatPair sum = exact_sum(product, addend.high);
-  return {sum.high, sum.low + (error + addend.low)};
-}
-
-// Makes `high` the nearest float32, which it may not be after terms have cancelled.
+// Makes `high` the nearest float32.
 GRIDWARP_DEVICE FloatPair normalized(FloatPair number) {
   return std::isfinite(number.high) ? exact_sum(number.high, number.low) : number;
+}
+
+GRIDWARP_DEVICE FloatPair operator-(FloatPair number) { return {-number.high, -number.low}; }
+
+GRIDWARP_DEVICE FloatPair operator+(FloatPair first, FloatPair second) {
+  const FloatPair sum = exact_sum(first.high, second.high);
+  return {sum.high, sum.low + (first.low + second.low)};
+}
+
+// For long sums, in which `low` would otherwise grow until it had rounding errors of its own.
+GRIDWARP_DEVICE FloatPair& operator+=(FloatPair& sum, FloatPair term) {
+  return sum = normalized(sum + term);
+}
+
+GRIDWARP_DEVICE FloatPair operator*(FloatPair first, FloatPair second) {
+  const float product = first.high * second.high;
+  const float error = std::fma(first.high, second.high, -product);
+  return {product, std::fma(first.high, second.low, std::fma(first.low, second.high, error))};
+}
+
+GRIDWARP_DEVICE FloatPair multiply_add(FloatPair first, FloatPair second, FloatPair addend) {
+  return first * second + addend;
 }
 
 GRIDWARP_DEVICE FloatPair operator/(FloatPair dividend, FloatPair divisor) {
   dividend = normalized(dividend);
   divisor = normalized(divisor);
   const float guess = dividend.high / divisor.high;
-  const FloatPair rest = multiply_add({-guess, 0}, divisor, dividend);
+  const FloatPair rest = multiply_add(-guess, divisor, dividend);
   const float correction = (rest.high + rest.low) / divisor.high;
   return {guess, std::isfinite(correction) ? correction : 0};
 }

@@ -23,8 +23,10 @@ void renorm(const Pooling& pooling, double max_norm, double norm_type, const Thr
       for (auto index = task * task_terms; index < std::min((task + 1) * task_terms, count);
            ++index) {
         if (!sorted.starts_row(index)) continue;
-        renorm_row(reinterpret_cast<decltype(type)*>(table.at(sorted.row(index), 0)),
-                   table.column_stride, pooling.columns, max_norm, norm_type);
+        using T = decltype(type);
+        const TableRow<T> row{reinterpret_cast<T*>(table.at(sorted.row(index), 0)),
+                              table.column_stride, pooling.columns};
+        row.renorm(max_norm, norm_type);
       }
     });
   });

@@ -1,6 +1,7 @@
 #include "core/renorm.h"
 
 #include "gpu/bags/inspect.h"
+#include "gpu/float_pair.h"
 #include "gpu/operators.h"
 
 namespace gridwarp::GRIDWARP_GPU {
@@ -9,17 +10,20 @@ namespace {
 // The sort gives each row one thread, however often it is named.
 template <class T>
 struct Renorm {
+  using Real = RealFor<T>;
+
   GRIDWARP_DEVICE void operator()(const Thread& thread) const {
     if (!sorted.starts_row(thread.overall())) return;
-    renorm_row(element_of<T>(table, sorted.row(thread.overall()), 0), table.column_stride, columns,
-               max_norm, norm_type);
+    const TableRow<T, Real, WideFor<Real>> row{
+        element_of<T>(table, sorted.row(thread.overall()), 0), table.column_stride, columns};
+    row.renorm(max_norm, norm_type);
   }
 
   SortedRows sorted;
   Matrix table;
   std::int64_t columns;
-  double max_norm;
-  double norm_type;
+  Real max_norm;
+  Real norm_type;
 };
 
 }  // namespace
@@ -33,9 +37,10 @@ void renorm(Queue& queue, const Pooling& pooling, double max_norm, double norm_t
   inspect_indices(queue, indexed, {.sorted = &sorted}, fault);
   if (pooling.columns == 0) return;
   visit_floating(pooling.table.dtype, [&](auto type) {
-    queue.launch_over(
-        Renorm<decltype(type)>{sorted, pooling.table, pooling.columns, max_norm, norm_type},
-        sorted.length);
+    using Real = RealFor<decltype(type)>;
+    queue.launch_over(Renorm<decltype(type)>{sorted, pooling.table, pooling.columns,
+                                             narrow<Real>(max_norm), narrow<Real>(norm_type)},
+                      sorted.length);
   });
 }
 

@@ -33,6 +33,8 @@ class Entries<double, kRank> {
     return matrix_.get(matrix_.offset_of(item_, row, column, kRank));
   }
 
+  [[nodiscard]] GRIDWARP_DEVICE static int shift() { return 0; }
+
   GRIDWARP_DEVICE static Wide joined(AnchoredPosition<double> position) {
     return position.base + position.rest;
   }
@@ -72,6 +74,9 @@ class Entries<float, kRank> {
   GRIDWARP_DEVICE Wide operator()(int row, int column) const {
     return read(row, column).scaled(shift_);
   }
+
+  // The entries are those of the matrix times 2^shift().
+  [[nodiscard]] GRIDWARP_DEVICE int shift() const { return shift_; }
 
   GRIDWARP_DEVICE static Wide joined(AnchoredPosition<float> position) {
     return exact_sum(position.base, position.rest);

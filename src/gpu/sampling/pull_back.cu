@@ -8,13 +8,15 @@ namespace {
 
 constexpr int kPointsPerThread = 8;
 
-template <int kRank>
+template <class Real, int kRank>
 struct PullPoints {
+  using Wide = WideFor<Real>;
+  using Matrix = Entries<Real, kRank>;
   static constexpr int kSide = kRank + 1;
 
   struct Shared {
-    double sums[kBlockThreads];
-    double entries[kSide * kSide];
+    Wide sums[kBlockThreads];
+    Projection<kRank, Wide> projection;
   };
 
   // A block takes a stretch of points, in one item or for a broadcast displacement in all.
@@ -22,22 +24,22 @@ struct PullPoints {
     const std::int64_t stretch = thread.block % stretches;
     const std::int64_t first_item = thread.block / stretches * items_each;
     const std::int64_t first = stretch * kBlockThreads * kPointsPerThread + thread.index;
-    double to_points[kPointsPerThread][kRank] = {};
+    Wide to_points[kPointsPerThread][kRank] = {};
     for (std::int64_t item = first_item; item < first_item + items_each; ++item) {
-      const Projection<kRank> projection = matrix_of(item, thread, shared);
-      double sums[kSide][kSide] = {};
+      share_matrix(item, thread, shared);
+      Wide sums[kSide][kSide] = {};
       for_each_point(first, [&](int turn, const std::int64_t* at) {
-        double point[kRank];
-        double of_position[kRank];
+        Wide point[kRank];
+        Real of_position[kRank];
         for (int axis = 0; axis < kRank; ++axis) {
-          point[axis] = static_cast<double>(at[axis]) +
-                        (displacement.data == nullptr ? 0 : read(displacement, at, item, axis));
+          const Real move = displacement.data == nullptr ? 0 : read(displacement, at, item, axis);
+          point[axis] = Matrix::joined({static_cast<Real>(at[axis]), move});
           of_position[axis] = read(upstream, at, item, axis);
         }
-        projection.pull_back(point, of_position, to_points[turn], sums);
+        shared.projection.pull_back(point, of_position, to_points[turn], sums);
       });
       for (int entry = 0; entry < kSide * kSide && needs_matrix; ++entry) {
-        const double total = sum_over_block(thread, sums[entry / kSide][entry % kSide], shared);
+        const Wide total = sum_over_block(thread, sums[entry / kSide][entry % kSide], shared);
         if (thread.index == 0)
           partial[(item * stretches + stretch) * kSide * kSide + entry] = total;
       }
@@ -47,26 +49,23 @@ struct PullPoints {
       for (int axis = 0; axis < kRank; ++axis) {
         store<false>(gradient.data, gradient.dtype,
                      gradient.offset_of(at, first_item) + axis * gradient.stride[kChannelAxis],
-                     to_points[turn][axis]);
+                     static_cast<Real>(to_points[turn][axis]));
       }
     });
   }
 
   // One thread reads each entry. If all read all, the offsets would outnumber AMD's scalar
   // registers.
-  GRIDWARP_DEVICE Projection<kRank> matrix_of(std::int64_t item, const Thread& thread,
-                                              Shared& shared) const {
+  GRIDWARP_DEVICE void share_matrix(std::int64_t item, const Thread& thread, Shared& shared) const {
     __syncthreads();
-    if (thread.index < kSide * (matrix.is_projective ? kSide : kRank)) {
-      shared.entries[thread.index] =
-          matrix.get(matrix.offset_of(item, thread.index / kSide, thread.index % kSide, kRank));
+    if (thread.index < kSide * kSide) {
+      const int row = thread.index / kSide;
+      const int column = thread.index % kSide;
+      shared.projection.entries[row][column] =
+          row < kRank || matrix.is_projective ? Matrix(matrix, item)(row, column) : Wide{0};
     }
+    if (thread.index == 0) shared.projection.is_projective = matrix.is_projective;
     __syncthreads();
-    return {{.data = reinterpret_cast<std::byte*>(shared.entries),
-             .row_stride = kSide,
-             .column_stride = 1,
-             .is_projective = matrix.is_projective},
-            0};
   }
 
   template <class Visit>
@@ -77,14 +76,14 @@ struct PullPoints {
     }
   }
 
-  GRIDWARP_DEVICE static double read(const Array<std::int64_t>& array, const std::int64_t* at,
-                                     std::int64_t item, int axis) {
-    return load<double, false>(array.data, array.dtype,
-                               array.offset_of(at, item) + axis * array.stride[kChannelAxis]);
+  GRIDWARP_DEVICE static Real read(const Array<std::int64_t>& array, const std::int64_t* at,
+                                   std::int64_t item, int axis) {
+    return load<Real, false>(array.data, array.dtype,
+                             array.offset_of(at, item) + axis * array.stride[kChannelAxis]);
   }
 
   // Only thread 0 gets it.
-  GRIDWARP_DEVICE static double sum_over_block(const Thread& thread, double value, Shared& shared) {
+  GRIDWARP_DEVICE static Wide sum_over_block(const Thread& thread, Wide value, Shared& shared) {
     for (int half = kBlockThreads / 2; half > 0; half /= 2) {
       if (thread.index >= half && thread.index < 2 * half) shared.sums[thread.index] = value;
       __syncthreads();
@@ -102,52 +101,72 @@ struct PullPoints {
   std::int64_t points;
   std::int64_t stretches;
   std::int64_t items_each;
-  double* partial;
+  Wide* partial;
   bool needs_matrix;
 };
 
+template <class Real, int kRank>
 struct SumMatrices {
+  static constexpr int kSide = kRank + 1;
+
   GRIDWARP_DEVICE void operator()(const Thread& thread) const {
-    const int side = rank + 1;
-    const std::int64_t item = thread.overall() / (side * side);
-    const auto entry = static_cast<int>(thread.overall() % (side * side));
-    if (item >= target.batch || (entry / side == rank && !target.is_projective)) return;
-    double total = 0;
+    const std::int64_t item = thread.overall() / (kSide * kSide);
+    const auto entry = static_cast<int>(thread.overall() % (kSide * kSide));
+    if (item >= target.batch || (entry / kSide == kRank && !target.is_projective)) return;
+    WideFor<Real> total = 0;
     for (std::int64_t part = item * parts; part < (item + 1) * parts; ++part)
-      total += partial[part * side * side + entry];
+      total += partial[part * kSide * kSide + entry];
+    // That is the gradient of the scaled entries.
+    const int shift = Entries<Real, kRank>(matrix, item).shift();
     store<false>(target.data, target.dtype,
-                 target.offset_of(item, entry / side, entry % side, rank), total);
+                 target.offset_of(item, entry / kSide, entry % kSide, kRank),
+                 std::ldexp(static_cast<Real>(total), shift));
   }
 
+  MatrixArray matrix;
   MatrixArray target;
-  const double* partial;
+  const WideFor<Real>* partial;
   std::int64_t parts;
-  int rank;
 };
+
+template <class Real, int kRank>
+void launch(Queue& queue, const Sampling& sampling, const PullBack& job) {
+  const auto array = [&](const PointArray& points) {
+    return Array<std::int64_t>(strided_points(sampling, points, kRank));
+  };
+  constexpr std::int64_t kEntries = (kRank + 1) * (kRank + 1);
+  const MatrixArray matrix = sampling.matrix.value_or(MatrixArray{});
+  const std::int64_t stretches = divide_up(sampling.points, kBlockThreads * kPointsPerThread);
+  const std::int64_t items = job.displacement ? job.displacement->batch : sampling.batch;
+  auto* const partial =
+      queue.take<WideFor<Real>>(job.matrix ? sampling.batch * stretches * kEntries : 0);
+  queue.launch(
+      PullPoints<Real, kRank>{array(job.grad_positions), array(sampling.coordinates),
+                              array(job.displacement.value_or(PointArray{})), matrix,
+                              sampling.point_extent[0], sampling.point_extent[1], sampling.points,
+                              stretches, items == 0 ? 0 : sampling.batch / items, partial,
+                              job.matrix.has_value()},
+      items * stretches);
+  if (!job.matrix || job.matrix->batch == 0) return;
+  queue.launch_over(SumMatrices<Real, kRank>{matrix, *job.matrix, partial,
+                                             sampling.batch / job.matrix->batch * stretches},
+                    job.matrix->batch * kEntries);
+}
+
+// A float64 matrix alone does not need float64 arithmetic, but its gradient does.
+bool is_narrow(const Sampling& sampling, const PullBack& job) {
+  return sampling.suits_float32() && job.grad_positions.dtype != DType::float64 &&
+         sampling.coordinates.dtype != DType::float64 &&
+         !(job.matrix && job.matrix->dtype == DType::float64);
+}
 
 }  // namespace
 
 void pull_back(Queue& queue, const Sampling& sampling, const PullBack& job) {
-  const auto array = [&](const PointArray& points) {
-    return Array<std::int64_t>(strided_points(sampling, points, sampling.rank));
-  };
-  const std::int64_t entries = (sampling.rank + 1) * (sampling.rank + 1);
-  const std::int64_t stretches = divide_up(sampling.points, kBlockThreads * kPointsPerThread);
-  const std::int64_t items = job.displacement ? job.displacement->batch : sampling.batch;
-  auto* const partial = queue.take<double>(job.matrix ? sampling.batch * stretches * entries : 0);
   with_rank(sampling.rank, [&](auto rank) {
-    queue.launch(
-        PullPoints<decltype(rank)::value>{
-            array(job.grad_positions), array(sampling.coordinates),
-            array(job.displacement.value_or(PointArray{})), sampling.matrix.value_or(MatrixArray{}),
-            sampling.point_extent[0], sampling.point_extent[1], sampling.points, stretches,
-            items == 0 ? 0 : sampling.batch / items, partial, job.matrix.has_value()},
-        items * stretches);
+    constexpr int kRank = decltype(rank)::value;
+    (is_narrow(sampling, job) ? launch<float, kRank> : launch<double, kRank>)(queue, sampling, job);
   });
-  if (!job.matrix || job.matrix->batch == 0) return;
-  queue.launch_over(SumMatrices{*job.matrix, partial,
-                                sampling.batch / job.matrix->batch * stretches, sampling.rank},
-                    job.matrix->batch * entries);
 }
 
 }  // namespace gridwarp::GRIDWARP_GPU

@@ -1,4 +1,7 @@
 // embedding_bag on device arrays, whose indices the host cannot check.
+#include <cmath>
+#include <limits>
+
 #include "fixture.h"
 
 namespace gridwarp::testing {
@@ -176,6 +179,29 @@ TEST_F(GpuBags, RenormScalesEachNamedRowOnce) {
   const Array offsets = integers({0});
   embedding_bag_renorm(table.view(), {indices.view(), offsets.view()}, 1.5, 2, {}, staged());
   EXPECT_EQ(values_of(table), (std::vector<double>{1, 2, 1.5, 1.5}));
+}
+
+// Plain float32 would drift on the many equal terms, and overflow on the large ones.
+TEST_F(GpuBags, RenormIsAsOnTheCpuForAnyPowerAndSize) {
+  constexpr std::int64_t kColumns = 20'000;
+  constexpr double kEndless = std::numeric_limits<double>::infinity();
+  const std::vector<double> sizes{0.1, 1e-4, 1e25, 3e38, 0};
+  const Array indices = integers({0, 1, 2, 3, 4});
+  const Array offsets = integers({0});
+  for (const double power : {2.0, 1.0, 0.0, 0.5, 30.0, -3.0, kEndless, -kEndless}) {
+    const auto scaled = [&](const Context& context) {
+      const Array rows(
+          DType::float32, {std::ssize(sizes), kColumns}, Layout::contiguous,
+          [&](std::int64_t at) { return sizes[at / kColumns] * (at % 9 == 0 ? -1 : 0.7); });
+      embedding_bag_renorm(rows.view(), {indices.view(), offsets.view()}, 1e-5, power, {}, context);
+      return values_of(rows);
+    };
+    const std::vector<double> expected = scaled({});
+    const std::vector<double> found = scaled(staged());
+    for (std::size_t at = 0; at < found.size(); ++at)
+      ASSERT_NEAR(found[at], expected[at], 1e-6 * std::abs(expected[at]))
+          << "power " << power << ", row " << at / kColumns;
+  }
 }
 
 }  // namespace

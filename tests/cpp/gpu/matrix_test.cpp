@@ -69,5 +69,34 @@ TEST_F(GpuMatrices, EntriesMayBeBeyondTheRangeOfFloat32) {
   expect_as_on_the_cpu(image, matrix_of({1e39, 0, 1.5, 0, 1e-300, 0.5}), 20, Mode::linear, 1e-6);
 }
 
+// Far from the origin, the terms of a projective matrix's gradient all but cancel.
+TEST_F(GpuMatrices, GradientsAreAsExactAsInFloat64) {
+  const Dims shape{1, 3, 5000, 2};
+  const Array upstream = uniform(shape, 1, random);
+  const Array displacement = uniform(shape, 3, random);
+  for (const double size : {1.0, 1e-20, -1e30}) {
+    std::vector<double> entries{1.1, 0.2, 3, -0.3, 0.9, 7, 0.5, 0.1, 1000};
+    for (double& entry : entries) entry *= size;
+    const Array matrix = matrix_of(entries, DType::float32);
+    const Map map{
+        .indexing = Indexing::xy, .displacement = displacement.view(), .matrix = matrix.view()};
+    const auto results = [&](const Context& context) {
+      const Array to_displacement = blank(shape);
+      const Array to_matrix = blank({3, 3});
+      matrix_backward(upstream.view(), map,
+                      {.displacement = to_displacement.view(), .matrix = to_matrix.view()},
+                      context);
+      std::vector<double> values = values_of(to_matrix);
+      for (const double part : values_of(to_displacement)) values.push_back(part);
+      return values;
+    };
+    const std::vector<double> expected = results({});
+    const std::vector<double> found = results(staged());
+    for (std::size_t at = 0; at < found.size(); ++at)
+      ASSERT_NEAR(found[at], expected[at], 0x1p-23 * std::abs(expected[at]))
+          << "times " << size << ", element " << at;
+  }
+}
+
 }  // namespace
 }  // namespace gridwarp::testing
