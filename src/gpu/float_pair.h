@@ -42,6 +42,10 @@ GRIDWARP_DEVICE FloatPair normalized(FloatPair number) {
   return std::isfinite(number.high) ? exact_sum(number.high, number.low) : number;
 }
 
+GRIDWARP_DEVICE bool operator==(FloatPair first, FloatPair second) {
+  return first.high == second.high && first.low == second.low;
+}
+
 GRIDWARP_DEVICE FloatPair operator-(FloatPair number) { return {-number.high, -number.low}; }
 
 GRIDWARP_DEVICE FloatPair operator+(FloatPair first, FloatPair second) {

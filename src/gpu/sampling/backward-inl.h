@@ -34,14 +34,20 @@ class BackwardPasses {
   }
 
  private:
+  // A line has only two ends, on which a boundary can pile up most of the points.
+  static constexpr bool needs_pairs(int rank) { return std::is_same_v<Real, float> && rank == 1; }
+
   void sum_floats(const Strided& gradient) {
+    if constexpr (needs_pairs(1)) {
+      if (needs_pairs(sampling_.rank))
+        return finish<Real>(queue_, sum_in_scratch(PairSum{}, gradient), gradient);
+    }
     if (gradient.dtype == kDTypeOf<Real>) {
       clear(queue_, gradient);
       job_.sums = Array<Index>(gradient);
       return pass(FloatSum<Real>{});
     }
-    const Real* const sums = sum_in_scratch(FloatSum<Real>{}, gradient);
-    finish(queue_, sums, gradient);
+    finish<Real>(queue_, sum_in_scratch(FloatSum<Real>{}, gradient), gradient);
   }
 
   void sum_fixed(const Strided& gradient) {
@@ -64,9 +70,12 @@ class BackwardPasses {
   template <class Sum>
   void pass(const Sum& sum) {
     with_rank(sampling_.rank, [&](auto rank) {
-      visit_filter(sampling_.mode, [&](auto filter) {
-        this->template pass_of<decltype(rank)::value, decltype(filter)>(sum);
-      });
+      constexpr int kRank = decltype(rank)::value;
+      using Unused = std::conditional_t<needs_pairs(kRank), FloatSum<Real>, PairSum>;
+      if constexpr (!std::is_same_v<Sum, Unused>) {
+        visit_filter(sampling_.mode,
+                     [&](auto filter) { this->template pass_of<kRank, decltype(filter)>(sum); });
+      }
     });
   }
 
@@ -74,8 +83,8 @@ class BackwardPasses {
   void pass_of(const Sum& sum) {
     constexpr bool kSlopeAlone = std::is_same_v<Sum, NoSum>;
     // The rest are rare or short of registers, and make a pass for each gradient.
-    constexpr bool kFuses = std::is_same_v<Sum, FloatSum<float>> && kRank > 1 &&
-                            Point<Real, kRank, Filter>::kSlabs == 1;
+    constexpr bool kFuses =
+        std::is_same_v<Sum, FloatSum<float>> && Point<Real, kRank, Filter>::kSlabs == 1;
     if constexpr (Filter::kDegree > 0 && (kSlopeAlone || kFuses)) {
       if (needs_slope_) return launch<kRank, Filter, true>(sum);
     }

@@ -80,14 +80,14 @@ struct FindExponents {
   std::int64_t item_stride;
 };
 
-template <class Real>
+template <class Real, class Accumulator>
 struct FloatReader {
   [[nodiscard]] GRIDWARP_DEVICE Real at(std::int64_t number, std::int64_t /*item*/,
                                         std::int64_t /*channel*/) const {
-    return sums[number];
+    return static_cast<Real>(sums[number]);
   }
 
-  const Real* sums;
+  const Accumulator* sums;
 };
 
 template <class Real>
@@ -153,9 +153,9 @@ FixedSum<Real> plan_fixed_sum(Queue& queue, const Sampling& sampling, const Stri
   return {exponents, item_stride, fraction_bits, fraction_bits - spare_bits};
 }
 
-template <class Real>
-void finish(Queue& queue, const Real* sums, const Strided& gradient) {
-  finish_from<IndexFor<Real>>(queue, FloatReader<Real>{sums}, gradient);
+template <class Real, class Accumulator>
+void finish(Queue& queue, const Accumulator* sums, const Strided& gradient) {
+  finish_from<IndexFor<Real>>(queue, FloatReader<Real, Accumulator>{sums}, gradient);
 }
 
 template <class Real>
@@ -166,8 +166,9 @@ void finish(Queue& queue, const FixedSum<Real>& sum, const unsigned long long* s
 
 template FixedSum<float> plan_fixed_sum(Queue&, const Sampling&, const Strided&, std::int64_t);
 template FixedSum<double> plan_fixed_sum(Queue&, const Sampling&, const Strided&, std::int64_t);
-template void finish(Queue&, const float*, const Strided&);
-template void finish(Queue&, const double*, const Strided&);
+template void finish<float>(Queue&, const float*, const Strided&);
+template void finish<float>(Queue&, const FloatPair*, const Strided&);
+template void finish<double>(Queue&, const double*, const Strided&);
 template void finish(Queue&, const FixedSum<float>&, const unsigned long long*,
                      const unsigned long long*, const Strided&);
 template void finish(Queue&, const FixedSum<double>&, const unsigned long long*,

@@ -27,6 +27,16 @@ struct FloatSum {
   GRIDWARP_DEVICE static void add(Accumulator* to, Accumulator term) { atomicAdd(to, term); }
 };
 
+// Keeps what each addition rounds away, which the atomic's old value reveals. So many terms on one
+// pixel do not drift, for the price of a second atomic.
+struct PairSum : FloatSum<FloatPair> {
+  GRIDWARP_DEVICE static void add(FloatPair* to, FloatPair term) {
+    const float before = atomicAdd(&to->high, term.high);
+    const float error = exact_sum(before, term.high).low + term.low;
+    if (error != 0) atomicAdd(&to->low, error);
+  }
+};
+
 // See src/core/fixed_point.h. For float64, a second pass sums what the first has rounded away.
 template <class Real>
 struct FixedSum {
@@ -80,8 +90,8 @@ FixedSum<Real> plan_fixed_sum(Queue& queue, const Sampling& sampling, const Stri
                               std::int64_t gradient_batch);
 
 // These round the sums, which lie as in the gradient's dense twin, into the gradient.
-template <class Real>
-void finish(Queue& queue, const Real* sums, const Strided& gradient);
+template <class Real, class Accumulator>
+void finish(Queue& queue, const Accumulator* sums, const Strided& gradient);
 
 template <class Real>
 void finish(Queue& queue, const FixedSum<Real>& sum, const unsigned long long* sums,

@@ -11,6 +11,7 @@
 #include <cstring>
 #include <functional>
 #include <string>
+#include <utility>
 
 #include "core/element.h"
 
@@ -110,14 +111,14 @@ void count_atomic(const void* address);
 void require_aligned(const void* address, std::size_t bytes);  // or else the launch fails
 
 template <class T, class Combine>
-void atomic(T* address, T value, const Combine& combine) {
+T atomic(T* address, T value, const Combine& combine) {
   count_atomic(address);
-  *address = combine(*address, value);
+  return std::exchange(*address, T{combine(*address, value)});
 }
 
 template <class T>
-void atomicAdd(T* address, T value) {
-  atomic(address, value, std::plus<T>());
+T atomicAdd(T* address, T value) {
+  return atomic(address, value, std::plus<T>());
 }
 template <class T>
 void atomicOr(T* address, T value) {

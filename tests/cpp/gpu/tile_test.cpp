@@ -167,15 +167,28 @@ TEST_P(Tiles, ManyEqualTermsOnOnePixelDoNotDrift) {
     const Array grid = constant(points, 0);
     const Array upstream = constant(grid_sample_output_shape(input.view(), grid.view()), 0.1F);
     const Array gradient = blank(input.view().shape);
-    // With no scratch, so the sums are float32.
-    grid_sample_backward(on_gpu(upstream), on_gpu(input), on_gpu(grid), {on_gpu(gradient)}, {},
-                         {.probe = &probe});
+    grid_sample_backward(upstream.view(), input.view(), grid.view(), {gradient.view()}, {},
+                         staged());
     EXPECT_NEAR(values_of(gradient)[0] / (kSide * kSide * 0.1), 1, 2e-5);
   }
 }
 
 INSTANTIATE_TEST_SUITE_P(Of, Tiles, ::testing::Values(Strategy::general, Strategy::tile),
                          [](const auto& each) { return std::string(name_of(each.param)); });
+
+// The points alternate between the ends, so no tile holds them all.
+TEST_F(OnHarness, ManyEqualTermsOnTheEndsOfALineDoNotDrift) {
+  constexpr std::int64_t kPoints = 1 << 16;
+  const Array input = constant({1, 1, 20'000}, 0);
+  const Array grid(DType::float32, {1, kPoints, 1}, Layout::contiguous,
+                   [](std::int64_t at) { return at % 2 == 0 ? -2 : 2; });
+  const Array gradient = blank(input.view().shape);
+  grid_sample_backward(constant({1, 1, kPoints}, 0.1F).view(), input.view(), grid.view(),
+                       {gradient.view()}, {.padding = Padding::border}, staged());
+  const std::vector<double> sums = values_of(gradient);
+  EXPECT_FLOAT_EQ(sums.front(), 0.05F * kPoints);
+  EXPECT_FLOAT_EQ(sums.back(), 0.05F * kPoints);
+}
 
 TEST_F(OnHarness, EachChannelOfEachItemHasItsOwnFixedPointScale) {
   expect_separate_scales(staged(true));
