@@ -19,12 +19,16 @@ struct TableRow {
     const Real norm = norm_in(unit, p);
     if (!(norm * unit > max_norm)) return;
     const Real scale = max_norm / (norm + kMargin / unit);
-    for (std::int64_t column = 0; column < columns; ++column)
-      first[column * stride] = narrow<T>(value(column) / unit * scale);
+    const Real factor = scale / unit;
+    const bool underflows = factor < std::numeric_limits<Real>::min();
+    for (std::int64_t column = 0; column < columns; ++column) {
+      first[column * stride] =
+          narrow<T>(underflows ? value(column) / unit * scale : value(column) * factor);
+    }
   }
 
-  // Powers soon leave the range of `Real`, so sizes count in units of the dominant one. float64 has
-  // room for the common norms, and is spared that pass.
+  // Powers soon leave the range of `Real`, so sizes count in units of the dominant one. The common
+  // norms in float64 are spared that pass, since they overflow only above 1e154.
   [[nodiscard]] GRIDWARP_PORTABLE Real unit_for(Real p) const {
     if (p == 0 || (std::is_same_v<Real, double> && (p == 1 || p == 2))) return 1;
     const Real size = dominant_size(p);

@@ -11,8 +11,8 @@
 
 namespace gridwarp::GRIDWARP_GPU {
 
-// `high` is what plain float32 arithmetic would give, and `low` gathers its rounding errors. So an
-// infinity stays one in `high`, where `low` is then NaN.
+// `high` is the result in float32 arithmetic, and `low` gathers its rounding errors. So an infinity
+// stays one in `high`, where `low` is then NaN.
 struct FloatPair {
   FloatPair() = default;
   GRIDWARP_DEVICE FloatPair(float value, float error = 0) : high(value), low(error) {}

@@ -38,7 +38,7 @@ class BackwardPasses {
   static constexpr bool needs_pairs(int rank) { return std::is_same_v<Real, float> && rank == 1; }
 
   void sum_floats(const Strided& gradient) {
-    if constexpr (needs_pairs(1)) {
+    if constexpr (std::is_same_v<Real, float>) {
       if (needs_pairs(sampling_.rank))
         return finish<Real>(queue_, sum_in_scratch(PairSum{}, gradient), gradient);
     }

@@ -26,7 +26,7 @@ class Entries<double, kRank> {
  public:
   using Wide = double;
 
-  GRIDWARP_DEVICE Entries(const MatrixArray& matrix, std::int64_t item)
+  GRIDWARP_DEVICE Entries(const MatrixArray& matrix, std::int64_t item, int /*exponent*/ = 0)
       : matrix_(matrix), item_(item) {}
 
   GRIDWARP_DEVICE Wide operator()(int row, int column) const {
@@ -54,8 +54,10 @@ class Entries<float, kRank> {
  public:
   using Wide = FloatPair;
 
-  // Any multiple of a projective matrix is the same map, so it is scaled to suit float32's range.
-  GRIDWARP_DEVICE Entries(const MatrixArray& matrix, std::int64_t item)
+  // Any multiple of a projective matrix is the same map, so it is scaled to suit float32's range:
+  // its greatest entry gets that exponent. The default leaves room above for the size of a
+  // position.
+  GRIDWARP_DEVICE Entries(const MatrixArray& matrix, std::int64_t item, int exponent = 32)
       : Entries(of_affine(matrix, item)) {
     if (!matrix.is_projective) return;
     int greatest = std::numeric_limits<double>::min_exponent;
@@ -64,11 +66,11 @@ class Entries<float, kRank> {
       const WideBits bits = read(entry / (kRank + 1), entry % (kRank + 1));
       if (bits.is_finite()) greatest = greater(greatest, bits.exponent());
     }
-    shift_ = kGreatestExponent - greatest;
+    shift_ = exponent - greatest;
   }
 
   GRIDWARP_DEVICE static Entries of_affine(const MatrixArray& matrix, std::int64_t item) {
-    return {matrix, item, 0};
+    return {matrix, item, Unscaled{}};
   }
 
   GRIDWARP_DEVICE Wide operator()(int row, int column) const {
@@ -95,10 +97,10 @@ class Entries<float, kRank> {
   }
 
  private:
-  static constexpr int kGreatestExponent = 32;  // leaves room above for the size of a position
+  struct Unscaled {};
 
-  GRIDWARP_DEVICE Entries(const MatrixArray& matrix, std::int64_t item, int shift)
-      : matrix_(matrix), item_(item), shift_(shift) {}
+  GRIDWARP_DEVICE Entries(const MatrixArray& matrix, std::int64_t item, Unscaled /*tag*/)
+      : matrix_(matrix), item_(item) {}
 
   [[nodiscard]] GRIDWARP_DEVICE WideBits read(int row, int column) const {
     const std::int64_t offset = matrix_.offset_of(item_, row, column, kRank);
@@ -110,7 +112,7 @@ class Entries<float, kRank> {
 
   const MatrixArray& matrix_;
   std::int64_t item_;
-  int shift_;
+  int shift_ = 0;
 };
 
 GRIDWARP_DEVICE double multiply_add(double first, double second, double addend) {

@@ -8,6 +8,10 @@ namespace {
 
 constexpr int kPointsPerThread = 8;
 
+// Gradients are divided by a projective matrix's last row, so large entries would make them
+// underflow.
+constexpr int kEntryExponent = 0;
+
 template <class Real, int kRank>
 struct PullPoints {
   using Wide = WideFor<Real>;
@@ -62,7 +66,8 @@ struct PullPoints {
       const int row = thread.index / kSide;
       const int column = thread.index % kSide;
       shared.projection.entries[row][column] =
-          row < kRank || matrix.is_projective ? Matrix(matrix, item)(row, column) : Wide{0};
+          row < kRank || matrix.is_projective ? Matrix(matrix, item, kEntryExponent)(row, column)
+                                              : Wide{0};
     }
     if (thread.index == 0) shared.projection.is_projective = matrix.is_projective;
     __syncthreads();
@@ -116,8 +121,8 @@ struct SumMatrices {
     WideFor<Real> total = 0;
     for (std::int64_t part = item * parts; part < (item + 1) * parts; ++part)
       total += partial[part * kSide * kSide + entry];
-    // That is the gradient of the scaled entries.
-    const int shift = Entries<Real, kRank>(matrix, item).shift();
+    // `total` is the gradient of the scaled entries.
+    const int shift = Entries<Real, kRank>(matrix, item, kEntryExponent).shift();
     store<false>(target.data, target.dtype,
                  target.offset_of(item, entry / kSide, entry % kSide, kRank),
                  std::ldexp(static_cast<Real>(total), shift));

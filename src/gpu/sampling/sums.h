@@ -31,9 +31,19 @@ struct FloatSum {
 // pixel do not drift, for the price of a second atomic.
 struct PairSum : FloatSum<FloatPair> {
   GRIDWARP_DEVICE static void add(FloatPair* to, FloatPair term) {
-    const float before = atomicAdd(&to->high, term.high);
-    const float error = exact_sum(before, term.high).low + term.low;
-    if (error != 0) atomicAdd(&to->low, error);
+    const FloatPair before = add_parts(to, term);
+    // A `low` that kept growing would drift in its turn, so it is carried into `high`.
+    if (!(std::fabs(before.low) > 0x1p-20F * std::fabs(before.high))) return;
+    const float carry = atomicExch(&to->low, 0.0F);
+    if (std::isfinite(carry)) add_parts(to, carry);
+  }
+
+ private:
+  // Returns the old value of each part that it changes.
+  GRIDWARP_DEVICE static FloatPair add_parts(FloatPair* to, FloatPair term) {
+    const float high = atomicAdd(&to->high, term.high);
+    const float error = exact_sum(high, term.high).low + term.low;
+    return {high, error == 0 ? 0 : atomicAdd(&to->low, error)};
   }
 };
 

@@ -181,6 +181,19 @@ TEST_F(GpuBags, RenormScalesEachNamedRowOnce) {
   EXPECT_EQ(values_of(table), (std::vector<double>{1, 2, 1.5, 1.5}));
 }
 
+TEST_F(GpuBags, RenormKeepsValuesOfVeryDifferentSizesInOneRow) {
+  const Array first = integers({0});
+  const auto scaled = [&](float small, float large, double max_norm, double power) {
+    const Array row(DType::float32, {1, 2}, Layout::contiguous,
+                    [&](std::int64_t at) { return at == 0 ? small : large; });
+    embedding_bag_renorm(row.view(), {first.view(), first.view()}, max_norm, power, {}, staged());
+    return values_of(row);
+  };
+  EXPECT_FLOAT_EQ(scaled(0.5F, 3e38F, 0.1, -std::numeric_limits<double>::infinity())[1],
+                  6e37F / 1.0000002F);
+  EXPECT_FLOAT_EQ(scaled(1e-20F, 1e30F, 1e29, 2)[0], 1e-21F);
+}
+
 // Plain float32 would drift on the many equal terms, and overflow on the large ones.
 TEST_F(GpuBags, RenormIsAsOnTheCpuForAnyPowerAndSize) {
   constexpr std::int64_t kColumns = 20'000;

@@ -124,6 +124,9 @@ template <class T>
 void atomicOr(T* address, T value) {
   atomic(address, value, std::bit_or<T>());
 }
+inline float atomicExch(float* address, float value) {
+  return atomic(address, value, [](float /*old*/, float given) { return given; });
+}
 inline void atomicMin(int* address, int value) { atomic(address, value, std::ranges::min); }
 inline void atomicMax(int* address, int value) { atomic(address, value, std::ranges::max); }
 inline int __popc(unsigned bits) { return std::popcount(bits); }

@@ -69,6 +69,18 @@ TEST_F(GpuMatrices, EntriesMayBeBeyondTheRangeOfFloat32) {
   expect_as_on_the_cpu(image, matrix_of({1e39, 0, 1.5, 0, 1e-300, 0.5}), 20, Mode::linear, 1e-6);
 }
 
+TEST_F(GpuMatrices, AProjectiveMatrixPassesOnATinyGradient) {
+  const Dims shape{1, 1, 1, 2};
+  const Array displacement = constant(shape, 0);
+  const Array identity = matrix_of({1, 0, 0, 0, 1, 0, 0, 0, 1});
+  const Array gradient = blank(shape);
+  matrix_backward(
+      constant(shape, 1e-36F).view(),
+      {.indexing = Indexing::xy, .displacement = displacement.view(), .matrix = identity.view()},
+      {.displacement = gradient.view()}, staged());
+  EXPECT_EQ(values_of(gradient), std::vector<double>(2, 1e-36F));
+}
+
 // Far from the origin, the terms of a projective matrix's gradient all but cancel.
 TEST_F(GpuMatrices, GradientsAreAsExactAsInFloat64) {
   const Dims shape{1, 3, 5000, 2};

@@ -167,8 +167,12 @@ TEST_P(Tiles, ManyEqualTermsOnOnePixelDoNotDrift) {
     const Array grid = constant(points, 0);
     const Array upstream = constant(grid_sample_output_shape(input.view(), grid.view()), 0.1F);
     const Array gradient = blank(input.view().shape);
-    grid_sample_backward(upstream.view(), input.view(), grid.view(), {gradient.view()}, {},
-                         staged());
+    const GridSampleGradients gradients{on_gpu(gradient)};
+    std::vector<std::byte> scratch(grid_sample_backward_scratch_bytes(
+        on_gpu(upstream), on_gpu(input), on_gpu(grid), gradients, {}, {.probe = &probe}));
+    EXPECT_EQ(scratch.empty(), rank > 1);
+    grid_sample_backward(on_gpu(upstream), on_gpu(input), on_gpu(grid), gradients, {},
+                         {.scratch = scratch, .probe = &probe});
     EXPECT_NEAR(values_of(gradient)[0] / (kSide * kSide * 0.1), 1, 2e-5);
   }
 }
@@ -178,7 +182,7 @@ INSTANTIATE_TEST_SUITE_P(Of, Tiles, ::testing::Values(Strategy::general, Strateg
 
 // The points alternate between the ends, so no tile holds them all.
 TEST_F(OnHarness, ManyEqualTermsOnTheEndsOfALineDoNotDrift) {
-  constexpr std::int64_t kPoints = 1 << 16;
+  constexpr std::int64_t kPoints = 1 << 19;
   const Array input = constant({1, 1, 20'000}, 0);
   const Array grid(DType::float32, {1, kPoints, 1}, Layout::contiguous,
                    [](std::int64_t at) { return at % 2 == 0 ? -2 : 2; });
