@@ -312,6 +312,26 @@ void add_critical_cases(Random& random, std::vector<Case>& cases) {
   }
 }
 
+// Positions from a matrix have a range test of their own, which short axes can upset too.
+void add_short_axis_cases(Random& random, std::vector<Case>& cases) {
+  for (const int rank : {1, 2, 3}) {
+    for (const Mode mode : {Mode::nearest, Mode::linear, Mode::cubic}) {
+      for (std::int64_t side = 1; side <= 6; ++side) {
+        PixelCase spec{.seed = random.bits(),
+                       .kind = MapKind::affine,
+                       .mode = mode,
+                       .padding = random.pick({Padding::zeros, Padding::border}),
+                       .input_shape = {1, random.pick({1, 3})}};
+        for (int axis = 0; axis < rank; ++axis) {
+          spec.input_shape.push_back(side);
+          spec.size.push_back(axis == rank - 1 ? 2 * kWidestVector : 3);
+        }
+        cases.push_back(case_of(spec, "short_axes", {"side=" + std::to_string(side)}, false));
+      }
+    }
+  }
+}
+
 // Many of the positions are whole, so that taps outside have no weight.
 void add_nan_fill_cases(Random& random, std::vector<Case>& cases) {
   for (const int rank : {1, 2, 3}) {
@@ -349,6 +369,7 @@ std::vector<Case> pixel_cases() {
   }
   add_critical_cases(random, cases);
   add_nan_fill_cases(random, cases);
+  add_short_axis_cases(random, cases);
   return cases;
 }
 
