@@ -78,10 +78,12 @@ Argument Checker::describe(std::string_view name, const ConstView& view) {
   Argument argument{view, name, element_count(name, view.shape)};
   argument.data = argument.placed = route_->address_of(view);
   argument.byte_offset = 0;
-  if (view.strides.empty() || argument.elements == 0) {
-    argument.strides = c_order_strides(view.shape);
+  if (view.strides.empty()) argument.strides = c_order_strides(view.shape);
+  if (argument.elements == 0) {
+    // Its pointer may be null, to which only 0 can be added.
+    for (int axis = 0; axis < view.shape.size(); ++axis) argument.strides[axis] = 0;
+    return argument;
   }
-  if (argument.elements == 0) return argument;
 
   const int size = size_of(view.dtype);
   const auto address = reinterpret_cast<std::uintptr_t>(argument.data);

@@ -75,7 +75,8 @@ class FuzzedArrays {
       const std::uint64_t bits = bits_of(values(), dtype);
       std::memcpy(&bytes[at * size], &bits, size);
     }
-    view.data = &bytes[first * size];
+    // PyTorch gives an empty tensor no address.
+    if (reference::element_count(shape) > 0) view.data = &bytes[first * size];
     return view;
   }
 

@@ -111,8 +111,8 @@ class FuzzedCalls {
         span = {index_below(1), arrays_.spoils() ? index_below(9) : input_shape_[axis + 2]};
       } else {
         excerpt.shape[axis + 2] = span.stop - span.start;
-        excerpt.data = static_cast<std::byte*>(excerpt.data) +
-                       span.start * excerpt.strides[axis + 2] * size_of(dtype_);
+        const std::int64_t skipped = span.start * excerpt.strides[axis + 2] * size_of(dtype_);
+        if (excerpt.data != nullptr) excerpt.data = static_cast<std::byte*>(excerpt.data) + skipped;
       }
       kept.push_back({span});
     }
