@@ -47,5 +47,19 @@ TEST(SortedPoints, OneSetOfPointsInTwoImages) {
                        {Mode::cubic, Padding::wrap});
 }
 
+TEST(SortedPoints, AFewPointsInAHugeBroadcastImageTakeLittleMemory) {
+  const Array pixel = constant({1, 1, 1, 1}, 7);
+  ConstView input = pixel.view();
+  input.shape = {1, 1, std::int64_t{1} << 47, 64};
+  input.strides = {0, 0, 0, 0};
+  Random random(9);
+  const Array grid = uniform({1, 1, 20, 2}, 0.9, random);
+  const Array output = blank({1, 1, 1, 20});
+  StrategyProbe probe{.forced_on_cpu = CpuStrategy{CpuStrategy::Order::sorted}};
+  grid_sample(input, grid.view(), output.view(), {}, {.probe = &probe});
+  EXPECT_EQ(probe.ran_on_cpu.front().order, CpuStrategy::Order::sorted);
+  for (const double value : values_of(output)) EXPECT_NEAR(value, 7, 1e-5);
+}
+
 }  // namespace
 }  // namespace gridwarp::testing

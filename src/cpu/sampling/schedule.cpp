@@ -256,8 +256,10 @@ class Chooser {
     const bool may_pay = sampling_.rank > 1 && sampling_.channels <= kMostForwardSortedChannels &&
                          pixels * pixel_bytes >= kLeastForwardSortedBytes && reads_per_line >= 2;
     if (forced_ ? forced_->order != Order::sorted : !may_pay) return;
+    // Each tile takes scratch, and a broadcast image can have far more of them than it has points.
+    const std::int64_t tile_pixels = std::max(kTileBytes / pixel_bytes, pixels / image_points_);
     schedule_.tiling =
-        tiling_with(sampling_, is_miniature_ ? pixels / kMiniatureTiles : kTileBytes / pixel_bytes);
+        tiling_with(sampling_, is_miniature_ ? pixels / kMiniatureTiles : tile_pixels);
     if (forced_ || share_of_jumps_(schedule_.tiling) >= kLeastForwardJumps)
       schedule_.order = Order::sorted;
   }
