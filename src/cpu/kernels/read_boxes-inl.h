@@ -128,9 +128,11 @@ HWY_FLATTEN void gather_pixels(const BoxJob<Real>& job, Rows<Real> values) {
   const int channels = job.channels;
   for_each_box<T, kStep, kTaps>(
       job, layers, [&](int point, const BoxRows<Real>& rows) GRIDWARP_INLINE {
-        Vec<Real> of_box[kStep]{};
+        Vec<Real> of_box[kStep];
+        set_to_zero(of_box);
         for (int layer = 0;;) {
-          Vec<Real> of_layer[kStep]{};
+          Vec<Real> of_layer[kStep];
+          set_to_zero(of_layer);
           for_each_row<T, kStep, kTaps>(
               rows, layer, [&](int row, const auto& pixels) GRIDWARP_INLINE {
                 Vec<Real> of_row[kStep];
@@ -163,13 +165,16 @@ HWY_FLATTEN void differentiate_pixels(const BoxJob<Real>& job, Rows<Real> values
   for_each_box<T, kStep, kTaps>(
       job, layers, [&](int point, const BoxRows<Real>& rows) GRIDWARP_INLINE {
         // Each has the slopes along the axes so far, and the first two have the value after those.
-        Vec<Real> of_box[3]{};
+        Vec<Real> of_box[3];
+        set_to_zero(of_box);
         for (int layer = 0;;) {
-          Vec<Real> of_layer[3]{};
+          Vec<Real> of_layer[3];
+          set_to_zero(of_layer);
           for_each_row<T, kStep, kTaps>(
               rows, layer, [&](int row, const auto& pixels) GRIDWARP_INLINE {
-                Vec<Real> of_row[2]{};
-                Vec<Real> dot{};
+                Vec<Real> of_row[2];
+                set_to_zero(of_row);
+                auto dot = Simd<Real>::splat(0);
                 pixels([&](auto pixel, auto channel, Vec<Real> read) GRIDWARP_INLINE {
                   if (channel == 0) dot = load(values[0] + point) * read;
                   if (channel > 0 && channel < channels)

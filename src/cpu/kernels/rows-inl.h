@@ -101,7 +101,8 @@ template <int kStep, class T>
 void write_packed(T* array, Rows<float> rows, int count) {
   constexpr int kPerLane = sizeof(float) / sizeof(T);
   cover<kLanes<float>>(count, [&](int point) GRIDWARP_INLINE {
-    Vec<std::int32_t> lanes[kStep / kPerLane]{};
+    Vec<std::int32_t> lanes[kStep / kPerLane];
+    set_to_zero(lanes);
     repeat<kStep>([&](auto channel) GRIDWARP_INLINE {
       const auto value = round_to<T>(load(rows[channel] + point));
       auto& lane = lanes[channel / kPerLane];

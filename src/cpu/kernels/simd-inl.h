@@ -42,6 +42,13 @@ HWY_INLINE void store(Vec<T> value, T* to) {
   hn::StoreU(value, Full<T>(), to);
 }
 
+// Empty braces would not do: on NEON, a vector's constructor leaves it uninitialised.
+template <class Vector, int kCount>
+HWY_INLINE void set_to_zero(Vector (&vectors)[kCount]) {
+  repeat<kCount>([&](auto index)
+                     GRIDWARP_INLINE { vectors[index] = hn::Zero(hn::DFromV<Vector>()); });
+}
+
 // Hides where an address came from. GCC would otherwise keep one in memory for each lane and row of
 // a loop, where a row's register and a lane's make any of them for free.
 template <class Address>
