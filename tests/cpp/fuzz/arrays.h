@@ -28,14 +28,18 @@ class FuzzedArrays {
   // A huge size takes no memory, since its stride is 0.
   View input(DType dtype, const Dims& shape, const Values& values, bool may_be_huge = true) {
     View view = make(dtype, shape, values, /*may_repeat=*/true);
-    if (may_be_huge && !view.strides.empty() && reference::element_count(view.shape) > 0 &&
-        spoils()) {
+    const bool is_huge = may_be_huge && !view.strides.empty() &&
+                         reference::element_count(view.shape) > 0 && spoils();
+    if (is_huge) {
       const auto axis = static_cast<int>(random_.below(view.shape.size()));
       view.shape[axis] =
           random_.pick<std::int64_t>({-1, (1LL << 31) + 1, 1LL << 47, INT64_MAX, INT64_MIN});
       view.strides[axis] = 0;
     }
-    return last_input_ = damaged(view);
+    view = damaged(view);
+    // output() may hand this on to matrix_backward(), where a huge size is valid, and slow.
+    if (!is_huge) last_input_ = view;
+    return view;
   }
 
   View output(DType dtype, const Dims& shape) {
