@@ -19,6 +19,8 @@ class FuzzedArrays {
   // Whether any argument has been made wrong on purpose. It may still happen to be valid.
   [[nodiscard]] bool is_spoiled() const { return is_spoiled_; }
 
+  [[nodiscard]] bool has_huge_size() const { return has_huge_size_; }
+
   bool spoils() {
     const bool now = may_spoil_ && random_.below(16) == 0;
     is_spoiled_ = is_spoiled_ || now;
@@ -28,18 +30,15 @@ class FuzzedArrays {
   // A huge size takes no memory, since its stride is 0.
   View input(DType dtype, const Dims& shape, const Values& values, bool may_be_huge = true) {
     View view = make(dtype, shape, values, /*may_repeat=*/true);
-    const bool is_huge = may_be_huge && !view.strides.empty() &&
-                         reference::element_count(view.shape) > 0 && spoils();
-    if (is_huge) {
+    if (may_be_huge && !view.strides.empty() && reference::element_count(view.shape) > 0 &&
+        spoils()) {
       const auto axis = static_cast<int>(random_.below(view.shape.size()));
       view.shape[axis] =
           random_.pick<std::int64_t>({-1, (1LL << 31) + 1, 1LL << 47, INT64_MAX, INT64_MIN});
       view.strides[axis] = 0;
+      has_huge_size_ = true;
     }
-    view = damaged(view);
-    // output() may hand this on to matrix_backward(), where a huge size is valid, and slow.
-    if (!is_huge) last_input_ = view;
-    return view;
+    return last_input_ = damaged(view);
   }
 
   View output(DType dtype, const Dims& shape) {
@@ -112,6 +111,7 @@ class FuzzedArrays {
   Random& random_;
   bool may_spoil_;
   bool is_spoiled_ = false;
+  bool has_huge_size_ = false;
   View last_input_;
   std::deque<std::vector<std::byte>> memory_;
 };

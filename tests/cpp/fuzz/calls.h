@@ -56,7 +56,11 @@ class FuzzedCalls {
     if (has_reference())
       expect_samples(reference::resample(input_, map, upstream, options), output,
                      {gradients.input, gradients.positions});
+    if (!is_floating(dtype_))
+      attempt([&] { resample(input_, map, output, {Mode::label, padding_}, context_); });
 
+    // No output limits the points of these two, so a huge number would be valid, and take hours.
+    if (arrays_.has_huge_size()) return;
     if (map.matrix) {
       MatrixGradients pulled{.matrix = arrays_.output(DType::float64, matrix_shape)};
       if (map.displacement)
@@ -68,8 +72,6 @@ class FuzzedCalls {
       const View sums = arrays_.output(dtype_, shape);
       attempt([&] { splat(upstream, *map.points, map.indexing, sums, options, context_); });
     }
-    if (!is_floating(dtype_))
-      attempt([&] { resample(input_, map, output, {Mode::label, padding_}, context_); });
   }
 
   // The whole output as one part, from an excerpt that is cut down to what the boxes span.
