@@ -37,12 +37,10 @@ HWY_NOINLINE void sum_columns(const PoolJob<Real>& job, Span span, std::int64_t 
   for (std::int64_t segment = first; segment < end; ++segment) {
     const std::int64_t stop = job.segments.starts[segment + 1];
     typename Span::Vectors totals;
-    GRIDWARP_UNROLL
-    for (auto& total : totals) total = hn::Zero(tag);
+    set_to_zero(totals);
     for (std::int64_t batch = job.segments.starts[segment]; batch < stop; batch += kBatchTerms) {
       typename Span::Vectors sums;
-      GRIDWARP_UNROLL
-      for (auto& sum : sums) sum = hn::Zero(tag);
+      set_to_zero(sums);
       const auto add = [&](std::int64_t term, const T* row) GRIDWARP_INLINE {
         const auto weight = hn::Set(tag, weights[term & weight_mask]);
         GRIDWARP_UNROLL

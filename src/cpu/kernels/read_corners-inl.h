@@ -139,8 +139,7 @@ class CornerReader {
     for (int first = 0; first < kLanes<Real>; first += kWidth) {
       prefetch_pixels<kWidth>(channel, first);
       Channels sums[kWidth];
-      GRIDWARP_UNROLL
-      for (Channels& sum : sums) sum = hn::Zero(tag);
+      set_to_zero(sums);
       for (int corner = 0; corner < corners_.count; ++corner) {
         const Real* const weights = corners_.weight[corner] + first;
         for_each_pixel<kWidth>(channel, first, corner, [&](int i, Channels pixel) GRIDWARP_INLINE {
