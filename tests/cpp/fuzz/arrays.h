@@ -19,6 +19,7 @@ class FuzzedArrays {
   // Whether any argument has been made wrong on purpose. It may still happen to be valid.
   [[nodiscard]] bool is_spoiled() const { return is_spoiled_; }
 
+  // Whether an input has a size that is huge, and yet may be valid.
   [[nodiscard]] bool has_huge_size() const { return has_huge_size_; }
 
   bool spoils() {
@@ -36,7 +37,7 @@ class FuzzedArrays {
       view.shape[axis] =
           random_.pick<std::int64_t>({-1, (1LL << 31) + 1, 1LL << 47, INT64_MAX, INT64_MIN});
       view.strides[axis] = 0;
-      has_huge_size_ = true;
+      if (view.shape[axis] > 0 && view.shape[axis] < INT64_MAX) has_huge_size_ = true;
     }
     return last_input_ = damaged(view);
   }
