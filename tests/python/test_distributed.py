@@ -149,4 +149,6 @@ if __name__ == "__main__":
     for check in compiled_sharding, sharded_sampling, sharded_bags, data_parallel:
         check(init_device_mesh("cpu", (2,)))
     dist.barrier()
-    dist.destroy_process_group()
+    # Gloo's threads outlive destroy_process_group(), and one that drops a tensor while the
+    # interpreter shuts down aborts the process. So this ends as multiprocessing's workers do.
+    os._exit(0)
