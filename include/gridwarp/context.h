@@ -44,6 +44,16 @@ class GRIDWARP_API Executor {
   virtual void run(int workers, const std::function<void(int)>& work) = 0;
 };
 
+// Hands out memory of a CUDA or ROCm device, as a framework's allocator does.
+class GRIDWARP_API ScratchAllocator {
+ public:
+  virtual ~ScratchAllocator() = default;
+
+  // The memory is aligned to 16 bytes, and lasts until the call's stream has done the call's work.
+  // This runs on the calling thread, any number of times. What it throws ends the call.
+  virtual std::byte* allocate(std::size_t bytes) = 0;
+};
+
 struct Plan;
 struct StrategyProbe;
 
@@ -71,6 +81,8 @@ struct Context {
   // and allocates only the rest.
   std::span<std::byte> arena{};
   StrategyProbe* probe = nullptr;  // for gridwarp's own tests and benchmarks
+  // In place of `scratch`, which then needs no measuring, so that the call is planned only once.
+  ScratchAllocator* allocator = nullptr;
 };
 
 }  // namespace gridwarp

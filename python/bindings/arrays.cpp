@@ -1,6 +1,6 @@
 #include "arrays.h"
 
-#include <nanobind/ndarray.h>
+#include <nanobind/stl/string_view.h>
 
 #include <cstddef>
 #include <string>
@@ -8,18 +8,10 @@
 
 #include "cpu/scratch.h"
 #include "gridwarp/dlpack_codes.h"
+#include "torch/tensors.h"
 
 namespace gridwarp::python {
 namespace {
-
-// The start of DLPack's table of C functions, which a tensor type offers in a capsule.
-struct DlpackExchange {
-  std::uint32_t major_version;
-  std::uint32_t minor_version;
-  const void* older_table;
-  const void* unused_functions[3];
-  int (*describe)(void* object, nb::dlpack::dltensor* tensor);
-};
 
 // What NumPy's __array_struct__ capsule points at.
 struct ArrayStruct {
@@ -37,30 +29,6 @@ constexpr int kNativeAndAligned = 0x300;
 constexpr int kWritable = 0x400;
 
 std::string text_of(nb::handle object) { return nb::str(object).c_str(); }
-
-[[noreturn]] void refuse_type(const char* name, nb::handle array) {
-  throw TypeError(std::string(name) + " has the unsupported type " + text_of(array.attr("dtype")));
-}
-
-void check_rank(const char* name, int rank) {
-  if (rank <= kMaxRank) return;
-  throw ArgumentError(std::string(name) + " has " + std::to_string(rank) +
-                      " axes, which is too many");
-}
-
-View from_dltensor(const char* name, nb::handle array, const nb::dlpack::dltensor& tensor) {
-  View view{static_cast<std::byte*>(tensor.data) + tensor.byte_offset};
-  try {
-    view.dtype = dtype_from_dlpack(tensor.dtype.code, tensor.dtype.bits, tensor.dtype.lanes);
-  } catch (const TypeError&) {
-    refuse_type(name, array);
-  }
-  check_rank(name, tensor.ndim);
-  view.shape = Dims(std::span(tensor.shape, tensor.ndim));
-  if (tensor.strides != nullptr) view.strides = Dims(std::span(tensor.strides, tensor.ndim));
-  view.device = {device_kind_from_dlpack(tensor.device.device_type), tensor.device.device_id};
-  return view;
-}
 
 nb::object numpy_dtype(nb::handle array) {
   static const nb::handle kDtype = PyUnicode_InternFromString("dtype");
@@ -104,68 +72,34 @@ View from_numpy(const char* name, nb::handle array, bool written) {
   return view;
 }
 
-// Null if the type has none. A type's table lives as long as the process.
-const DlpackExchange* exchange_of(nb::handle type) {
-  static PyObject* const kAttribute = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
-  const nb::object capsule = nb::getattr(type, nb::handle(kAttribute), nb::none());
-  if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") == 0) return nullptr;
-  const auto* const table = static_cast<const DlpackExchange*>(
-      PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
-  return table->major_version == 1 && table->describe != nullptr ? table : nullptr;
-}
-
-bool is_numpy(nb::handle array) { return has_type(array, numpy.ndarray); }
-
-View from_tensor(const char* name, nb::handle array) {
-  if (const DlpackExchange* const exchange = exchange_of(array.type())) {
-    nb::dlpack::dltensor tensor;
-    if (exchange->describe(array.ptr(), &tensor) != 0) throw nb::python_error();
-    return from_dltensor(name, array, tensor);
-  }
-  // PyTorch before the table. The capsule's struct starts with the tensor's description.
-  const nb::object capsule = nb::module_::import_("torch.utils.dlpack").attr("to_dlpack")(array);
-  const void* const tensor = PyCapsule_GetPointer(capsule.ptr(), "dltensor");
-  if (tensor == nullptr) throw nb::python_error();
-  return from_dltensor(name, array, *static_cast<const nb::dlpack::dltensor*>(tensor));
-}
-
 }  // namespace
 
-void require_storage(const char* name, nb::handle tensor, const View& view) {
-  static const nb::handle kStorage = PyUnicode_InternFromString("untyped_storage");
-  static const nb::handle kOffset = PyUnicode_InternFromString("storage_offset");
-  static const nb::handle kBytes = PyUnicode_InternFromString("nbytes");
-  auto end = nb::cast<std::int64_t>(tensor.attr(kOffset)()) + 1;
-  for (std::int64_t axis = view.shape.size() - 1, dense = 1; axis >= 0; --axis) {
-    const std::int64_t size = view.shape[static_cast<int>(axis)];
-    if (size == 0) return;
-    end += (size - 1) * (view.strides.empty() ? dense : view.strides[static_cast<int>(axis)]);
-    if (view.strides.empty()) dense *= size;
-  }
-  const std::int64_t needed = end * size_of(view.dtype);
-  const auto bytes = nb::cast<std::int64_t>(tensor.attr(kStorage)().attr(kBytes)());
-  if (bytes >= needed) return;
-  throw FreedStorage(std::string(name) + " needs " + std::to_string(needed) +
-                     " bytes, but its storage has " + std::to_string(bytes) +
-                     ": it has been freed or resized");
+void refuse_type(const char* name, nb::handle array) {
+  throw TypeError(std::string(name) + " has the unsupported type " + text_of(array.attr("dtype")));
+}
+
+void check_rank(const char* name, int rank) {
+  if (rank <= kMaxRank) return;
+  throw ArgumentError(std::string(name) + " has " + std::to_string(rank) +
+                      " axes, which is too many");
 }
 
 ConstView input_view(const char* name, nb::handle array) {
-  if (is_numpy(array)) return from_numpy(name, array, false);
-  const View view = from_tensor(name, array);
-  require_storage(name, array, view);
-  return view;
+  return is_numpy(array) ? from_numpy(name, array, false) : view_of_tensor(name, array, false);
 }
 
 View output_view(const char* name, nb::handle array, bool fresh) {
-  const View view = is_numpy(array) ? from_numpy(name, array, true) : from_tensor(name, array);
-  if (!fresh && !is_numpy(array)) require_storage(name, array, view);
-  if (fresh && view.device.kind == DeviceKind::cpu) {
-    std::size_t bytes = size_of(view.dtype);
-    for (const std::int64_t size : view.shape) bytes *= size;
-    cpu::advise_huge_pages(view.data, bytes);
-  }
+  const View view =
+      is_numpy(array) ? from_numpy(name, array, true) : view_of_tensor(name, array, true);
+  if (fresh) prepare_fresh(view);
   return view;
+}
+
+void prepare_fresh(const View& view) {
+  if (view.device.kind != DeviceKind::cpu) return;
+  std::size_t bytes = size_of(view.dtype);
+  for (const std::int64_t size : view.shape) bytes *= size;
+  cpu::advise_huge_pages(view.data, bytes);
 }
 
 Numpy numpy;
@@ -173,18 +107,17 @@ Numpy numpy;
 void import_numpy() {
   const nb::module_ module = nb::module_::import_("numpy");
   const auto get = [&](const char* name) { return nb::getattr(module, name).release(); };
-  numpy = {get("ndarray"),  get("memmap"), get("generic"), get("integer"),
-           get("floating"), get("empty"),  get("asarray")};
+  numpy = {get("ndarray"),  get("memmap"), get("generic"),    get("integer"),
+           get("floating"), get("empty"),  get("empty_like"), get("asarray")};
 }
 
-nb::object new_array(nb::handle like, const Dims& shape) {
-  if (is_numpy(like)) return numpy.empty(to_tuple(shape), numpy_dtype(like));
-  // PyTorch parses separate sizes twice as fast as one tuple.
-  static const nb::handle kNewEmpty = PyUnicode_InternFromString("new_empty");
-  PyObject* const result =
-      PyObject_CallObject(nb::getattr(like, kNewEmpty).ptr(), to_tuple(shape).ptr());
-  if (result == nullptr) throw nb::python_error();
-  return nb::steal(result);
+nb::object new_array(nb::handle like, const Dims& shape, std::optional<DType> dtype) {
+  if (!is_numpy(like)) return new_tensor(like, shape, dtype);
+  return numpy.empty(to_tuple(shape), dtype ? nb::cast(name_of(*dtype)) : numpy_dtype(like));
+}
+
+nb::object new_array_like(nb::handle like) {
+  return is_numpy(like) ? numpy.empty_like(like, nb::arg("subok") = false) : torch.empty_like(like);
 }
 
 DType dtype_named(const char* argument, std::string_view name) {

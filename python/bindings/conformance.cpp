@@ -46,7 +46,7 @@ nb::tuple reference_embedding_bag(nb::handle weight, const nb::tuple& arrays,
                                   nb::handle grad_output, const nb::tuple& fields) {
   const ConstView table = input_view("weight", weight);
   const ConstView upstream = input_view("grad_output", grad_output);
-  const Bags bags = read_bags(arrays, Place(nb::none()));
+  const Bags bags = read_bags(arrays, Place());
   const EmbeddingBagOptions options = read_bag_options(fields);
   embedding_bag_backward(upstream, table, bags, std::nullopt, {}, options);
   const auto exact = reference::embedding_bag(table, bags, upstream, options);

@@ -158,8 +158,9 @@ void bind_devices(nb::module_& module) {
   module.def("msl_of", [](int shader, int first, int second, int third) {
     return msl_of({shader, {first, second, third}});
   });
-  module.def("write_values", [](nb::handle tensor, const std::vector<double>& values,
-                                nb::handle place) { Place(place).write(tensor, values); });
+  module.def("write_values", [](nb::handle tensor, const std::vector<double>& values) {
+    Place(tensor, nb::none()).write(tensor, values);
+  });
   bind_probe(module);
   // For the tests, which bring a driver that runs the CUDA kernels on the host.
   module.def("set_driver", [](std::string_view kind, std::uintptr_t address) {

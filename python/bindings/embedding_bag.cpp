@@ -16,6 +16,31 @@ EmbeddingBagOptions read_bag_options(const nb::tuple& fields) {
           nb::cast<std::optional<std::int64_t>>(fields[2]), nb::cast<bool>(fields[3])};
 }
 
+nb::tuple bag_forward(nb::handle weight, const nb::tuple& arrays, const nb::tuple& fields,
+                      bool need_sizes, bool need_winners) {
+  Place place(weight, device_in(fields));
+  place.watch_indices();
+  const ConstView table = place.input("weight", weight);
+  const Bags bags = read_bags(arrays, place);
+  const EmbeddingBagOptions options = read_bag_options(fields);
+  const Dims shape = embedding_bag_output_shape(table, bags, options);
+  const auto integers = [&](bool is_needed, const Dims& dims) {
+    return is_needed ? new_array(arrays[0], dims) : nb::none();
+  };
+  const Dims& indices = bags.indices.shape;
+  nb::tuple results = nb::make_tuple(
+      new_array(weight, shape),
+      integers(need_sizes, {indices.size() == 1 ? indices[0] : indices[0] * indices[1]}),
+      integers(need_sizes, {shape[0]}),
+      integers(need_winners || need_sizes, need_winners ? shape : Dims{0}));
+  const EmbeddingBagOutputs outputs{
+      place.optional_output("output", results[0]), place.optional_output("offset2bag", results[1]),
+      place.optional_output("bag_size", results[2]),
+      place.optional_output("max_indices", need_winners ? results[3] : nb::handle(Py_None))};
+  place.run([&](const Context& context) { embedding_bag(table, bags, outputs, options, context); });
+  return results;
+}
+
 namespace {
 
 nb::tuple bag_output_shape(nb::handle weight, nb::handle indices, nb::handle offsets,
@@ -26,85 +51,85 @@ nb::tuple bag_output_shape(nb::handle weight, nb::handle indices, nb::handle off
                                              {.include_last_offset = include_last_offset}));
 }
 
-void bag_forward(nb::handle weight, const nb::tuple& arrays, const nb::tuple& results,
-                 const nb::tuple& fields, nb::handle where) {
-  Place place(where);
-  const ConstView table = place.input("weight", weight);
-  const Bags bags = read_bags(arrays, place);
-  const EmbeddingBagOptions options = read_bag_options(fields);
-  const EmbeddingBagOutputs outputs{place.optional_output("output", results[0]),
-                                    place.optional_output("offset2bag", results[1]),
-                                    place.optional_output("bag_size", results[2]),
-                                    place.optional_output("max_indices", results[3])};
-  place.run(
-      [&](const Context& context) {
-        return embedding_bag_scratch_bytes(table, bags, outputs, options, context);
-      },
-      [&](const Context& context) { embedding_bag(table, bags, outputs, options, context); });
-}
+// The arrays of a sparse gradient, made once the kernel knows their length.
+class SparseArrays {
+ public:
+  SparseRows make(const Place& place, nb::handle weight, const Dims& shape) {
+    const nb::gil_scoped_acquire locked;
+    rows_ = new_array(weight, {shape[0]}, DType::int64);
+    values_ = new_array(weight, shape);
+    if (place.holds_arrays()) used_ = new_array(weight, {1}, DType::int64);
+    return {place.output("rows", rows_), place.output("values", values_),
+            place.optional_output("used", used_)};
+  }
 
-// `results` holds the dense gradient, a function that makes the sparse one, and the gradient of the
-// weights. Returns what that function made, if anything.
-nb::object bag_backward(nb::handle grad_output, nb::handle weight, const nb::tuple& arrays,
-                        nb::handle max_indices, const nb::tuple& results, const nb::tuple& fields,
-                        nb::handle where) {
-  Place place(where);
+  // Waits for a device, which has had room for the most rows that there could be.
+  [[nodiscard]] nb::tuple rows_and_values() const {
+    if (used_.is_none()) return nb::make_tuple(rows_, values_);
+    const nb::slice used(nb::cast<Py_ssize_t>(used_.attr("item")()));
+    return nb::make_tuple(rows_[used], values_[used]);
+  }
+
+ private:
+  nb::object rows_;
+  nb::object values_;
+  nb::object used_ = nb::none();
+};
+
+// Returns the gradients of the table and of the per-sample weights. A sparse one is (rows, values).
+nb::tuple bag_backward(nb::handle grad_output, nb::handle weight, const nb::tuple& arrays,
+                       nb::handle max_indices, const nb::tuple& fields, bool need_weight,
+                       bool need_sample_weights) {
+  Place place(weight, device_in(fields));
+  place.watch_indices();
   const ConstView upstream = place.input("grad_output", grad_output);
   const ConstView table = place.input("weight", weight);
   const Bags bags = read_bags(arrays, place);
   const auto winners = place.optional_input("max_indices", max_indices);
   const EmbeddingBagOptions options = read_bag_options(fields);
+  const std::int64_t columns = embedding_bag_output_shape(table, bags, options)[1];
+  const bool is_sparse = need_weight && nb::cast<bool>(fields[4]);
+  nb::object to_weight = need_weight && !is_sparse ? new_array(weight, table.shape) : nb::none();
+  const nb::object to_sample_weights = need_sample_weights && bags.per_sample_weights
+                                           ? new_array(arrays[2], bags.per_sample_weights->shape)
+                                           : nb::none();
   EmbeddingBagGradients gradients{
-      .weight = place.optional_output("grad_weight", results[0]),
-      .per_sample_weights = place.optional_output("grad_per_sample_weights", results[2])};
-  const nb::object make_sparse = results[1];
-  nb::object sparse = nb::none();
-  if (!make_sparse.is_none()) {
+      .weight = place.optional_output("grad_weight", to_weight),
+      .per_sample_weights = place.optional_output("grad_per_sample_weights", to_sample_weights)};
+  SparseArrays sparse;
+  if (is_sparse) {
     gradients.sparse_weight = [&](std::int64_t count) {
-      const nb::gil_scoped_acquire locked;
-      sparse = make_sparse(count);
-      return SparseRows{place.output("rows", sparse[0]), place.output("values", sparse[1]),
-                        place.optional_output("used", sparse[2])};
+      return sparse.make(place, weight, {count, columns});
     };
   }
-  place.run(
-      [&](const Context& context) {
-        return embedding_bag_backward_scratch_bytes(upstream, table, bags, winners, gradients,
-                                                    options, context);
-      },
-      [&](const Context& context) {
-        embedding_bag_backward(upstream, table, bags, winners, gradients, options, context);
-      });
-  return sparse;
+  place.run([&](const Context& context) {
+    embedding_bag_backward(upstream, table, bags, winners, gradients, options, context);
+  });
+  if (is_sparse) to_weight = sparse.rows_and_values();
+  return nb::make_tuple(to_weight, to_sample_weights);
 }
 
-void renorm(nb::handle weight, const nb::tuple& arrays, double max_norm, double norm_type,
-            const nb::tuple& fields, nb::handle where) {
-  Place place(where);
+void renorm(nb::handle weight, const nb::tuple& arrays, const nb::tuple& fields, double max_norm,
+            double norm_type) {
+  Place place(weight, device_in(fields));
+  place.watch_indices();
   const View table = place.output("weight, which max_norm changes,", weight, false);
   const Bags bags = read_bags(arrays, place);
   const EmbeddingBagOptions options = read_bag_options(fields);
-  place.run(
-      [&](const Context& context) {
-        return embedding_bag_renorm_scratch_bytes(table, bags, max_norm, norm_type, options,
-                                                  context);
-      },
-      [&](const Context& context) {
-        embedding_bag_renorm(table, bags, max_norm, norm_type, options, context);
-      });
+  place.run([&](const Context& context) {
+    embedding_bag_renorm(table, bags, max_norm, norm_type, options, context);
+  });
 }
 
 }  // namespace
 
 void bind_embedding_bag(nb::module_& module) {
-  module.def("embedding_bag_shape", bag_output_shape, nb::arg(), nb::arg(), nb::arg().none(),
-             nb::arg());
-  module.def("embedding_bag", bag_forward, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-             nb::arg().none());
-  module.def("embedding_bag_backward", bag_backward, nb::arg(), nb::arg(), nb::arg(),
-             nb::arg().none(), nb::arg(), nb::arg(), nb::arg().none());
-  module.def("embedding_bag_renorm", renorm, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-             nb::arg().none());
+  const nb::arg any;
+  const auto any_or_none = nb::arg().none();
+  module.def("embedding_bag_shape", bag_output_shape, any, any, any_or_none, any);
+  module.def("embedding_bag", bag_forward);
+  module.def("embedding_bag_backward", bag_backward, any, any, any, any_or_none, any, any, any);
+  module.def("embedding_bag_renorm", renorm);
 }
 
 }  // namespace gridwarp::python

@@ -54,68 +54,60 @@ void warn_if_fill_saturates(const GridSampleOptions& options, DType dtype) {
   if (PyErr_WarnEx(PyExc_UserWarning, message.str().c_str(), 1) != 0) throw nb::python_error();
 }
 
+nb::object grid_forward(nb::handle input, nb::handle grid, nb::handle directions,
+                        const nb::tuple& fields, nb::handle out) {
+  Place place(input, device_in(fields));
+  const SampleOptions options(fields);
+  const ConstView image = place.input("input", input);
+  const ConstView coordinates = place.input("grid", grid);
+  const std::vector<ConstView> along = place.stacked_inputs("direction", directions);
+  warn_if_fill_saturates(options, image.dtype);
+  nb::object output = out.is_none() ? new_array(input, grid_sample_output_shape(image, coordinates))
+                                    : nb::borrow(out);
+  const View result = place.output("out", output, out.is_none());
+  place.run([&](const Context& context) {
+    along.empty() ? grid_sample(image, coordinates, result, options, context)
+                  : grid_sample_derivative(image, coordinates, along, result, options, context);
+  });
+  return output;
+}
+
 namespace {
 
 nb::tuple grid_output_shape(nb::handle input, nb::handle grid) {
   return to_tuple(grid_sample_output_shape({.shape = to_dims(input)}, {.shape = to_dims(grid)}));
 }
 
-// Makes the output if `out` is None.
-nb::object grid_forward(nb::handle input, nb::handle grid, const nb::tuple& directions,
-                        nb::handle out, const nb::tuple& fields, nb::handle where) {
-  Place place(where);
-  const SampleOptions options(fields);
-  const ConstView image = place.input("input", input);
-  const ConstView coordinates = place.input("grid", grid);
-  const std::vector<ConstView> along = place.inputs("direction", directions);
-  warn_if_fill_saturates(options, image.dtype);
-  nb::object output = out.is_none() ? new_array(input, grid_sample_output_shape(image, coordinates))
-                                    : nb::borrow(out);
-  const View result = place.output("out", output, out.is_none());
-  place.run(
-      [&](const Context& context) {
-        return grid_sample_derivative_scratch_bytes(image, coordinates, along, result, options,
-                                                    context);
-      },
-      [&](const Context& context) {
-        along.empty() ? grid_sample(image, coordinates, result, options, context)
-                      : grid_sample_derivative(image, coordinates, along, result, options, context);
-      });
-  return output;
-}
-
-void grid_backward(nb::handle grad_output, nb::handle input, nb::handle grid,
-                   const nb::tuple& directions, nb::handle grad_input, nb::handle grad_grid,
-                   const nb::tuple& fields, nb::handle where) {
-  Place place(where);
+nb::tuple grid_backward(nb::handle grad_output, nb::handle input, nb::handle grid,
+                        nb::handle directions, const nb::tuple& fields, bool need_input,
+                        bool need_grid, bool deterministic) {
+  Place place(input, device_in(fields));
+  place.heed_determinism(deterministic);
   const SampleOptions options(fields);
   const ConstView upstream = place.input("grad_output", grad_output);
   const ConstView image = place.input("input", input);
   const ConstView coordinates = place.input("grid", grid);
-  const std::vector<ConstView> along = place.inputs("direction", directions);
+  const std::vector<ConstView> along = place.stacked_inputs("direction", directions);
+  const nb::object grad_input = need_input ? new_array_like(input) : nb::none();
+  const nb::object grad_grid = need_grid ? new_array_like(grid) : nb::none();
   const GridSampleGradients gradients{place.optional_output("grad_input", grad_input),
                                       place.optional_output("grad_grid", grad_grid)};
-  place.run(
-      [&](const Context& context) {
-        return grid_sample_derivative_backward_scratch_bytes(upstream, image, coordinates, along,
-                                                             gradients, options, context);
-      },
-      [&](const Context& context) {
-        along.empty()
-            ? grid_sample_backward(upstream, image, coordinates, gradients, options, context)
-            : grid_sample_derivative_backward(upstream, image, coordinates, along, gradients,
-                                              options, context);
-      });
+  place.run([&](const Context& context) {
+    along.empty() ? grid_sample_backward(upstream, image, coordinates, gradients, options, context)
+                  : grid_sample_derivative_backward(upstream, image, coordinates, along, gradients,
+                                                    options, context);
+  });
+  return nb::make_tuple(grad_input, grad_grid);
 }
 
 }  // namespace
 
 void bind_grid_sample(nb::module_& module) {
+  const nb::arg any;
+  const auto any_or_none = nb::arg().none();
   module.def("grid_sample_shape", grid_output_shape);
-  module.def("grid_sample", grid_forward, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
-             nb::arg(), nb::arg().none());
-  module.def("grid_sample_backward", grid_backward, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-             nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg().none());
+  module.def("grid_sample", grid_forward, any, any, any_or_none, any, any_or_none);
+  module.def("grid_sample_backward", grid_backward, any, any, any, any_or_none, any, any, any, any);
 }
 
 }  // namespace gridwarp::python

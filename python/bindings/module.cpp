@@ -3,6 +3,7 @@
 #include "arrays.h"
 #include "bindings.h"
 #include "gridwarp/gridwarp.h"
+#include "torch/storage.h"
 
 namespace nb = nanobind;
 namespace gw = gridwarp;
@@ -41,6 +42,9 @@ NB_MODULE(_core, module) {
   gw::python::bind_tosa(module);
   gw::python::bind_pixels(module);
   gw::python::bind_array_shortcut(module);
-  gw::python::bind_tensor_shortcut(module);
+  gw::python::bind_torch_devices(module);
+  gw::python::bind_torch_route(module);
+  gw::python::bind_native_patch(module);
+  gw::python::bind_python_patch(module);
   gw::python::bind_conformance(module);
 }

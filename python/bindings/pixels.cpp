@@ -15,7 +15,7 @@ struct MapViews : Map {
             place.optional_input("points", fields[1]),
             place.optional_input("displacement", fields[2]),
             place.optional_input("matrix", fields[3])},
-        directions_(place.inputs("direction", nb::cast<nb::tuple>(fields[4]))) {
+        directions_(place.stacked_inputs("direction", fields[4])) {
     directions = directions_;
   }
   MapViews(const MapViews&) = delete;
@@ -54,65 +54,49 @@ nb::tuple pixel_output_shape(nb::handle input, const nb::tuple& shapes, nb::hand
 }
 
 void pixel_forward(nb::handle input, const nb::tuple& arrays, nb::handle out, bool fresh,
-                   const nb::tuple& fields, nb::handle where) {
-  Place place(where);
+                   const nb::tuple& fields) {
+  Place place(input, device_in(fields));
   const Options options(fields);
   const ConstView image = place.input("input", input);
   const MapViews map(arrays, place);
   const View result = place.output("out", out, fresh);
   options.warn_for(image.dtype);
-  place.run(
-      [&](const Context& context) {
-        return resample_scratch_bytes(image, map, result, options, context);
-      },
-      [&](const Context& context) { resample(image, map, result, options, context); });
+  place.run([&](const Context& context) { resample(image, map, result, options, context); });
 }
 
 void pixel_backward(nb::handle grad_output, nb::handle input, const nb::tuple& arrays,
-                    const nb::tuple& results, const nb::tuple& fields, nb::handle where) {
-  Place place(where);
+                    const nb::tuple& results, const nb::tuple& fields) {
+  Place place(input, device_in(fields));
+  place.heed_determinism(false);
   const Options options(fields);
   const ConstView upstream = place.input("grad_output", grad_output);
   const ConstView image = place.input("input", input);
   const MapViews map(arrays, place);
   const PixelGradients gradients{place.optional_output("grad_input", results[0]),
                                  place.optional_output("grad_positions", results[1])};
-  place.run(
-      [&](const Context& context) {
-        return resample_backward_scratch_bytes(upstream, image, map, gradients, options, context);
-      },
-      [&](const Context& context) {
-        resample_backward(upstream, image, map, gradients, options, context);
-      });
+  place.run([&](const Context& context) {
+    resample_backward(upstream, image, map, gradients, options, context);
+  });
 }
 
 void pull_back(nb::handle grad_positions, const nb::tuple& arrays, const nb::tuple& results,
-               nb::handle where) {
-  Place place(where);
+               nb::handle device) {
+  Place place(grad_positions, device);
   const ConstView upstream = place.input("grad_positions", grad_positions);
   const MapViews map(arrays, place);
   const MatrixGradients gradients{place.optional_output("grad_displacement", results[0]),
                                   place.optional_output("grad_matrix", results[1])};
-  place.run(
-      [&](const Context& context) {
-        return matrix_backward_scratch_bytes(upstream, map, gradients, context);
-      },
-      [&](const Context& context) { matrix_backward(upstream, map, gradients, context); });
+  place.run([&](const Context& context) { matrix_backward(upstream, map, gradients, context); });
 }
 
-void spread(nb::handle values, nb::handle points, nb::handle out, const nb::tuple& fields,
-            nb::handle where) {
-  Place place(where);
+void spread(nb::handle values, nb::handle points, nb::handle out, const nb::tuple& fields) {
+  Place place(values, device_in(fields));
   const Options options(fields);
   const Indexing indexing = parse_indexing(nb::cast<std::string_view>(fields[2]));
   const ConstView from = place.input("values", values);
   const ConstView at = place.input("points", points);
   const View result = place.output("out", out);
-  place.run(
-      [&](const Context& context) {
-        return splat_scratch_bytes(from, at, indexing, result, options, context);
-      },
-      [&](const Context& context) { splat(from, at, indexing, result, options, context); });
+  place.run([&](const Context& context) { splat(from, at, indexing, result, options, context); });
 }
 
 // Dask has threads of its own.
@@ -133,7 +117,7 @@ WarpPart read_part(const nb::tuple& fields) {
 Pairs reach_of_part(const nb::tuple& part_fields, const nb::tuple& arrays,
                     const std::vector<std::vector<std::int64_t>>& cuts, const nb::tuple& fields) {
   const WarpPart part = read_part(part_fields);
-  const MapViews map(arrays, Place(nb::none()));
+  const MapViews map(arrays, Place());
   const Options options(fields);
   const Unlocked unlocked;
   Pairs boxes;
@@ -148,7 +132,7 @@ void forward_part(const nb::tuple& part_fields, nb::handle excerpt, const Pairs&
                   const nb::tuple& arrays, nb::handle out, const nb::tuple& fields) {
   const WarpPart part = read_part(part_fields);
   const ConstView image = input_view("excerpt", excerpt);
-  const MapViews map(arrays, Place(nb::none()));
+  const MapViews map(arrays, Place());
   const View result = output_view("out", out, false);
   const Options options(fields);
   options.warn_for(image.dtype);
@@ -168,12 +152,12 @@ void bind_pixels(nb::module_& module) {
   const nb::arg any;
   const auto any_or_none = nb::arg().none();
   module.def("resample_shape", pixel_output_shape, any, any, any_or_none);
-  module.def("resample", pixel_forward, any, any, any, any, any, any_or_none);
-  module.def("resample_backward", pixel_backward, any, any, any, any, any, any_or_none);
+  module.def("resample", pixel_forward);
+  module.def("resample_backward", pixel_backward);
   module.def("matrix_backward", pull_back, any, any, any, any_or_none);
   module.def("find_reach", reach_of_part);
   module.def("warp_part", forward_part);
-  module.def("splat", spread, any, any, any, any, any_or_none);
+  module.def("splat", spread);
 }
 
 }  // namespace gridwarp::python

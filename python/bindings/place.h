@@ -1,4 +1,4 @@
-// Where a call runs: what the Python package's Place says, as a Context.
+// Where a call runs, as a Context, and the views of its arrays there.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -18,17 +18,28 @@ namespace nb = nanobind;
 // where the handle is a number, or 0 for the scratch buffer.
 nb::list dispatches_of(const Plan& plan);
 
-class Place {
+class Place : private ScratchAllocator {
  public:
-  // None is the CPU.
-  explicit Place(nb::handle place);
+  // The CPU, on gridwarp's own threads.
+  Place() = default;
+  // `like` is the call's first array, and `device` the user's argument of that name.
+  Place(nb::handle like, nb::handle device);
   Place(const Place&) = delete;
   Place& operator=(const Place&) = delete;
+
+  // Whether the arrays are in a device's memory.
+  [[nodiscard]] bool holds_arrays() const { return home_.kind != DeviceKind::cpu; }
+
+  // For a call whose bits can vary from run to run. With tensors, PyTorch's setting counts too.
+  void heed_determinism(bool is_asked_for);
+  // For a call that may find a bad index. Raises what an earlier one has found on this GPU.
+  void watch_indices();
 
   // The object must outlive the view. `name` is for error messages.
   [[nodiscard]] ConstView input(const char* name, nb::handle array) const;
   [[nodiscard]] std::optional<ConstView> optional_input(const char* name, nb::handle array) const;
-  [[nodiscard]] std::vector<ConstView> inputs(const char* name, const nb::tuple& arrays) const;
+  // The slices of an array along its first axis, or none for None.
+  [[nodiscard]] std::vector<ConstView> stacked_inputs(const char* name, nb::handle array) const;
   // `fresh` is as for output_view().
   [[nodiscard]] View output(const char* name, nb::handle array, bool fresh = true) const;
   [[nodiscard]] std::optional<View> optional_output(const char* name, nb::handle array) const;
@@ -36,27 +47,29 @@ class Place {
   // Fills a dense float64 tensor on a CUDA or ROCm device, without waiting for its stream.
   void write(nb::handle tensor, std::span<const double> values) const;
 
-  // Each takes the Context. `measure` is the operator's *_scratch_bytes().
-  template <class Measure, class Call>
-  void run(const Measure& measure, const Call& call) {
-    nb::object scratch;  // PyTorch keeps it for the stream's earlier work once it is let go
-    if (holds_arrays_ && context_.plan == nullptr) scratch = take_scratch(measure(context_));
+  // `call` takes the Context, and runs without the GIL.
+  template <class Call>
+  void run(const Call& call) {
     {
       const Unlocked unlocked;
       call(context_);
     }
-    if (context_.plan != nullptr) place_.attr("launch")(dispatches_of(plan_), plan_.scratch_bytes);
+    if (launcher_) launcher_.attr("launch")(dispatches_of(plan_), plan_.scratch_bytes);
   }
 
  private:
-  [[nodiscard]] View describe(const char* name, nb::handle tensor) const;
-  nb::object take_scratch(std::size_t bytes);
+  [[nodiscard]] bool is_on_cpu() const { return context_.device.value_or(home_) == Device{}; }
+  void enter_gpu();
+  [[nodiscard]] View view_on_device(const char* name, nb::handle tensor, bool is_written) const;
+  std::byte* allocate(std::size_t bytes) override;
 
-  nb::handle place_;
-  Device device_;
-  bool holds_arrays_ = false;
-  Plan plan_;
+  nb::handle tensor_;  // `like`, unless that is a NumPy array
+  Device home_;
   Context context_;
+  // PyTorch keeps their memory for the stream's earlier work once they are let go.
+  std::vector<nb::object> scratch_;
+  nb::object launcher_;  // for tensors on Metal
+  Plan plan_;
 };
 
 }  // namespace gridwarp::python

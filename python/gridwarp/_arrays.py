@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import sys
 import warnings
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -32,9 +33,10 @@ def is_chunked(value: object) -> bool:
 def fx_proxy_among(*values: object) -> Any:
     """Return the first value that stands for a tensor while torch.fx traces, or None."""
     fx = sys.modules.get("torch.fx")
-    for value in values:
-        if fx is not None and isinstance(value, fx.Proxy):
-            return value
+    if fx is not None:
+        for value in values:
+            if isinstance(value, fx.Proxy):
+                return value
     return None
 
 
@@ -81,3 +83,12 @@ def as_plain(name: str, value: object) -> NDArray[Any]:
     """Return the array itself, or a copy if it is byte-swapped or unaligned."""
     array = require_numpy(name, value)
     return array if is_plain(array) else array.astype(array.dtype.newbyteorder("="))
+
+
+def plain_reader_for(first: object) -> Callable[[str, Any], Any]:
+    """Return the `as_plain` for a call whose first array this is."""
+    if not is_tensor(first):
+        return as_plain
+    import gridwarp.torch._tensors as tensors
+
+    return tensors.as_plain

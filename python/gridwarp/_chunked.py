@@ -116,7 +116,7 @@ class _Job:
         )
         result = np.empty((*image.shape[:2], *[0] * rank), self.dtype)
         _core.resample(
-            image, (self.options[2], None, nothing, matrix, ()), result, True, self.options, None
+            image, (self.options.indexing, None, nothing, matrix, None), result, True, self.options
         )
 
     def run(self, region: tuple[slice, ...], displacement: Any) -> NDArray[Any]:
@@ -135,7 +135,7 @@ class _Job:
         if matrix is not None and matrix.ndim == 3 and len(matrix) > 1:
             matrix = matrix[items]
         part = (self.shape[2:], origin[2:], result.shape[2:], self.dtype.name)
-        arrays = (self.options[2], None, displacement, matrix, ())
+        arrays = (self.options.indexing, None, displacement, matrix, None)
         boxes = _core.find_reach(part, arrays, self.cuts, self.options)
         kept = [_merged([box[axis] for box in boxes]) for axis in range(len(self.cuts))]
         leading = [
@@ -163,8 +163,8 @@ class _Job:
         self._gather(
             excerpt, [[leading[0]], [leading[1]], *kept], [[*leading, *box] for box in boxes]
         )
-        fill = self.options[3]
-        options = (*self.options[:3], fill if len(fill) == 1 else fill[channels])
+        fill = self.options.fill
+        options = self.options._replace(fill=fill if len(fill) == 1 else fill[channels])
         _core.warp_part(part, excerpt, kept, arrays, result, options)
 
     def _gather(

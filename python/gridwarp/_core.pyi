@@ -1,9 +1,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from gridwarp._bag_kernels import Bags
-from gridwarp._options import BagOptions, SampleOptions
-from gridwarp._places import Place
+from gridwarp._options import BagOptions, Bags, SampleOptions
 
 __version__: str
 GROUP_SIZE: int
@@ -24,24 +22,7 @@ def default_isa() -> str: ...
 def available_isas() -> list[str]: ...
 def grid_sample_shape(input: Sequence[int], grid: Sequence[int], /) -> tuple[int, ...]: ...
 def grid_sample(
-    input: Any,
-    grid: Any,
-    directions: tuple[Any, ...],
-    out: Any,
-    options: SampleOptions,
-    place: Place | None,
-    /,
-) -> Any: ...
-def open_shortcut(
-    plain_types: tuple[type, ...],
-    watchers: tuple[Any, ...],
-    is_grad_enabled: Any,
-    forward_ad: Any,
-    with_autograd: Any,
-    /,
-) -> None: ...
-def try_grid_sample(
-    input: Any, grid: Any, mode: Any, padding_mode: Any, align_corners: Any, /
+    input: Any, grid: Any, directions: Any, options: SampleOptions, out: Any, /
 ) -> Any: ...
 def try_grid_sample_arrays(
     input: Any,
@@ -70,20 +51,20 @@ def grid_sample_backward(
     grad_output: Any,
     input: Any,
     grid: Any,
-    directions: tuple[Any, ...],
-    grad_input: Any,
-    grad_grid: Any,
+    directions: Any,
     options: SampleOptions,
-    place: Place | None,
+    need_input: bool,
+    need_grid: bool,
+    deterministic: bool,
     /,
-) -> None: ...
+) -> tuple[Any, Any]: ...
 def reference_grid_sample(
     input: Any, grid: Any, grad_output: Any, options: SampleOptions, /
 ) -> tuple[tuple[Any, Any], ...]: ...
 def built_backends() -> list[str]: ...
 def device_names(kind: str, /) -> list[str]: ...
 def full_device_name(name: str, /) -> str: ...
-def write_values(tensor: Any, values: Sequence[float], place: Any, /) -> None: ...
+def write_values(tensor: Any, values: Sequence[float], /) -> None: ...
 
 STRATEGIES: list[str]
 
@@ -105,26 +86,20 @@ def embedding_bag_shape(
     /,
 ) -> tuple[int, ...]: ...
 def embedding_bag(
-    weight: Any, bags: Bags, results: tuple[Any, ...], options: BagOptions, place: Place | None, /
-) -> None: ...
+    weight: Any, bags: Bags, options: BagOptions, need_sizes: bool, need_winners: bool, /
+) -> tuple[Any, Any, Any, Any]: ...
 def embedding_bag_backward(
     grad_output: Any,
     weight: Any,
     bags: Bags,
     max_indices: Any,
-    results: tuple[Any, ...],
     options: BagOptions,
-    place: Place | None,
+    need_weight: bool,
+    need_sample_weights: bool,
     /,
-) -> tuple[Any, Any, Any] | None: ...
+) -> tuple[Any, Any]: ...
 def embedding_bag_renorm(
-    weight: Any,
-    bags: Bags,
-    max_norm: float,
-    norm_type: float,
-    options: BagOptions,
-    place: Place | None,
-    /,
+    weight: Any, bags: Bags, options: BagOptions, max_norm: float, norm_type: float, /
 ) -> None: ...
 def reference_embedding_bag(
     weight: Any, bags: Bags, grad_output: Any, options: BagOptions, /
@@ -149,7 +124,6 @@ def resample(
     out: Any,
     fresh: bool,
     options: tuple[Any, ...],
-    place: Place | None,
     /,
 ) -> None: ...
 def resample_backward(
@@ -158,15 +132,12 @@ def resample_backward(
     map: tuple[Any, ...],
     results: tuple[Any, ...],
     options: tuple[Any, ...],
-    place: Place | None,
     /,
 ) -> None: ...
 def matrix_backward(
-    grad_positions: Any, map: tuple[Any, ...], results: tuple[Any, ...], place: Place | None, /
+    grad_positions: Any, map: tuple[Any, ...], results: tuple[Any, ...], device: str | None, /
 ) -> None: ...
-def splat(
-    values: Any, points: Any, out: Any, options: tuple[Any, ...], place: Place | None, /
-) -> None: ...
+def splat(values: Any, points: Any, out: Any, options: tuple[Any, ...], /) -> None: ...
 def find_reach(
     part: tuple[Any, ...],
     map: tuple[Any, ...],
@@ -183,4 +154,27 @@ def warp_part(
     options: tuple[Any, ...],
     /,
 ) -> None: ...
-def try_embedding_bag(weight: Any, bags: Bags, options: BagOptions, /) -> Any: ...
+
+# For gridwarp.torch
+STAND_INS: dict[str, str]
+
+class NotCovered(Exception): ...
+
+def open_torch(find: Callable[[str], int], /, **parts: Any) -> None: ...
+def eager_route(tensors: tuple[Any, ...], /) -> bool | None: ...
+def open_grid_sample(options_type: type, record: Any, is_autocast: Any, /) -> None: ...
+def open_embedding_bag(options_type: type, record: Any, /) -> None: ...
+def enter_grid_sample(
+    input: Any, grid: Any, mode: Any, padding_mode: Any, align_corners: Any, /
+) -> Any: ...
+def enter_embedding_bag(weight: Any, bags: Bags, options: tuple[Any, ...], /) -> Any: ...
+def set_gpu_kind(kind: str, /) -> None: ...
+def note_sound_gpu(index: int, /) -> None: ...
+def set_fault_word(index: int, address: int, /) -> None: ...
+def set_probe(probe: StrategyProbe | None, /) -> StrategyProbe | None: ...
+def run_stand_in(name: str, arguments: tuple[Any, ...], /) -> Any: ...
+def native_keys() -> list[str]: ...
+def register_native_kernels(key: str, names: Sequence[str], /) -> int: ...
+def remove_native_kernels(library: int, /) -> None: ...
+def take_native_counts() -> dict[str, int]: ...
+def fail_native_call(message: str, /) -> None: ...

@@ -5,12 +5,16 @@ from __future__ import annotations
 import sys
 from typing import Any, cast
 
-import numpy as np
-
-from gridwarp import _bag_kernels, _core
-from gridwarp._arrays import Array, as_fx_node, as_plain, fx_proxy_among, is_tensor
-from gridwarp._options import bag_options, device_option
-from gridwarp._places import Place, for_host_arrays
+from gridwarp import _core
+from gridwarp._arrays import (
+    Array,
+    as_fx_node,
+    as_plain,
+    fx_proxy_among,
+    is_tensor,
+    plain_reader_for,
+)
+from gridwarp._options import Bags, bag_options
 
 
 def embedding_bag(
@@ -52,40 +56,36 @@ def embedding_bag(
         BagIndexError: for a bad index or offset, before anything is written. For tensors on a
             CUDA or ROCm device it comes later: see `gridwarp.torch.check_indices`.
     """
-    options = bag_options(mode, include_last_offset, padding_idx, scale_grad_by_freq)
     torch = sys.modules.get("torch")
     is_common = max_norm is None and device is None
     if is_common and torch is not None and not torch.compiler.is_dynamo_compiling():
-        result: Array | None = _core.try_embedding_bag(
-            weight, (input, offsets, per_sample_weights), options
+        result: Array | None = _core.enter_embedding_bag(
+            weight,
+            (input, offsets, per_sample_weights),
+            (mode, include_last_offset, padding_idx, scale_grad_by_freq, sparse, None),
         )
         if result is not None:
             return result
+    options = bag_options(
+        mode, include_last_offset, padding_idx, scale_grad_by_freq, sparse, device
+    )
     if (proxy := fx_proxy_among(input, weight, offsets, per_sample_weights)) is not None:
         return cast("Array", as_fx_node(proxy, embedding_bag, locals()))
     if is_tensor(weight):
         import gridwarp.torch._embedding_bag as on_tensors
 
         bags = (input, offsets, per_sample_weights)
-        return cast(
-            "Array",
-            on_tensors.embedding_bag(
-                weight, bags, options, bool(sparse), max_norm, norm_type, device_option(device)
-            ),
-        )
+        return cast("Array", on_tensors.embedding_bag(weight, bags, options, max_norm, norm_type))
 
-    table, arrays = (
-        as_plain("weight", weight),
-        _read_bags(as_plain, input, offsets, per_sample_weights),
-    )
-    place = for_host_arrays(device)
+    table = as_plain("weight", weight)
+    bags = _read_bags(as_plain, input, offsets, per_sample_weights)
     if max_norm is not None:
         if table is not weight and not cast("Any", weight).flags.writeable:
             raise ValueError("weight, which max_norm changes, is read-only")
-        _bag_kernels.renorm(table, arrays, max_norm, norm_type, options, place)
+        _core.embedding_bag_renorm(table, bags, options, max_norm, norm_type)
         if table is not weight:
             cast("Any", weight)[...] = table
-    return cast("Array", _bag_kernels.forward(_empty, table, arrays, options, place)[0])
+    return cast("Array", _core.embedding_bag(table, bags, options, False, False)[0])
 
 
 def embedding_bag_forward(
@@ -104,24 +104,10 @@ def embedding_bag_forward(
     The last three have the type of `input`. `offset2bag` is (L), with -1 for an index in no bag.
     `bag_size` is (B), without padding. `max_indices` is (B, D) for "max", and otherwise empty.
     """
-    options = bag_options(mode, include_last_offset, padding_idx, False)
-    empty, read, place = _kind_of(weight, device, False)
-    arrays = _read_bags(read, input, offsets, per_sample_weights)
-    output, offset2bag, bag_size, max_indices = _bag_kernels.forward(
-        empty,
-        read("weight", weight),
-        arrays,
-        options,
-        place,
-        need_sizes=True,
-        need_winners=mode == "max",
-    )
-    return (
-        output,
-        offset2bag,
-        bag_size,
-        empty(arrays[0], (0,)) if max_indices is None else max_indices,
-    )
+    options = bag_options(mode, include_last_offset, padding_idx, False, device=device)
+    read = plain_reader_for(weight)
+    bags = _read_bags(read, input, offsets, per_sample_weights)
+    return _core.embedding_bag(read("weight", weight), bags, options, True, mode == "max")
 
 
 def embedding_bag_backward(
@@ -139,7 +125,7 @@ def embedding_bag_backward(
     scale_grad_by_freq: bool = False,
     sparse: bool = False,
     need_weight: bool = True,
-    deterministic: bool = False,
+    deterministic: bool = False,  # noqa: ARG001
 ) -> tuple[Array | tuple[Array, Array] | None, Array | None]:
     """Return the gradients of `weight` and `per_sample_weights`, for callers with no autograd.
 
@@ -148,38 +134,22 @@ def embedding_bag_backward(
     without `per_sample_weights`. "max" finds its winners again unless given `max_indices`. Every
     back end is deterministic here, whatever `deterministic` says.
     """
-    options = bag_options(mode, include_last_offset, padding_idx, scale_grad_by_freq)
-    empty, read, place = _kind_of(weight, device, deterministic)
-    return _bag_kernels.backward(
-        empty,
+    options = bag_options(
+        mode, include_last_offset, padding_idx, scale_grad_by_freq, sparse, device
+    )
+    read = plain_reader_for(weight)
+    return _core.embedding_bag_backward(
         read("grad_output", grad_output),
         read("weight", weight),
         _read_bags(read, input, offsets, per_sample_weights),
         None if max_indices is None else read("max_indices", max_indices),
         options,
-        place,
-        sparse=sparse,
-        need_weight=need_weight,
-        need_sample_weights=per_sample_weights is not None,
+        bool(need_weight),
+        per_sample_weights is not None,
     )
 
 
-def _empty(like: Any, shape: tuple[int, ...], int64: bool = False) -> Any:
-    return np.empty(shape, np.int64 if int64 else like.dtype)
-
-
-def _kind_of(
-    weight: Any, device: Any, deterministic: bool
-) -> tuple[_bag_kernels.Empty, Any, Place | None]:
-    """Return how to make arrays of the table's kind, how to take them, and where to run."""
-    if is_tensor(weight):
-        from gridwarp.torch import _places, _tensors
-
-        return _tensors.empty, _tensors.as_plain, _places.place_of(weight, device, deterministic)
-    return _empty, as_plain, for_host_arrays(device, deterministic)
-
-
-def _read_bags(read: Any, input: object, offsets: object, weights: object) -> _bag_kernels.Bags:
+def _read_bags(read: Any, input: object, offsets: object, weights: object) -> Bags:
     return (
         read("input", input),
         None if offsets is None else read("offsets", offsets),

@@ -16,10 +16,10 @@ from gridwarp._arrays import (
     fx_proxy_among,
     is_plain,
     is_tensor,
+    plain_reader_for,
     require_numpy,
 )
-from gridwarp._options import SampleOptions, device_option, sample_options
-from gridwarp._places import for_host_arrays
+from gridwarp._options import sample_options
 
 
 def grid_sample(
@@ -59,29 +59,24 @@ def grid_sample(
     elif out is None and device is None and type(fill) is int and not fill:
         torch = sys.modules.get("torch")
         if torch is not None and not torch.compiler.is_dynamo_compiling():
-            tensor: Array | None = _core.try_grid_sample(
-                input, grid, mode, padding_mode, align_corners
-            )
-            if tensor is not None:
-                return tensor
+            result = _core.enter_grid_sample(input, grid, mode, padding_mode, align_corners)
+            if result is not None:
+                return result
     if (proxy := fx_proxy_among(input, grid)) is not None:
         return cast("Array", as_fx_node(proxy, grid_sample, locals()))
 
-    options = sample_options(mode, padding_mode, align_corners, fill)
+    options = sample_options(mode, padding_mode, align_corners, fill, device)
     if is_tensor(input):
         import gridwarp.torch._grid_sample as on_tensors
 
-        return cast(
-            "Array", on_tensors.grid_sample(input, grid, options, out, device_option(device))
-        )
+        return cast("Array", on_tensors.grid_sample(input, grid, options, out))
 
     image, points = as_plain("input", input), as_plain("grid", grid)
-    place = for_host_arrays(device)
     target = None if out is None else require_numpy("out", out)
     if target is None or is_plain(target) or not target.flags.writeable:
-        return cast("Array", _core.grid_sample(image, points, (), target, options, place))
+        return cast("Array", _core.grid_sample(image, points, None, options, target))
     staged = np.empty(target.shape, target.dtype.newbyteorder("="))
-    target[...] = _core.grid_sample(image, points, (), staged, options, place)
+    target[...] = _core.grid_sample(image, points, None, options, staged)
     return cast("Array", out)
 
 
@@ -105,31 +100,9 @@ def grid_sample_backward(
     is neither computed nor allocated. Only CUDA and ROCm heed `deterministic`: the other back ends
     always are.
     """
-    options: SampleOptions = sample_options(mode, padding_mode, align_corners, fill)
-    grad_input: Any
-    grad_grid: Any
-    if is_tensor(input):
-        from gridwarp.torch import _places, _sample_kernels, _tensors
-
-        named = {"grad_output": grad_output, "input": input, "grid": grid}
-        upstream, image, points = (_tensors.as_plain(*item) for item in named.items())
-        grad_input, grad_grid = _sample_kernels.backward_at(
-            _places.place_of(image, device, deterministic),
-            upstream,
-            image,
-            points,
-            None,
-            (*options, need_input, need_grid),
-        )
-    else:
-        arrays = (
-            as_plain("grad_output", grad_output),
-            as_plain("input", input),
-            as_plain("grid", grid),
-        )
-        grad_input = np.empty_like(arrays[1], subok=False) if need_input else None
-        grad_grid = np.empty_like(arrays[2], subok=False) if need_grid else None
-        _core.grid_sample_backward(
-            *arrays, (), grad_input, grad_grid, options, for_host_arrays(device, deterministic)
-        )
-    return grad_input if need_input else None, grad_grid if need_grid else None
+    options = sample_options(mode, padding_mode, align_corners, fill, device)
+    read = plain_reader_for(input)
+    arrays = read("grad_output", grad_output), read("input", input), read("grid", grid)
+    return _core.grid_sample_backward(
+        *arrays, None, options, bool(need_input), bool(need_grid), bool(deterministic)
+    )

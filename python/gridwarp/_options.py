@@ -1,40 +1,68 @@
-"""Brings options into the plain tuples that the extension and PyTorch's tracers take."""
+"""The options of each kind of call, checked and named.
+
+The extension reads their fields in this order, and PyTorch's operators take them in it too. Each
+ends with the `device` argument.
+"""
 
 from __future__ import annotations
 
 import operator
-from typing import Any
+from typing import Any, NamedTuple
 
-# mode, padding_mode, align_corners, and fill: one value, or one for each channel
-SampleOptions = tuple[str, str, bool, tuple[float, ...]]
-# mode or "" for none, padding_mode, indexing, and fill
-PixelOptions = tuple[str, str, str, tuple[float, ...]]
-# mode, include_last_offset, padding_idx, scale_grad_by_freq
-BagOptions = tuple[str, bool, int | None, bool]
+Fill = tuple[float, ...]  # one value, or one for each channel
+Bags = tuple[Any, Any, Any]  # input, offsets or None, per_sample_weights or None
 
 NO_FILL = (0.0,)
 
 
-def sample_options(mode: str, padding_mode: str, align_corners: Any, fill: Any) -> SampleOptions:
+class SampleOptions(NamedTuple):
+    mode: str
+    padding_mode: str
+    align_corners: bool
+    fill: Fill
+    device: str | None
+
+
+class PixelOptions(NamedTuple):
+    mode: str  # empty if none was given
+    padding_mode: str
+    indexing: str
+    fill: Fill
+    device: str | None
+
+
+class BagOptions(NamedTuple):
+    mode: str
+    include_last_offset: bool
+    padding_idx: int | None
+    scale_grad_by_freq: bool
+    sparse: bool
+    device: str | None
+
+
+def sample_options(
+    mode: str, padding_mode: str, align_corners: Any, fill: Any, device: Any = None
+) -> SampleOptions:
     if not isinstance(mode, str):
         raise TypeError(f"mode is {mode!r}, expected a name such as 'linear'")
     if not isinstance(padding_mode, str):
         raise TypeError(f"padding_mode is {padding_mode!r}, expected a name such as 'zeros'")
     if align_corners not in (None, False, True):
         raise TypeError(f"align_corners is {align_corners!r}, expected True, False or None")
-    values = (_as_float(fill),) if isinstance(fill, (int, float)) else _fill_values(fill)
-    return mode, padding_mode, bool(align_corners), values
+    values = NO_FILL if type(fill) is int and not fill else _fill_values(fill)
+    name = None if device is None else str(device)
+    return SampleOptions(mode, padding_mode, bool(align_corners), values, name)
 
 
-def pixel_options(mode: Any, padding_mode: str, indexing: Any, fill: Any) -> PixelOptions:
+def pixel_options(
+    mode: Any, padding_mode: str, indexing: Any, fill: Any, device: Any
+) -> PixelOptions:
     if not isinstance(indexing, str) or indexing not in ("xy", "ij"):
         raise ValueError(f"indexing is {indexing!r}, expected 'xy' (x first) or 'ij' (array order)")
     if mode == "":
         raise ValueError("mode is '', expected a name such as 'linear'")
-    name, padding, _, values = sample_options(
-        "" if mode is None else mode, padding_mode, None, fill
-    )
-    return name, padding, indexing, values
+    shared = sample_options("" if mode is None else mode, padding_mode, None, fill, device)
+    return PixelOptions(shared.mode, shared.padding_mode, indexing, shared.fill, shared.device)
 
 
 def _as_float(value: Any) -> float:
@@ -44,7 +72,9 @@ def _as_float(value: Any) -> float:
     return float(value)
 
 
-def _fill_values(fill: Any) -> tuple[float, ...]:
+def _fill_values(fill: Any) -> Fill:
+    if isinstance(fill, (int, float)):
+        return (_as_float(fill),)
     values = fill.tolist() if hasattr(fill, "tolist") else fill
     if not isinstance(values, (list, tuple)):
         values = [values]
@@ -56,7 +86,12 @@ def _fill_values(fill: Any) -> tuple[float, ...]:
 
 
 def bag_options(
-    mode: str, include_last_offset: Any, padding_idx: Any, scale_grad_by_freq: Any
+    mode: str,
+    include_last_offset: Any,
+    padding_idx: Any,
+    scale_grad_by_freq: Any,
+    sparse: Any = False,
+    device: Any = None,
 ) -> BagOptions:
     if not isinstance(mode, str):
         raise TypeError(f"mode is {mode!r}, expected 'sum', 'mean' or 'max'")
@@ -67,8 +102,7 @@ def bag_options(
             padding_idx = operator.index(padding_idx)
         if not -(2**63) <= padding_idx < 2**63:
             raise ValueError(f"padding_idx is {padding_idx}, which overflows")
-    return mode, bool(include_last_offset), padding_idx, bool(scale_grad_by_freq)
-
-
-def device_option(device: Any) -> str | None:
-    return None if device is None else str(device)
+    name = None if device is None else str(device)
+    return BagOptions(
+        mode, bool(include_last_offset), padding_idx, bool(scale_grad_by_freq), bool(sparse), name
+    )

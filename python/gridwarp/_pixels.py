@@ -21,8 +21,7 @@ from gridwarp._arrays import (
     warn_if_masked,
 )
 from gridwarp._layout import Layout, inverse, layout_axes, memory_order, order_for_points
-from gridwarp._options import PixelOptions, device_option, pixel_options
-from gridwarp._places import for_host_arrays
+from gridwarp._options import PixelOptions, pixel_options
 
 
 def sample(
@@ -64,10 +63,10 @@ def sample(
             return result
     if (proxy := fx_proxy_among(input, points)) is not None:
         return cast("Array", as_fx_node(proxy, sample, locals()))
-    options = pixel_options(mode, padding_mode, indexing, fill)
+    options = pixel_options(mode, padding_mode, indexing, fill, device)
     if points is None:
         raise TypeError("points is None, expected an array or a tensor")
-    return cast("Array", _resample(input, (points, None, None), None, options, layout, out, device))
+    return cast("Array", _resample(input, (points, None, None), None, options, layout, out))
 
 
 def warp(
@@ -104,7 +103,7 @@ def warp(
             return result
     if (proxy := fx_proxy_among(input, displacement, matrix)) is not None:
         return cast("Array", as_fx_node(proxy, warp, locals()))
-    options = pixel_options(mode, padding_mode, indexing, fill)
+    options = pixel_options(mode, padding_mode, indexing, fill, device)
     warn_if_masked("matrix", matrix)
     if matrix is not None and not is_tensor(matrix) and not is_tensor(input):
         matrix = np.asarray(matrix)
@@ -116,9 +115,7 @@ def warp(
         return cast(
             "Array", _lazily(input, displacement, matrix, size, options, Layout(layout, indexing))
         )
-    return cast(
-        "Array", _resample(input, (None, displacement, matrix), size, options, layout, out, device)
-    )
+    return cast("Array", _resample(input, (None, displacement, matrix), size, options, layout, out))
 
 
 def splat(
@@ -142,7 +139,7 @@ def splat(
     """
     if (proxy := fx_proxy_among(values, points)) is not None:
         return cast("Array", as_fx_node(proxy, splat, locals()))
-    options = pixel_options(mode, padding_mode, indexing, 0)
+    options = pixel_options(mode, padding_mode, indexing, 0, device)
     axes = Layout(layout, indexing)
     size: tuple[Any, ...] = _sizes(shape)
     read = _reader_for(values)
@@ -163,13 +160,11 @@ def splat(
     if is_tensor(values):
         import gridwarp.torch._pixels as on_tensors
 
-        result = on_tensors.splat(
-            source, points, result_shape, order, options, device_option(device)
-        )
+        result = on_tensors.splat(source, points, result_shape, order, options)
     else:
         _core.resample_shape(result_shape, (points.shape, None, None), None)
         result = _empty(result_shape, order, source.dtype)
-        _core.splat(source, points, result, options, for_host_arrays(device))
+        _core.splat(source, points, result, options)
     return cast("Array", axes.from_kernel(result))
 
 
@@ -180,9 +175,8 @@ def _resample(
     options: PixelOptions,
     layout: str | None,
     out: Any,
-    device: Any,
 ) -> Any:
-    axes, read = Layout(layout, options[2]), _reader_for(input)
+    axes, read = Layout(layout, options.indexing), _reader_for(input)
     image = axes.to_kernel("input", read("input", input))
     points, displacement, matrix = arrays
     if points is not None:
@@ -209,11 +203,9 @@ def _resample(
             size = tuple(target.shape[2:])
     arrays = points, displacement, matrix
     if is_tensor(input):
-        result = on_tensors.resample(
-            image, arrays, size, order, options, target, device_option(device)
-        )
+        result = on_tensors.resample(image, arrays, size, order, options, target)
     else:
-        result = _on_arrays(image, arrays, size, order, options, target, device)
+        result = _on_arrays(image, arrays, size, order, options, target)
     return axes.from_kernel(result) if out is None else out
 
 
@@ -240,7 +232,6 @@ def _on_arrays(
     order: list[int],
     options: PixelOptions,
     target: Any,
-    device: Any,
 ) -> Any:
     shape = _core.resample_shape(
         image.shape, tuple(None if each is None else each.shape for each in arrays), size
@@ -250,9 +241,7 @@ def _on_arrays(
     is_direct = target is not None and (is_plain(target) or not target.flags.writeable)
     dtype = image.dtype if target is None else target.dtype.newbyteorder("=")
     result = target if is_direct else _empty(shape, order, dtype)
-    _core.resample(
-        image, (options[2], *arrays, ()), result, not is_direct, options, for_host_arrays(device)
-    )
+    _core.resample(image, (options.indexing, *arrays, None), result, not is_direct, options)
     if target is not None and not is_direct:
         target[...] = result
     return result

@@ -1,41 +1,21 @@
-"""Where a call runs, and the check that a device passes before its first use."""
+"""The check that a device passes before its first use."""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from gridwarp import _core
 from gridwarp._core import DeviceError
 
 
-class Place:
-    """A device that host arrays are copied to. The extension reads these attributes.
-
-    A subclass for tensors that are on the device sets `holds_arrays`, and has `describe`, and
-    `scratch` or `launch`. The CPU is None.
-    """
-
-    holds_arrays = False
-    stream = 0
-    fault = 0  # an address, or for Metal a handle
-    probe: _core.StrategyProbe | None = None
-
-    def __init__(self, device: str, deterministic: bool) -> None:
-        self.device = device
-        self.deterministic = deterministic
-
-    def watch_indices(self) -> None:
-        """Prepare for a call that may find a bad index."""
-
-
-def for_host_arrays(device: Any, deterministic: bool = False) -> Place | None:
-    if device is None or (name := _core.full_device_name(str(device))) == "cpu":
-        return None
-    require_sound(name)
-    return Place(name, bool(deterministic))
+def sound_device(device: str) -> str:
+    """For the extension: return the full name of a `device` argument that may be used."""
+    name = _core.full_device_name(device)
+    if name != "cpu":
+        require_sound(name)
+    return name
 
 
 @contextmanager
@@ -44,11 +24,11 @@ def probing(strategy: str | None = None) -> Iterator[_core.StrategyProbe]:
     probe = _core.StrategyProbe()
     if strategy is not None:
         probe.force(strategy)
-    before, Place.probe = Place.probe, probe
+    before = _core.set_probe(probe)
     try:
         yield probe
     finally:
-        Place.probe = before
+        _core.set_probe(before)
 
 
 _lock = threading.RLock()

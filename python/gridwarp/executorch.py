@@ -17,7 +17,7 @@ from torch.fx import Graph, GraphModule, Node
 
 import gridwarp.torch  # noqa: F401 (registers our operator)
 from gridwarp import tosa
-from gridwarp.torch._aten import PADDINGS, SAMPLE_MODES
+from gridwarp.torch._patch import PADDINGS, SAMPLE_MODES
 
 __all__ = ["vgf_lowering"]
 

@@ -79,6 +79,12 @@ int default_threads() {
 
 bool cpu::is_forked_child() { return forked; }
 
+int cpu::most_borrowed_threads() {
+  if (forked) return 1;  // the pool's threads stayed in the parent
+  const int chosen = chosen_threads;
+  return chosen > 0 ? chosen : kMaxThreads;
+}
+
 void set_num_threads(int count) {
   if (count < 1 || count > kMaxThreads) {
     throw ArgumentError("set_num_threads: count is " + std::to_string(count) + ", expected 1 to " +

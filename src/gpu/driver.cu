@@ -58,9 +58,7 @@ std::size_t measure(const Work& work, const Context& context, ScratchUse use) {
   return queue.scratch_bytes();
 }
 
-void submit(const Work& work, const Context& context, ScratchUse use, std::byte* scratch,
-            void* fault) {
-  Queue queue(context, use, scratch);
+void submit(const Work& work, const Context& context, Queue queue, void* fault) {
   GpuBackend backend(queue, context.deterministic, fault);
   work(backend);
 }
@@ -114,6 +112,14 @@ class GpuConnection : public Connection {
   }
 
   void enqueue(const Work& work) override {
+    const Queue queue = context_.allocator != nullptr ? Queue(context_, *context_.allocator)
+                                                      : queue_on_scratch(work);
+    const CurrentDevice current(index_);
+    submit(work, context_, queue, context_.fault);
+  }
+
+ private:
+  Queue queue_on_scratch(const Work& work) {
     const std::span<std::byte> scratch = context_.scratch;
     const std::size_t needed = scratch_bytes(work);
     const ScratchUse use = scratch.size() < needed ? ScratchUse::least : ScratchUse::fastest;
@@ -124,11 +130,9 @@ class GpuConnection : public Connection {
     if (reinterpret_cast<std::uintptr_t>(scratch.data()) % 16 != 0) {
       throw ArgumentError("scratch is not aligned to 16 bytes");
     }
-    const CurrentDevice current(index_);
-    submit(work, context_, use, scratch.data(), context_.fault);
+    return {context_, use, scratch.data()};
   }
 
- private:
   int index_;
   const Context& context_;
 };
@@ -160,7 +164,8 @@ class GpuWorkspace : public Workspace {
 
   void run(const Work& work) override {
     const std::size_t bytes = measure(work, context_, ScratchUse::fastest);
-    submit(work, context_, ScratchUse::fastest, bytes == 0 ? nullptr : allocate(bytes), nullptr);
+    std::byte* const scratch = bytes == 0 ? nullptr : allocate(bytes);
+    submit(work, context_, {context_, ScratchUse::fastest, scratch}, nullptr);
     wait();
   }
 

@@ -76,6 +76,11 @@ class Queue {
     is_live_ = true;
   }
 
+  Queue(const Context& context, ScratchAllocator& allocator)
+      : Queue(context, ScratchUse::fastest, nullptr) {
+    allocator_ = &allocator;
+  }
+
   [[nodiscard]] std::size_t scratch_bytes() const { return taken_; }
   [[nodiscard]] bool spares_scratch() const { return use_ == ScratchUse::least; }
 
@@ -92,6 +97,7 @@ class Queue {
   template <class T>
   T* take(std::int64_t count) {
     if (count == 0) return nullptr;
+    if (allocator_ != nullptr) return reinterpret_cast<T*>(allocator_->allocate(count * sizeof(T)));
     const std::size_t offset = (taken_ + kAlignment - 1) / kAlignment * kAlignment;
     taken_ = offset + count * sizeof(T);
     return is_live_ ? reinterpret_cast<T*>(scratch_ + offset) : nullptr;
@@ -129,6 +135,7 @@ class Queue {
   StrategyProbe* probe_;
   ScratchUse use_;
   std::byte* scratch_ = nullptr;
+  ScratchAllocator* allocator_ = nullptr;
   std::size_t taken_ = 0;
   bool is_live_ = false;
 };

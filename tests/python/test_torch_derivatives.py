@@ -277,11 +277,13 @@ def test_a_gradient_that_is_not_asked_for_is_not_computed(monkeypatch):
     kernel = _core.grid_sample_backward
 
     def watched(*args):
-        computed.append([gradient is not None for gradient in args[4:6]])
-        kernel(*args)
+        gradients = kernel(*args)
+        computed.append([gradient is not None for gradient in gradients])
+        return gradients
 
     monkeypatch.setattr(_core, "grid_sample_backward", watched)
-    image, grid = smooth_problem(2)
+    # For a tiny call, asking would take longer than computing.
+    image, grid = (torch.rand(1, 128, 128, 2, requires_grad=True) for _ in range(2))
     for wanted in ([image], [grid], [image, grid]):
         torch.autograd.grad(gridwarp.grid_sample(image, grid).sum(), wanted)
     gridwarp.grid_sample(image.detach(), grid).sum().backward()

@@ -7,24 +7,18 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
-from gridwarp._bag_kernels import Bags
-from gridwarp._options import BagOptions
-from gridwarp.torch import _onnx, _state
-from gridwarp.torch._bag_ops import pool
+from gridwarp import _core
+from gridwarp._options import BagOptions, Bags
+from gridwarp.torch import _onnx
+from gridwarp.torch._bag_ops import pool, renorm
+from gridwarp.torch._operator import is_sharded
 from gridwarp.torch._tensors import require_tensor
 
 
 def embedding_bag(
-    weight: Any,
-    bags: Bags,
-    options: BagOptions,
-    sparse: bool,
-    max_norm: float | None,
-    norm_type: float,
-    device: str | None,
+    weight: Any, bags: Bags, options: BagOptions, max_norm: float | None, norm_type: float
 ) -> Any:
     input, offsets, sample_weights = bags
-    mode, include_last_offset, padding_idx, by_frequency = options
     require_tensor("input", input)
     if offsets is not None:
         require_tensor("offsets", offsets)
@@ -37,26 +31,23 @@ def embedding_bag(
             offsets,
             max_norm,
             norm_type,
-            by_frequency,
-            mode,
-            sparse,
+            options.scale_grad_by_freq,
+            options.mode,
+            options.sparse,
             sample_weights,
-            include_last_offset,
-            padding_idx,
+            options.include_last_offset,
+            options.padding_idx,
         )
     if input.is_nested:
-        bags, options = _unnested(*bags), (mode, True, padding_idx, by_frequency)
-    if _state.is_sharded(weight) and (sparse or max_norm is not None):
+        bags, options = _unnested(*bags), options._replace(include_last_offset=True)
+    if (options.sparse or max_norm is not None) and is_sharded(weight):
         raise ValueError(
             "weight is a DTensor, which can have neither max_norm nor a sparse gradient"
         )
     if max_norm is not None:
-        with torch.no_grad():
-            torch.ops.gridwarp.embedding_bag_renorm_(
-                weight.detach(), *bags, *options, float(max_norm), float(norm_type), device
-            )
-    need_winners = mode == "max" and weight.requires_grad and torch.is_grad_enabled()
-    return pool.call((weight, *bags), (*options, sparse, need_winners), device)[0]
+        renorm(weight, bags, options, float(max_norm), float(norm_type))
+    need_winners = options.mode == "max" and weight.requires_grad and torch.is_grad_enabled()
+    return pool((weight, *bags), options, (need_winners,))[0]
 
 
 def _unnested(input: Any, offsets: Any, sample_weights: Any) -> Bags:
@@ -73,3 +64,6 @@ def _unnested(input: Any, offsets: Any, sample_weights: Any) -> Bags:
         input.offsets(),
         None if sample_weights is None else sample_weights.values(),
     )
+
+
+_core.open_embedding_bag(BagOptions, pool.record)

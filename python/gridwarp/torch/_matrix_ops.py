@@ -1,38 +1,43 @@
 """The derivatives of a warp's positions, matrix @ (p + displacement[p]), which are never stored.
 
 The kernels compute the positions for themselves. The operator here returns a stand-in with their
-shape and no memory, through which autograd reaches the displacement and the matrix.
+shape, a single zero repeated, through which autograd reaches the displacement and the matrix.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from gridwarp import _core
-from gridwarp.torch import _places, _state
-from gridwarp.torch._operator import DEVICE, Operator, Values
+from gridwarp.torch import _private
+from gridwarp.torch._operator import DEVICE, Operator, Tensors, Values, Wanted
+from gridwarp.torch._tensors import empty_if_wanted
 
 
-def _stand_in(
-    displacement: Any, matrix: Tensor, size: Values, _indexing: str, is_wide: bool, **_: Any
-) -> Tensor:
-    is_broadcast = displacement is None or (
-        isinstance(displacement.shape[0], int) and displacement.shape[0] == 1
-    )
-    shape = (matrix.shape[0] if is_broadcast else displacement.shape[0], *size, len(size))
-    dtype = torch.float64 if is_wide else torch.float32
-    if _state.has_tangents():  # a tangent is given the strides of its value
-        return matrix.new_empty(shape, dtype=dtype)
-    return matrix.new_empty_strided(shape, [0] * len(shape), dtype=dtype)
+class PositionOptions(NamedTuple):
+    size: Values
+    indexing: str
+    is_wide: bool
+    device: str | None
+
+
+class _PullBackOptions(NamedTuple):
+    indexing: str
+    device: str | None
+
+
+class CopyOptions(NamedTuple):
+    device: str | None
 
 
 class _Points:
     """The arithmetic of the positions in PyTorch's own operators, to be differentiated again."""
 
-    def __init__(self, displacement: Any, matrix: Tensor, size: Values, indexing: str) -> None:
+    def __init__(self, displacement: Any, matrix: Tensor, options: PositionOptions) -> None:
+        size, indexing = options.size, options.indexing
         self.dtype = torch.float32 if matrix.is_mps else torch.float64
         steps = [torch.arange(n, dtype=self.dtype, device=matrix.device) for n in size]
         axes = torch.meshgrid(*steps, indexing="ij")
@@ -82,60 +87,41 @@ class _Positions(Operator):
         f"{DEVICE}) -> Tensor"
     )
     tensor_count = 2
-    kernel = staticmethod(_stand_in)
-    fake = staticmethod(_stand_in)
+    Options = PositionOptions
 
-    def vjp(self, saved: Values, options: Values, needs: Values, *cotangents: Any) -> Values:
+    def kernel(self, tensors: Tensors, options: Any, _: Wanted) -> Any:
+        displacement, matrix = tensors
+        is_broadcast = displacement is None or (
+            isinstance(displacement.shape[0], int) and displacement.shape[0] == 1
+        )
+        batch = matrix.shape[0] if is_broadcast else displacement.shape[0]
+        shape = (batch, *options.size, len(options.size))
+        dtype = torch.float64 if options.is_wide else torch.float32
+        if _private.has_tangents():  # a tangent is given the strides of its value
+            return matrix.new_zeros(shape, dtype=dtype)
+        return matrix.new_empty_strided(shape, [0] * len(shape), dtype=dtype).zero_()
+
+    fake = kernel
+
+    def vjp(self, saved: Tensors, options: Any, needs: Values, *cotangents: Any) -> Values:
         displacement, matrix = saved
         (upstream,) = cotangents
-        runs_shaders = matrix.is_mps or str(self.device).startswith(("vulkan", "metal", "mps"))
-        if runs_shaders or not (torch.is_grad_enabled() or _state.has_tangents()):
-            gradients = pull_back.on(self.device)((upstream, *saved), (options[1], *needs))
+        runs_shaders = matrix.is_mps or str(options.device).startswith(("vulkan", "metal", "mps"))
+        if runs_shaders or not (torch.is_grad_enabled() or _private.has_tangents()):
+            where = _PullBackOptions(options.indexing, options.device)
+            gradients = _pull_back((upstream, *saved), where, tuple(needs))
         else:
-            gradients = _Points(displacement, matrix, *options[:2]).pull_back(upstream)
+            gradients = _Points(displacement, matrix, options).pull_back(upstream)
         return [
             gradient.sum_to_size(tensor.shape).to(tensor.dtype) if is_needed else None
             for gradient, tensor, is_needed in zip(gradients, saved, needs, strict=True)
         ]
 
-    def jvp(self, tensors: Values, options: Values, tangents: Values) -> Any:
-        like = _stand_in(*tensors, *options)
-        return (
-            _Points(*tensors, *options[:2])
-            .push_forward(*tangents)
-            .to(like.dtype)
-            .reshape(like.shape)
-        )
-
-
-def _fake_pull_back(
-    upstream: Tensor, displacement: Any, matrix: Tensor, _indexing: str, *needs: bool
-) -> tuple[Tensor, Tensor]:
-    return (
-        torch.empty_like(displacement) if needs[0] else upstream.new_empty(0),
-        torch.empty_like(matrix) if needs[1] else upstream.new_empty(0),
-    )
-
-
-def _pull_back(
-    upstream: Tensor,
-    displacement: Any,
-    matrix: Tensor,
-    indexing: str,
-    *needs: bool,
-    device: str | None = None,
-) -> tuple[Tensor, Tensor]:
-    gradients = _fake_pull_back(upstream, displacement, matrix, indexing, *needs)
-    wanted = tuple(
-        each if is_needed else None for each, is_needed in zip(gradients, needs, strict=True)
-    )
-    _core.matrix_backward(
-        upstream,
-        (indexing, None, displacement, matrix, ()),
-        wanted,
-        _places.place_of(upstream, device),
-    )
-    return gradients
+    def jvp(self, tensors: Tensors, options: Any, _: Wanted, tangents: Values) -> Any:
+        displacement, matrix = tensors
+        like = self.fake(tensors, options, ())
+        change = _Points(displacement, matrix, options).push_forward(*tangents)
+        return change.to(like.dtype).reshape(like.shape)
 
 
 class _PullBack(Operator):
@@ -147,17 +133,23 @@ class _PullBack(Operator):
         f"bool need_displacement, bool need_matrix, {DEVICE}) -> (Tensor, Tensor)"
     )
     tensor_count = 3
-    kernel = staticmethod(_pull_back)
-    fake = staticmethod(_fake_pull_back)
+    Options = _PullBackOptions
+    typed_like = (0, 0)
+
+    def kernel(self, tensors: Tensors, options: Any, wanted: Wanted) -> Any:
+        upstream, displacement, matrix = tensors
+        gradients = self.fake(tensors, options, wanted)
+        arrays = (options.indexing, None, displacement, matrix, None)
+        _core.matrix_backward(upstream, arrays, gradients, options.device)
+        return gradients
+
+    def fake(self, tensors: Tensors, _: Any, wanted: Wanted) -> Any:
+        return empty_if_wanted(tensors[1:], wanted)
 
     def vjp(self, *_: Any) -> Values:
         raise ValueError("warp: Vulkan and Metal have first-order gradients only")
 
     jvp = vjp  # type: ignore[assignment]
-
-
-def _clone(matrix: Tensor, **_: Any) -> Tensor:
-    return matrix.clone()
 
 
 class _Copy(Operator):
@@ -169,10 +161,14 @@ class _Copy(Operator):
     name = "copy_matrix"
     schema = f"(Tensor matrix, {DEVICE}) -> Tensor"
     tensor_count = 1
-    kernel = staticmethod(_clone)
-    fake = staticmethod(_clone)
+    Options = CopyOptions
+
+    def kernel(self, tensors: Tensors, _options: Any, _wanted: Wanted) -> Any:
+        return tensors[0].clone()
+
+    fake = kernel
 
 
 opaque_copy = _Copy()
 positions = _Positions()
-pull_back = _PullBack()
+_pull_back = _PullBack()

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gridwarp._options import NO_FILL, SampleOptions
-from gridwarp.torch._state import is_tracing
+from gridwarp.torch._private import is_tracing
 
 _MODES = {"linear": "bilinear", "trilinear": "bilinear", "cubic": "bicubic", "tricubic": "bicubic"}
 
@@ -21,7 +21,7 @@ def is_exporting() -> bool:
 
 
 def grid_sample(input: Tensor, grid: Tensor, options: SampleOptions) -> Tensor:
-    mode, padding, align_corners, fill = options
+    mode, padding, align_corners, fill, _ = options
     if padding == "constant":
         padding = "zeros"
     if padding == "mirror" and align_corners:
@@ -37,7 +37,7 @@ def grid_sample(input: Tensor, grid: Tensor, options: SampleOptions) -> Tensor:
         level = input.new_tensor(fill).view(-1, *[1] * (input.dim() - 2))
         if not all(abs(value) < float("inf") for value in fill):
             raise ValueError(f"fill is {fill}, but only a finite one can be exported to ONNX")
-        unfilled = (mode, padding, align_corners, NO_FILL)
+        unfilled = options._replace(fill=NO_FILL)
         outside = 1 - grid_sample(torch.ones_like(input[:, :1], dtype=grid.dtype), grid, unfilled)
         # A large fill must not magnify the rounding of weights that sum to 1.
         outside = torch.where(outside.abs() < 16 * torch.finfo(grid.dtype).eps, 0, outside)
@@ -47,8 +47,20 @@ def grid_sample(input: Tensor, grid: Tensor, options: SampleOptions) -> Tensor:
     if grid.dtype != dtype:
         both = torch.promote_types(torch.promote_types(dtype, grid.dtype), torch.float32)
         input, grid = input.to(both), grid.to(both)
-    if input.shape[0] != grid.shape[0]:
-        batch = grid.shape[0] if input.shape[0] == 1 else input.shape[0]
-        input, grid = input.expand(batch, *input.shape[1:]), grid.expand(batch, *grid.shape[1:])
+    input, grid = _with_one_batch(input, grid)
     output = F.grid_sample(input, grid, _MODES.get(mode, mode), padding, align_corners)
     return output if output.dtype == dtype else output.to(dtype)
+
+
+def _with_one_batch(input: Tensor, grid: Tensor) -> tuple[Tensor, Tensor]:
+    """ONNX's GridSample does not broadcast."""
+    own: Any = input.shape[0]
+    other: Any = grid.shape[0]
+    if isinstance(own, Tensor) and 1 in (own, other):
+        # The tracer records sizes but no branch on them, and a 1 may be dynamic.
+        batch: Any = torch.where(own == 1, other, own)
+    elif own != other:
+        batch = other if own == 1 else own
+    else:
+        return input, grid
+    return input.expand(batch, *input.shape[1:]), grid.expand(batch, *grid.shape[1:])

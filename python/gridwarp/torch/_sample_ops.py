@@ -14,16 +14,15 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from gridwarp._options import NO_FILL
-from gridwarp.torch import _pixel_kernels, _sample_kernels, _state
-from gridwarp.torch._operator import DEVICE, Operator, Values
-from gridwarp.torch._tensors import add
+from gridwarp import _core
+from gridwarp._options import NO_FILL, SampleOptions
+from gridwarp.torch._operator import DEVICE, Operator, Tensors, Values, Wanted
+from gridwarp.torch._tensors import add, empty_if_wanted
 
+# `directions` stacks arrays shaped like the grid, along which the result is differentiated.
+_TENSORS = "Tensor input, Tensor grid, Tensor? directions"
 _OPTIONS = "str mode, str padding_mode, bool align_corners, float[] fill"
-
-
-def _unfilled(options: Values) -> Values:
-    return (*options[:3], NO_FILL, *options[4:])
+_ONLY_GRID = (False, True)
 
 
 def _with(directions: Tensor | None, direction: Tensor) -> Tensor:
@@ -48,9 +47,9 @@ def _changes_of_directions(directions: Any, grid_tangent: Any, tangents: Any) ->
     return terms
 
 
-def _fold_batch(
-    tensors: Values, dims: Values, size: int, batch: int, directions_at: int
-) -> list[Tensor | None]:
+def fold_batch(
+    tensors: Tensors, dims: Values, size: int, batch: int, directions_at: int
+) -> Tensors:
     """Merge vmap's axis with the batch axis."""
     folded: list[Tensor | None] = []
     for tensor, dim in zip(tensors, dims, strict=True):
@@ -61,158 +60,135 @@ def _fold_batch(
         tensor = tensor.unsqueeze(axis) if dim is None else tensor.movedim(dim, axis)
         shape = (*tensor.shape[:axis], size, batch, *tensor.shape[axis + 2 :])
         folded.append(tensor.expand(shape).reshape(*shape[:axis], size * batch, *shape[axis + 2 :]))
-    return folded
+    return tuple(folded)
 
 
-def _sample_shape(tensor: Tensor, dim: int | None) -> list[int]:
+def item_shape(tensor: Tensor, dim: int | None) -> list[int]:
+    """Return the shape without vmap's axis."""
     return [size for axis, size in enumerate(tensor.shape) if axis != dim]
 
 
-class _GridSample(Operator):
-    name = "grid_sample"
-    schema = f"(Tensor input, Tensor grid, Tensor? directions, {_OPTIONS}, {DEVICE}) -> Tensor"
-    tensor_count = 3
-    partner: ClassVar[Operator]
-    kernel: ClassVar[Any] = staticmethod(_sample_kernels.forward)
-    fake: ClassVar[Any] = staticmethod(_sample_kernels.fake_forward)
+def _output_shape(input: Values, grid: Values) -> Values:
+    if all(isinstance(size, int) for size in (*input, *grid)):
+        return _core.grid_sample_shape(input, grid)
+    # Symbolic sizes are checked by the kernel, when they have values.
+    last = grid[-1] if isinstance(grid[-1], int) else len(input) - 2
+    _core.grid_sample_shape([1] * len(input), [1] * (len(grid) - 1) + [last])
+    batch = grid[0] if isinstance(input[0], int) and input[0] == 1 else input[0]
+    return batch, input[1], *grid[1:-1]
 
-    def vjp(self, saved: Values, options: Values, needs: Values, *cotangents: Any) -> Values:
+
+class GridSample(Operator):
+    name = "grid_sample"
+    schema = f"({_TENSORS}, {_OPTIONS}, {DEVICE}) -> Tensor"
+    tensor_count = 3
+    Options: ClassVar[Any] = SampleOptions
+    backward: ClassVar[Operator]
+
+    def kernel(self, tensors: Tensors, options: Any, _: Wanted) -> Any:
+        input, grid, directions = tensors
+        return _core.grid_sample(input, grid, directions, options, None)
+
+    def fake(self, tensors: Tensors, _options: Any, _wanted: Wanted) -> Any:
+        input, grid, _ = tensors
+        return input.new_empty(_output_shape(input.shape, grid.shape))
+
+    def vjp(self, saved: Tensors, options: Any, needs: Values, *cotangents: Any) -> Values:
         input, grid, directions, *fixed = saved
         (upstream,) = cotangents
-        backward = self.partner.on(self.device)
         to_input = to_grid = to_directions = None
         if needs[0] or needs[1]:
-            to_input, to_grid = backward((upstream, *saved), (*options, needs[0], needs[1]))
+            to_input, to_grid = self.backward((upstream, *saved), options, (needs[0], needs[1]))
         if needs[2]:
             others = [_without(directions, index) for index in range(len(directions))]
-            to_directions = torch.stack(
-                [
-                    backward((upstream, input, grid, rest, *fixed), (*options, False, True))[1]
-                    for rest in others
-                ]
-            )
-        return (
-            to_input if needs[0] else None,
-            to_grid if needs[1] else None,
-            to_directions,
-            *[None] * len(fixed),
-        )
+            terms = [(upstream, input, grid, rest, *fixed) for rest in others]
+            to_directions = torch.stack([self.backward(t, options, _ONLY_GRID)[1] for t in terms])
+        return to_input, to_grid, to_directions, *[None] * len(fixed)
 
-    def jvp(self, tensors: Values, options: Values, tangents: Values) -> Any:
+    def jvp(self, tensors: Tensors, options: Any, _: Wanted, tangents: Values) -> Any:
         input, grid, directions, *fixed = tensors
-        total = (
-            None
-            if tangents[0] is None
-            else self((tangents[0], grid, directions, *fixed), _unfilled(options))
-        )
+        total = None
+        if tangents[0] is not None:
+            total = self((tangents[0], grid, directions, *fixed), options._replace(fill=NO_FILL))
         for changed in _changes_of_directions(directions, *tangents[1:3]):
             total = add(total, self((input, grid, changed, *fixed), options))
         return total
 
-    def vmap(self, size: int, dims: Values, tensors: Values, options: Values) -> Any:
+    def vmap(self, size: int, dims: Values, tensors: Tensors, options: Any, _: Wanted) -> Any:
         input, grid, directions = tensors
-        shape = _sample_kernels.output_shape(
-            _sample_shape(input, dims[0]), _sample_shape(grid, dims[1])
-        )
+        shape = _output_shape(item_shape(input, dims[0]), item_shape(grid, dims[1]))
         if dims[0] is None and directions is None:
             # More points in the same input, which is then not copied.
             output = self((input, grid.movedim(dims[1], 1).flatten(1, 2), None), options)
             return output.unflatten(2, (size, shape[2])).movedim(2, 0)
-        return self(_fold_batch(tensors, dims, size, shape[0], 2), options).unflatten(
-            0, (size, shape[0])
-        )
+        output = self(fold_batch(tensors, dims, size, shape[0], 2), options)
+        return output.unflatten(0, (size, shape[0]))
 
 
-class _GridSampleBackward(Operator):
+class GridSampleBackward(Operator):
     name = "grid_sample_backward"
     schema = (
-        f"(Tensor grad_output, Tensor input, Tensor grid, Tensor? directions, {_OPTIONS}, "
-        f"bool need_input, bool need_grid, {DEVICE}) -> (Tensor, Tensor)"
+        f"(Tensor grad_output, {_TENSORS}, {_OPTIONS}, bool need_input, bool need_grid, {DEVICE}) "
+        "-> (Tensor, Tensor)"
     )
     tensor_count = 4
-    partner: ClassVar[Operator]
-    kernel: ClassVar[Any] = staticmethod(_sample_kernels.backward)
-    fake: ClassVar[Any] = staticmethod(_sample_kernels.fake_backward)
+    Options: ClassVar[Any] = SampleOptions
+    typed_like = (1, 2)
+    forward: ClassVar[Operator]
 
-    def vjp(self, saved: Values, options: Values, needs: Values, *cotangents: Any) -> Values:
+    def kernel(self, tensors: Tensors, options: Any, wanted: Wanted) -> Any:
+        (upstream, input, grid, directions), (need_input, need_grid) = tensors, wanted
+        return _core.grid_sample_backward(
+            upstream, input, grid, directions, options, need_input, need_grid, False
+        )
+
+    def fake(self, tensors: Tensors, _: Any, wanted: Wanted) -> Any:
+        return empty_if_wanted(tensors[1:3], wanted)
+
+    def vjp(self, saved: Tensors, options: Any, needs: Values, *cotangents: Any) -> Values:
         # Paired with its cotangent, each result is grad_output paired with one S.
         upstream, input, grid, directions, *fixed = saved
         of_input, of_grid = cotangents
-        forward = self.partner.on(self.device)
+        forward = self.forward
         to_upstream = to_input = to_grid = to_directions = None
-        if options[-2] and of_input is not None:
-            term, plain = (of_input, grid, directions, *fixed), _unfilled(options[:-2])
+        if of_input is not None:
+            term, plain = (of_input, grid, directions, *fixed), options._replace(fill=NO_FILL)
             to_upstream = forward(term, plain) if needs[0] else None
             _, to_grid, to_directions, *_ = forward.vjp(term, plain, (False, *needs[2:]), upstream)
-        if options[-1] and of_grid is not None:
+        if of_grid is not None:
             term = (input, grid, _with(directions, of_grid), *fixed)
-            to_upstream = add(to_upstream, forward(term, options[:-2]) if needs[0] else None)
-            to_input, more, to_all, *_ = forward.vjp(term, options[:-2], needs[1:], upstream)
+            to_upstream = add(to_upstream, forward(term, options) if needs[0] else None)
+            to_input, more, to_all, *_ = forward.vjp(term, options, needs[1:], upstream)
             to_grid = add(to_grid, more)
             to_directions = add(to_directions, to_all[:-1] if needs[3] else None)
         return to_upstream, to_input, to_grid, to_directions, *[None] * len(fixed)
 
-    def jvp(self, tensors: Values, options: Values, tangents: Values) -> Any:
+    def jvp(self, tensors: Tensors, options: Any, wanted: Wanted, tangents: Values) -> Any:
         upstream, input, grid, directions, *fixed = tensors
         terms = [
-            self((upstream, input, grid, changed, *fixed), options)
+            self((upstream, input, grid, changed, *fixed), options, wanted)
             for changed in _changes_of_directions(directions, *tangents[2:4])
         ]
         if tangents[0] is not None:
-            terms.append(self((tangents[0], input, grid, directions, *fixed), options))
-        if tangents[1] is not None and options[-1]:
-            only_grid = (*_unfilled(options[:-2]), False, True)
-            terms.append(
-                (None, self((upstream, tangents[1], grid, directions, *fixed), only_grid)[1])
-            )
+            terms.append(self((tangents[0], input, grid, directions, *fixed), options, wanted))
+        if tangents[1] is not None and wanted[1]:
+            term = (upstream, tangents[1], grid, directions, *fixed)
+            terms.append(self(term, options._replace(fill=NO_FILL), _ONLY_GRID))
         totals: Values = [None, None]
-        for term in terms:
-            totals = [add(*pair) for pair in zip(totals, term, strict=True)]
-        return self.or_zeros(totals, tensors, options)
+        for gradients in terms:
+            totals = [add(*pair) for pair in zip(totals, gradients, strict=True)]
+        return totals
 
-    def vmap(self, size: int, dims: Values, tensors: Values, options: Values) -> Any:
-        batches = [_sample_shape(*pair)[0] for pair in zip(tensors[:3], dims, strict=False)]
-        gradients = self(_fold_batch(tensors, dims, size, batches[0], 3), options)
-        results = []
-        for gradient, batch, needed in zip(gradients, batches[1:], options[-2:], strict=True):
-            gradient = gradient.unflatten(0, (size, batches[0] if needed else 0))
-            is_broadcast = needed and batch != batches[0]
-            results.append(gradient.sum(1, keepdim=True) if is_broadcast else gradient)
-        return tuple(results)
+    def vmap(self, size: int, dims: Values, tensors: Tensors, options: Any, wanted: Wanted) -> Any:
+        batch, *own = (item_shape(*pair)[0] for pair in zip(tensors[:3], dims, strict=False))
 
+        def unfolded(gradient: Tensor, own_batch: int) -> Tensor:
+            gradient = gradient.unflatten(0, (size, batch))
+            return gradient if own_batch == batch else gradient.sum(1, keepdim=True)
 
-_PIXEL_TENSORS = (
-    "Tensor input, Tensor positions, Tensor? directions, Tensor? displacement, Tensor? matrix"
-)
-_PIXEL_OPTIONS = "str mode, str padding_mode, str indexing, float[] fill, bool is_warp, int[] order"
+        gradients = self(fold_batch(tensors, dims, size, batch, 3), options, wanted)
+        return [g if g is None else unfolded(g, n) for g, n in zip(gradients, own, strict=True)]
 
 
-class _Resample(_GridSample):
-    name = "resample"
-    schema = f"({_PIXEL_TENSORS}, {_PIXEL_OPTIONS}, {DEVICE}) -> Tensor"
-    tensor_count = 5
-    kernel = staticmethod(_pixel_kernels.forward)
-    fake = staticmethod(_pixel_kernels.fake_forward)
-
-    def vmap(self, size: int, dims: Values, tensors: Values, options: Values) -> Any:
-        own, other = (_sample_shape(tensors[at], dims[at])[0] for at in (0, 1))
-        batch = other if own == 1 else own
-        return self(_fold_batch(tensors, dims, size, batch, 2), options).unflatten(0, (size, batch))
-
-
-class _ResampleBackward(_GridSampleBackward):
-    name = "resample_backward"
-    schema = (
-        f"(Tensor grad_output, {_PIXEL_TENSORS}, {_PIXEL_OPTIONS}, "
-        f"bool need_input, bool need_positions, {DEVICE}) -> (Tensor, Tensor)"
-    )
-    tensor_count = 6
-    kernel = staticmethod(_pixel_kernels.backward)
-    fake = staticmethod(_pixel_kernels.fake_backward)
-
-
-sample, sample_backward = _GridSample(), _GridSampleBackward()
-resample, resample_backward = _Resample(), _ResampleBackward()
-_GridSample.partner, _GridSampleBackward.partner = sample_backward, sample
-_Resample.partner, _ResampleBackward.partner = resample_backward, resample
-_state.open_shortcut(sample.apply_light)
+GridSampleBackward.forward = sample = GridSample()
+GridSample.backward = GridSampleBackward()

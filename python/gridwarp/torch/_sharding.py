@@ -9,13 +9,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
-from torch.distributed.tensor._op_schema import RuntimeSchemaInfo
+import torch
+from torch.distributed.tensor import Partial, Replicate, Shard
 from torch.distributed.tensor.experimental import register_sharding
 
-from gridwarp.torch._bag_ops import pool, pool_backward
-from gridwarp.torch._operator import Operator
-from gridwarp.torch._sample_ops import sample, sample_backward
+from gridwarp.torch import _private
 
 _WHOLE = Replicate()
 Way = tuple[list[Any], list[Any]]  # the placements of the results, and of the tensor arguments
@@ -39,49 +37,47 @@ def _gradient(of_argument: Any, of_output: Any, is_needed: bool) -> Any:
     return Partial() if of_argument == _WHOLE else of_argument
 
 
-def _sample(input: Any, grid: Any, _: Any, *options: Any) -> Iterator[Way]:
-    for output, *arguments in _sampling_ways(input, grid, options[3]):
+def _sample(input: Any, grid: Any, fill: Any, **_: Any) -> Iterator[Way]:
+    for output, *arguments in _sampling_ways(input, grid, fill):
         yield [output], arguments
 
 
-def _sample_backward(_: Any, input: Any, grid: Any, __: Any, *options: Any) -> Iterator[Way]:
-    for way in _sampling_ways(input, grid, options[3]):
-        yield [_gradient(way[1 + at], way[0], options[4 + at]) for at in (0, 1)], list(way)
+def _sample_backward(
+    input: Any, grid: Any, fill: Any, need_input: bool, need_grid: bool, **_: Any
+) -> Iterator[Way]:
+    for way in _sampling_ways(input, grid, fill):
+        output, of_input, of_grid, _directions = way
+        gradients = _gradient(of_input, output, need_input), _gradient(of_grid, output, need_grid)
+        yield list(gradients), list(way)
 
 
-def _pool(*arguments: Any) -> Iterator[Way]:
-    has_winners = arguments[pool.tensor_count + 5]
+def _pool(need_max_indices: bool, **_: Any) -> Iterator[Way]:
     for columns in _WHOLE, Shard(1):
-        yield [columns, columns if has_winners else _WHOLE], [columns, *[_WHOLE] * 3]
+        yield [columns, columns if need_max_indices else _WHOLE], [columns, *[_WHOLE] * 3]
 
 
-def _pool_backward(*arguments: Any) -> Iterator[Way]:
-    needs = arguments[pool_backward.tensor_count + 5 :]
+def _pool_backward(need_weight: bool, need_per_sample_weights: bool, **_: Any) -> Iterator[Way]:
     for columns in _WHOLE, Shard(1):
-        gradients = [_gradient(columns, columns, needs[0]), _gradient(_WHOLE, columns, needs[1])]
-        yield gradients, [columns, columns, *[_WHOLE] * 3, columns]
+        to_weight = _gradient(columns, columns, need_weight)
+        to_sample_weights = _gradient(_WHOLE, columns, need_per_sample_weights)
+        yield [to_weight, to_sample_weights], [columns, columns, *[_WHOLE] * 3, columns]
 
 
-def _register(operator: Operator, rule: Any) -> None:
-    def ways(*arguments: Any) -> list[Way]:
+def _register(name: str, rule: Any) -> None:
+    op = getattr(torch.ops.gridwarp, name).default
+    names = [argument.name for argument in _private.schema_of(op).arguments]
+
+    def ways(*args: Any) -> list[Way]:
         return [
-            (
-                results,
-                [
-                    None if given is None else each
-                    for given, each in zip(arguments, places, strict=False)
-                ],
-            )
-            for results, places in rule(*arguments)
+            (results, [None if a is None else p for a, p in zip(args, places, strict=False)])
+            for results, places in rule(**dict(zip(names, args, strict=False)))
         ]
 
-    register_sharding(operator.op)(ways)
-    # It would otherwise reuse one call's choice for another with other options.
-    propagator = DTensor._op_dispatcher.sharding_propagator
-    propagator.op_to_schema_info[operator.op] = RuntimeSchemaInfo(0, needs_pytree=True)
+    register_sharding(op)(ways)
+    _private.heed_options_in_sharding(op)
 
 
-_register(sample, _sample)
-_register(sample_backward, _sample_backward)
-_register(pool, _pool)
-_register(pool_backward, _pool_backward)
+_register("grid_sample", _sample)
+_register("grid_sample_backward", _sample_backward)
+_register("embedding_bag", _pool)
+_register("embedding_bag_backward", _pool_backward)

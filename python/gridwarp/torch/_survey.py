@@ -1,182 +1,194 @@
-"""`gridwarp run`: runs a script under the patch, and reports on its calls."""
+"""`gridwarp run`: runs a script under the patch, and reports on its calls and its workers'."""
 
 from __future__ import annotations
 
 import contextlib
+import itertools
+import json
+import os
 import runpy
+import shutil
 import sys
+import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import torch
+from torch import Tensor
 
-from gridwarp.torch._aten import BAG_MODES, PADDINGS, SAMPLE_MODES
-from gridwarp.torch._patch import Kernel, Patch
+from gridwarp.torch import _private
+from gridwarp.torch._compare import Comparison, compare, timed
+from gridwarp.torch._patch import (
+    BAG_MODES,
+    PADDINGS,
+    SAMPLE_MODES,
+    Arguments,
+    Kernel,
+    Patch,
+    run_stand_in,
+)
 
 _MOST_ROWS = 30
-_COMPARED_RUNS = 3
-_FAR = 1e4  # as a coordinate
+_LINE_BYTES = 1024  # of a kind of call in a process's file
 
 
 @dataclass
 class _Kind:
+    description: str
+    reason: str  # for a fallback
     calls: int = 0
     seconds: float = 0
-    speed_up: float | None = None
-    difference: float | None = None
+    comparing_seconds: float = 0
+    comparison: Comparison | None = None
 
 
 class Survey(Patch):
-    def __init__(self, compare: bool) -> None:
-        self._compare = compare
-        self._kinds: dict[tuple[str, str], _Kind] = {}  # by description, and reason for a fallback
+    """Each process keeps a file in `folder` up to date, since workers often end without notice."""
+
+    _sees_each_call = True
+
+    def __init__(self, folder: str, compares: bool) -> None:
+        self._folder, self._compares = folder, compares
+        self._start_file()
+        os.register_at_fork(after_in_child=self._start_file)
         super().__init__()
 
-    def _run(self, name: str, args: tuple[Any, ...], ours: Kernel, theirs: Kernel) -> Any:
-        result, seconds = _timed(ours, args)
-        kind = self._record(name, args, "", seconds)
-        if self._compare and kind.calls == 1 and _is_safe_for_pytorch(name, args):
-            with contextlib.suppress(RuntimeError):  # where PyTorch refuses the call
-                kind.difference = _largest_difference(name, args, result, theirs(*args))
-                their_time = min(_timed(theirs, args)[1] for _ in range(_COMPARED_RUNS))
-                kind.speed_up = their_time / min(
-                    _timed(ours, args)[1] for _ in range(_COMPARED_RUNS)
-                )
-        return result
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A spawned process starts a survey of its own."""
+        return Survey, (self._folder, self._compares)
 
-    def _fall_back(self, name: str, args: tuple[Any, ...], reason: str, theirs: Kernel) -> Any:
-        kind = self._record(name, args, reason, 0)  # first, since PyTorch may refuse it
-        result, seconds = _timed(theirs, args)
+    def _start_file(self) -> None:
+        self._kinds: dict[tuple[str, str], tuple[int, _Kind]] = {}  # with the line of each
+        self._lines = itertools.count()
+        self._file: int | None = None
+
+    def _run(self, name: str, arguments: Arguments, theirs: Kernel) -> Any:
+        ours = partial(run_stand_in, name)
+        result, seconds = timed(ours, arguments)
+        kind = self._count(name, arguments, "")
         kind.seconds += seconds
+        if self._compares and kind.calls == 1:
+            start = time.perf_counter()
+            kind.comparison = compare(name, arguments, ours, theirs)
+            kind.comparing_seconds = time.perf_counter() - start
+        self._save(kind)
         return result
 
-    def _record(self, name: str, args: tuple[Any, ...], reason: str, seconds: float) -> _Kind:
-        kind = self._kinds.setdefault((_describe(name, args, reason), reason), _Kind())
+    def _fall_back(self, name: str, arguments: Arguments, reason: str, theirs: Kernel) -> Any:
+        kind = self._count(name, arguments, reason)
+        try:
+            result, seconds = timed(theirs, arguments)
+            kind.seconds += seconds
+            return result
+        finally:  # PyTorch may refuse it
+            self._save(kind)
+
+    def _count(self, name: str, arguments: Arguments, reason: str) -> _Kind:
+        key = _describe(name, arguments, reason), reason
+        if key not in self._kinds:
+            self._kinds.setdefault(key, (next(self._lines), _Kind(*key)))
+        _, kind = self._kinds[key]
         kind.calls += 1
-        kind.seconds += seconds
         return kind
 
-    def report(self) -> str:
-        if not self._kinds:
-            return "gridwarp: no call reached PyTorch's kernels here; compiled ones may bypass them"
-        ranked = sorted(self._kinds.items(), key=lambda item: -item[1].seconds)
-        rows = [
-            [
-                "call",
-                "count",
-                "total ms",
-                *["speed-up", "largest difference"] * self._compare,
-                "ran on",
-            ]
-        ]
-        for (description, reason), kind in ranked[:_MOST_ROWS]:
-            compared = (
-                ["-", "-"]
-                if kind.speed_up is None
-                else [f"{kind.speed_up:.1f}x", f"{kind.difference:.1e}"]
-            )
-            where = f"PyTorch ({reason})" if reason else "gridwarp"
-            rows.append(
-                [
-                    description,
-                    str(kind.calls),
-                    f"{kind.seconds * 1e3:.1f}",
-                    *compared * self._compare,
-                    where,
-                ]
-            )
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = [
-            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:-1], widths[1:]), row[-1]])
-            for row in rows
-        ]
-        if len(ranked) > _MOST_ROWS:
-            lines.append(f"and {len(ranked) - _MOST_ROWS} more kinds of call that took less time")
-        lines.append(f"{self.calls.total()} calls on gridwarp, {self.fallbacks.total()} on PyTorch")
-        return "\n".join(lines)
+    def _save(self, kind: _Kind) -> None:
+        line, _ = self._kinds[kind.description, kind.reason]
+        text = json.dumps(vars(kind)).ljust(_LINE_BYTES - 1) + "\n"
+        with contextlib.suppress(FileNotFoundError):  # a worker has outlived the report
+            if self._file is None:
+                self._file, _ = tempfile.mkstemp(prefix=f"{os.getpid()}-", dir=self._folder)
+            os.pwrite(self._file, text.encode(), line * _LINE_BYTES)
 
 
-def run_script(path: str, arguments: Sequence[str], compare: bool) -> None:
+def run_script(path: str, arguments: Sequence[str], compares: bool) -> None:
     """Run a script as `python` would. Its exit status and its exceptions pass through."""
     sys.argv = [path, *arguments]
     sys.path.insert(0, str(Path(path).resolve().parent))
-    survey = Survey(compare)
+    folder, owner = tempfile.mkdtemp(prefix="gridwarp-"), os.getpid()
+    survey = Survey(folder, compares)
+    _private.hand_to_spawned_processes("gridwarp", survey)
+    start = time.perf_counter()
     try:
         runpy.run_path(path, run_name="__main__")
     finally:
-        survey.undo()
-        sys.stdout.flush()
-        print(f"\n{survey.report()}", file=sys.stderr)
+        seconds = time.perf_counter() - start
+        if os.getpid() == owner:  # the child of a bare fork comes by here too
+            _private.hand_to_spawned_processes("gridwarp", None)
+            survey.undo()
+            files = list(Path(folder).iterdir())
+            own = [file for file in files if file.name.startswith(f"{owner}-")]
+            seconds -= sum(kind.comparing_seconds for kind in _read(own))
+            sys.stdout.flush()
+            print(f"\n{_report(_read(files), seconds, compares)}", file=sys.stderr)
+            if workers := len(files) - len(own):
+                print(f"Those of {workers} worker processes are among them.", file=sys.stderr)
+            shutil.rmtree(folder, ignore_errors=True)
 
 
-def _timed(kernel: Kernel, args: tuple[Any, ...]) -> tuple[Any, float]:
-    start = _now(args[0].device)
-    return kernel(*args), _now(args[0].device) - start
+def _read(files: Sequence[Path]) -> list[_Kind]:
+    """Add up the files' kinds of call, and put the slowest first."""
+    totals: dict[tuple[str, str], _Kind] = {}
+    for file in files:
+        # A line that another thread has yet to write is a hole in the file.
+        for line in file.read_text().replace("\0", "").splitlines():
+            kind = _Kind(**json.loads(line))
+            total = totals.setdefault(
+                (kind.description, kind.reason), _Kind(kind.description, kind.reason)
+            )
+            total.calls += kind.calls
+            total.seconds += kind.seconds
+            total.comparing_seconds += kind.comparing_seconds
+            if kind.comparison is not None:
+                total.comparison = Comparison(*kind.comparison)
+    return sorted(totals.values(), key=lambda kind: -kind.seconds)
 
 
-def _now(device: torch.device) -> float:
-    """Return the time, once the device has done its work."""
-    is_capturing = device.type == "cuda" and torch.cuda.is_current_stream_capturing()
-    if device.type != "cpu" and not is_capturing:
-        torch.accelerator.synchronize(device)
-    return time.perf_counter()
+def _report(kinds: Sequence[_Kind], seconds: float, compares: bool) -> str:
+    if not kinds:
+        return "gridwarp: no call of grid_sample or embedding_bag reached PyTorch's kernels"
+    rows = [["call", "share of run", "count", "total ms"]]
+    rows[0] += [*["speed-up", "largest difference"] * compares, "ran on"]
+    notes = []
+    for kind in kinds[:_MOST_ROWS]:
+        row = [kind.description, f"{kind.seconds / seconds:.1%}", str(kind.calls)]
+        row.append(f"{kind.seconds * 1e3:.1f}")
+        if kind.comparison is not None:
+            speed_up, difference, remark = kind.comparison
+            row += [f"{speed_up:.1f}x", f"{difference:.1e}"]
+            notes += [f"{kind.description}: {remark}"] if remark else []
+        elif compares:
+            row += ["-", "-"]
+        rows.append([*row, f"PyTorch ({kind.reason})" if kind.reason else "gridwarp"])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = [
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:-1], widths[1:]), row[-1]])
+        for row in rows
+    ]
+    if len(kinds) > _MOST_ROWS:
+        lines.append(f"and {len(kinds) - _MOST_ROWS} more kinds of call that took less time")
+    theirs = sum(kind.calls for kind in kinds if kind.reason)
+    ours = sum(kind.calls for kind in kinds) - theirs
+    share = sum(kind.seconds for kind in kinds) / seconds
+    total = f"{ours} calls on gridwarp, {theirs} on PyTorch: {share:.1%} of {seconds:.1f} s."
+    return "\n".join([*lines, *notes, total])
 
 
-def _describe(name: str, args: tuple[Any, ...], reason: str) -> str:
+def _describe(name: str, arguments: Arguments, reason: str) -> str:
     """Name a kind of call. The number of indices is left out, as it changes with every batch."""
-    dtype = str(args[0].dtype).removeprefix("torch.")
-    if name.startswith("cudnn"):
-        return f"{name} {dtype} {tuple(args[0].shape)} {tuple(args[1].shape)}"
-    if reason or name.startswith("grid_sampler"):
-        tensors = [arg for arg in args if isinstance(arg, torch.Tensor)][-2:]
-        words = [f"{tuple(t.shape)}" for t in tensors if "embedding" not in name]
-        if not reason:
-            mode, padding, align = args[3:6] if name.endswith("backward") else args[2:5]
-            words += [SAMPLE_MODES[mode], PADDINGS[padding], *["align_corners"] * align]
-        return " ".join([name, dtype, *words])
-    position = {"_embedding_bag_backward": 8, "_embedding_bag_dense_backward": 7}.get(name)
-    if position is None:
-        position = 5 if name.endswith("backward") else 4
-    mode = args[position] if position < len(args) else 0
-    return f"{name.lstrip('_')} {dtype} {tuple(args[0].shape)} {BAG_MODES[mode]}"
-
-
-def _is_safe_for_pytorch(name: str, args: tuple[Any, ...]) -> bool:
-    """PyTorch's kernels can read or write out of bounds on some input that gridwarp defines."""
-    if name.startswith("cudnn"):
-        return bool((args[1].abs() < _FAR).all())
-    if name.startswith("grid_sampler"):
-        grid = args[2] if name.endswith("backward") else args[1]
-        is_sound_type = grid.dtype in (torch.float32, torch.float64) or name.startswith(
-            "grid_sampler_3d"
-        )
-        return is_sound_type and bool((grid.abs() < _FAR).all())
-    if name == "_embedding_bag_dense_backward":
-        return len(args[0]) > 0
-    indices, offsets = args[2:4] if name.endswith("weights_backward") else args[1:3]
-    if name.endswith("backward"):
-        has_last_offset = len(offsets) > len(args[0])
-    else:
-        has_last_offset = len(args) > 7 and args[7]
-    return len(offsets) > has_last_offset and (
-        not has_last_offset or int(offsets[-1]) == len(indices)
-    )
-
-
-def _largest_difference(name: str, args: tuple[Any, ...], ours: Any, theirs: Any) -> float:
-    pairs = list(zip(ours, theirs, strict=True)) if isinstance(ours, tuple) else [(ours, theirs)]
-    needed = args[-1] if name.startswith("grid_sampler") and len(pairs) == 2 else [True]
-    largest = 0.0
-    for (mine, other), is_needed in zip(pairs, needed, strict=False):
-        if not is_needed:
-            continue
-        if mine.is_sparse:
-            gaps = (mine - other).coalesce().values()
-        else:
-            gaps = torch.where((mine == other) | (mine.isnan() & other.isnan()), 0, mine - other)
-        if gaps.numel():
-            largest = max(largest, float(gaps.abs().nan_to_num(float("inf"), float("inf")).max()))
-    return largest
+    first: Tensor = next(iter(arguments.values()))
+    words = [name.lstrip("_"), str(first.dtype).removeprefix("torch.")]
+    if "grid" in arguments:
+        image = arguments.get("input", first)
+        words += [str(tuple(image.shape)), str(tuple(arguments["grid"].shape))]
+    elif not reason:
+        words += [str(tuple(first.shape)), BAG_MODES[arguments["mode"]]]
+    if "padding_mode" in arguments and not reason:
+        words += [
+            SAMPLE_MODES[arguments["interpolation_mode"]],
+            PADDINGS[arguments["padding_mode"]],
+        ]
+        words += ["align_corners"] * arguments["align_corners"]
+    return " ".join(words)

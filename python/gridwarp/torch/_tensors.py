@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from gridwarp.torch._state import has_tangents, is_plain_call
+from gridwarp import _core
 
 
 def require_tensor(name: str, value: Any) -> Tensor:
@@ -35,12 +36,17 @@ def as_plain(name: str, value: Any) -> Tensor:
     return tensor.resolve_neg()
 
 
+def is_eager(tensors: tuple[Any, ...]) -> bool:
+    """Whether nothing watches a call on these, and the memory of each simply holds its values."""
+    return not torch.compiler.is_compiling() and _core.eager_route(tensors) is not None
+
+
 def can_write_directly(out: Tensor, *inputs: Tensor | None) -> bool:
     """Whether a kernel may write `out` itself. Raise if that would lose a gradient."""
     tensors = (*inputs, out)
     if torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors):
         raise ValueError("out cannot be used when an input or out requires a gradient")
-    return not torch.compiler.is_compiling() and is_plain_call(tensors) and not has_tangents()
+    return is_eager(tensors)
 
 
 def copy_result(out: Tensor, result: Tensor) -> Tensor:
@@ -49,8 +55,14 @@ def copy_result(out: Tensor, result: Tensor) -> Tensor:
     return out.copy_(result)
 
 
-def empty(like: Any, shape: tuple[int, ...], int64: bool = False) -> Any:
-    return like.new_empty(*shape, dtype=torch.int64) if int64 else like.new_empty(*shape)
+def shape_only(like: Tensor, shape: Sequence[Any]) -> Tensor:
+    """Stand in for a tensor whose values are not needed."""
+    return like.new_zeros(()).expand(*shape)
+
+
+def empty_if_wanted(likes: Sequence[Any], wanted: Sequence[bool]) -> tuple[Any, ...]:
+    pairs = zip(likes, wanted, strict=True)
+    return tuple(torch.empty_like(like) if is_wanted else None for like, is_wanted in pairs)
 
 
 def add(first: Tensor | None, second: Tensor | None) -> Tensor | None:

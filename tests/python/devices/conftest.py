@@ -30,28 +30,31 @@ class Device:
         return tensor.detach().to(self.home).requires_grad_(requires_grad)
 
 
-def _pose_as(kind, monkeypatch):
+@contextlib.contextmanager
+def _posing_as(kind, monkeypatch):
     monkeypatch.setattr(_places, "type_of", lambda _: kind)
-    monkeypatch.setattr(_core, "try_grid_sample", lambda *_: None)
-    monkeypatch.setattr(_core, "try_embedding_bag", lambda *_: None)
     monkeypatch.setattr(_patch, "_unusable", set())
+    _core.forget_gpus()
+    _core.pose_as({"mps": "metal"}.get(kind, kind))
+    yield
+    _core.pose_as("cpu")
+    _core.forget_gpus()
 
 
 @pytest.fixture
 def harness(monkeypatch):
     """CPU tensors pose as CUDA's, and run its kernels on the host."""
     state = SimpleNamespace(is_capturing=False)
-    _pose_as("cuda", monkeypatch)
     monkeypatch.setattr(_places, "GPU_KIND", "cuda")
     monkeypatch.setattr(_places, "_faults", {})
     monkeypatch.setattr(checks, "_verdicts", _verdicts_of_stand_ins)
-    monkeypatch.setattr(torch.cuda, "current_stream", lambda _: SimpleNamespace(cuda_stream=0))
     monkeypatch.setattr(torch.cuda, "device", lambda _: contextlib.nullcontext())
     monkeypatch.setattr(torch.cuda, "synchronize", lambda _: None)
     monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: state.is_capturing)
     monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor: tensor)
     _core.set_driver("cuda", stand_ins.harness_driver())
-    yield state
+    with _posing_as("cuda", monkeypatch):
+        yield state
     _core.set_driver("cuda", 0)
 
 
@@ -70,14 +73,20 @@ def msl_on_host(monkeypatch):
         _metal._kernel.cache_clear()
 
 
-def _open(request, monkeypatch):
+@pytest.fixture
+def mps_on_host(msl_on_host, monkeypatch):  # noqa: ARG001
+    """CPU tensors pose as Metal's too."""
+    with _posing_as("mps", monkeypatch):
+        yield
+
+
+def _open(request):
     kind = request.param
     if kind == "harness":
         request.getfixturevalue("harness")
         return Device("cuda")
     if kind == "msl_on_host":
-        request.getfixturevalue("msl_on_host")
-        _pose_as("mps", monkeypatch)
+        request.getfixturevalue("mps_on_host")
         return Device("metal")
     if kind == "vulkan":
         return Device("vulkan", argument="vulkan")
@@ -93,21 +102,21 @@ def _among(*kinds):
 
 
 @pytest.fixture(params=_among("harness", "msl_on_host", "vulkan", "cuda", "mps"))
-def device(request, monkeypatch):
-    return _open(request, monkeypatch)
+def device(request):
+    return _open(request)
 
 
 @pytest.fixture(params=_among("harness", "msl_on_host", "cuda", "mps"))
-def resident(request, monkeypatch):
+def resident(request):
     """A device that holds the tensors."""
-    return _open(request, monkeypatch)
+    return _open(request)
 
 
 @pytest.fixture(params=_among("harness", "cuda"))
-def gpu(request, monkeypatch):
-    return _open(request, monkeypatch)
+def gpu(request):
+    return _open(request)
 
 
 @pytest.fixture(params=_among("cuda"))
-def real_gpu(request, monkeypatch):
-    return _open(request, monkeypatch)
+def real_gpu(request):
+    return _open(request)

@@ -29,6 +29,7 @@ def checks(monkeypatch):
     asked = []
     monkeypatch.setattr(_places, "_verdicts", {})
     monkeypatch.setattr(_core, "cases", lambda _, device: asked.append(device) or [WrongCase()])
+    _core.forget_gpus()
     return asked
 
 

@@ -8,7 +8,9 @@ from tolerance import assert_meets, assert_same_to_rounding, exact_grid
 
 import gridwarp
 from gridwarp import _core, reference
+from gridwarp._options import SampleOptions
 from gridwarp._places import probing
+from gridwarp.torch._patch import run_stand_in
 
 INDICES, OFFSETS = torch.tensor([1, 4, 1, 0, 7, 7, 2]), torch.tensor([0, 3, 3])
 
@@ -99,9 +101,12 @@ def test_the_device_argument_reaches_every_kernel(transform, generator, monkeypa
     seen = []
     for name in ("grid_sample", "grid_sample_backward"):
         kernel = getattr(_core, name)
-        monkeypatch.setattr(
-            _core, name, lambda *a, run=kernel: seen.append(a[-1].device) or run(*a)
-        )
+
+        def watched(*args, run=kernel):
+            seen.extend(each.device for each in args if isinstance(each, SampleOptions))
+            return run(*args)
+
+        monkeypatch.setattr(_core, name, watched)
 
     class Model(torch.nn.Module):
         def forward(self, image, grid):
@@ -116,7 +121,7 @@ def test_the_device_argument_reaches_every_kernel(transform, generator, monkeypa
         gradient = torch.func.grad(model)(image, grid)
     else:
         (gradient,) = torch.autograd.grad(model(image.requires_grad_(), grid), image)
-    assert seen == ["vulkan:0"] * 2
+    assert seen == ["vulkan"] * 2
     assert_meets(gradient, reference.grid_sample(torch.ones(2, 5, 6, 11), image, grid).grad_input)
 
 
@@ -169,12 +174,10 @@ def test_grid_sample_under_the_patch(resident, generator, rank, align_corners):
 
 
 def test_the_stand_ins_for_cudnn(resident, generator):
-    from gridwarp.torch._aten import STAND_INS
-
     image, grid, upstream = map(resident.put, sampling(generator))
     results = (
-        STAND_INS["cudnn_grid_sampler"](image, grid),
-        *STAND_INS["cudnn_grid_sampler_backward"](image, grid, upstream),
+        run_stand_in("cudnn_grid_sampler", image, grid),
+        *run_stand_in("cudnn_grid_sampler_backward", image, grid, upstream),
     )
     for result, expected in zip(
         results, reference.grid_sample(upstream, image, grid, align_corners=True), strict=True
