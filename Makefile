@@ -14,7 +14,7 @@ ARCHITECTURES := $(shell nvidia-smi >/dev/null 2>&1 && echo native || echo '80;9
 FOR_TESTS := GRIDWARP_BUILD_TESTS=ON GRIDWARP_CUDA=AUTO 'GRIDWARP_CUDA_ARCHITECTURES=$(ARCHITECTURES)'
 
 # After the first three, the longest come first.
-CHECKS := format lint types hip asan tidy cuda vgf vulkan arm tsan package ecosystem old-x86
+CHECKS := format lint types hip asan tidy cuda vgf old-torch vulkan arm tsan package ecosystem old-x86
 QUICK_CHECKS := format lint types asan-share tidy cuda
 
 .PHONY: demo test test-gpu check check-quick bench bench-strategies release format clean setup-check $(addprefix check-,$(CHECKS))

@@ -19,6 +19,7 @@ from timing import THREAD_COUNTS, seconds_in_turns, use_threads
 # step is mostly that of autograd.
 LEAST_SECONDS = 20e-6
 KERNEL_SECONDS = 0.3e-3
+LEAST_SMALL_SPEED = 0.7
 CLEAR_LOSS = 1.1  # PyTorch's speed as a multiple of gridwarp's
 
 
@@ -87,6 +88,16 @@ def print_clear_losses(sampling: Sequence[Result]) -> None:
     )
 
 
+def print_small_losses(sampling: Sequence[Result]) -> None:
+    counted = [result for result in sampling if result.seconds["PyTorch"] < KERNEL_SECONDS]
+    losses = [result for result in counted if result.speed < LEAST_SMALL_SPEED]
+    print(
+        f"\nOf the {len(counted)} that take it less, {len(losses)} are below {LEAST_SMALL_SPEED}:",
+        *sorted(losses, key=lambda result: result.speed),
+        sep="\n",
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="?", default="", help="part of the names to run")
@@ -100,6 +111,7 @@ def main() -> None:
     print_cost_of_reversal(sampling)
     if sampling:
         print_clear_losses(sampling)
+        print_small_losses(sampling)
 
 
 if __name__ == "__main__":

@@ -154,6 +154,12 @@ case $1 in
     copy_package build/vgf-tools/package build/release/python/bindings/_core*.so
     PYTHONPATH=$PWD/build/vgf-tools/package build/vgf-tools/bin/python -m pytest --numprocesses "$jobs" tests/vgf
     ;;
+  old-torch)
+    scripts/setup.sh old-torch
+    copy_package build/old-torch/package build/release/python/bindings/_core*.so
+    PYTHONPATH=$PWD/build/old-torch/package build/old-torch/bin/python -m pytest -q \
+      tests/python/test_{torch_*,bag_*,grid_sample_interface,hazards}.py
+    ;;
   *)
     echo "unknown check: $1" >&2
     exit 2

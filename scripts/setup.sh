@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what a make target needs: system packages, then Python packages into .venv.
-# Usage: scripts/setup.sh demo|test|bench|check|vgf
+# Usage: scripts/setup.sh demo|test|bench|check|old-torch|vgf
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -96,18 +96,19 @@ install_system_packages() {
   exit 1
 }
 
+# install_python_packages ENVIRONMENT [PIP ARGUMENT]...
 install_python_packages() {
-  local stamp=.venv/installed-$target
+  local stamp=$1/installed-$target
   [[ $stamp -nt pyproject.toml ]] && return
   if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 10))'; then
     echo "gridwarp needs Python 3.10 or later. Set PYTHON3 to the path of one." >&2
     exit 1
   fi
-  [[ -x .venv/bin/pip ]] || "$python" -m venv .venv
-  echo "Installing into .venv the Python packages of the group '$target' in pyproject.toml"
+  [[ -x $1/bin/pip ]] || "$python" -m venv "$1"
+  echo "Installing into $1 the Python packages of the group '$target' in pyproject.toml"
   [[ $target == demo ]] || echo "They include PyTorch, which is a download of several gigabytes."
-  .venv/bin/python -m pip install --quiet 'pip>=25.1'
-  .venv/bin/python -m pip install --quiet --group "$target"
+  "$1/bin/python" -m pip install --quiet 'pip>=25.1'
+  "$1/bin/python" -m pip install --quiet --group "$target" "${@:2}"
   touch "$stamp"
 }
 
@@ -125,9 +126,11 @@ print(*extras["vgf"], *extras["executorch"], "pytest", "pytest-xdist", sep="\n")
 }
 
 : "${CMAKE_PREFIX_PATH:=}"
-if [[ $target == vgf ]]; then
-  install_vgf_tools
-else
-  install_system_packages
-  install_python_packages
-fi
+case $target in
+  vgf) install_vgf_tools ;;
+  old-torch) install_python_packages build/old-torch --no-compile ;;
+  *)
+    install_system_packages
+    install_python_packages .venv
+    ;;
+esac

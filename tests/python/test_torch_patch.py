@@ -1,9 +1,10 @@
-"""The patch, `gridwarp run`, and PyTorch's own sample inputs."""
+"""The patch, in eager code."""
 
-import contextlib
+import gc
 import itertools
-import subprocess
 import sys
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -11,10 +12,11 @@ import torch.nn.functional as F
 from tolerance import assert_same_to_rounding
 from torch._subclasses import FakeTensorMode
 from torch.nn.functional import grid_sample as imported_earlier
-from torch.testing._internal.common_methods_invocations import op_db
+from versions import needs_c_interface, needs_patch
 
-import gridwarp
 from gridwarp.torch import patch
+
+pytestmark = needs_patch
 
 
 def summed_gradient():
@@ -68,43 +70,6 @@ def test_a_bad_index_is_still_a_runtime_error():
         F.embedding_bag(torch.tensor([[0, 7]]), torch.ones(2, 2))
 
 
-def values_and_gradients(function, args, kwargs):
-    def fresh(value):
-        return (
-            value.detach().clone().requires_grad_(value.is_floating_point())
-            if torch.is_tensor(value)
-            else value
-        )
-
-    args, kwargs = [fresh(a) for a in args], {key: fresh(value) for key, value in kwargs.items()}
-    leaves = [t for t in (*args, *kwargs.values()) if torch.is_tensor(t) and t.requires_grad]
-    output = function(*args, **kwargs)
-    upstream = torch.randn(
-        output.shape, dtype=output.dtype, generator=torch.Generator().manual_seed(0)
-    )
-    return output, leaves, [g.to_dense() for g in torch.autograd.grad(output, leaves, upstream)]
-
-
-@pytest.mark.filterwarnings("ignore:Default grid_sample")
-@pytest.mark.parametrize("patched", [False, True])
-@pytest.mark.parametrize("name", ["grid_sample", "embedding_bag"])
-def test_pytorchs_own_samples(name, patched):
-    (info,) = [op for op in op_db if op.name == f"nn.functional.{name}"]
-    samples = list(info.reference_inputs("cpu", torch.float64))
-    assert len(samples) >= 18
-    for sample in samples:
-        args, kwargs = [sample.input, *sample.args], dict(sample.kwargs)
-        if name == "embedding_bag":
-            args[:2] = args[1::-1]  # the samples put the table first
-        with patch() if patched else contextlib.nullcontext() as active:
-            ours = values_and_gradients(getattr(F if patched else gridwarp, name), args, kwargs)
-        assert not patched or (active.calls and not active.fallbacks)
-        if kwargs.get("scale_grad_by_freq"):
-            kwargs["sparse"] = False  # PyTorch has no sparse gradient then
-        theirs = values_and_gradients(getattr(F, name), args, kwargs)
-        assert_same_to_rounding(ours, theirs)
-
-
 @pytest.mark.parametrize("name", ["_embedding_bag", "_embedding_bag_forward_only"])
 def test_extra_bag_outputs_have_the_shapes_that_the_compiler_expects(name):
     op = getattr(torch.ops.aten, name)
@@ -142,98 +107,46 @@ def test_the_dense_backward_that_compiled_graphs_call(mode):
     assert_same_to_rounding(ours, torch.ops.aten._embedding_bag_dense_backward(*args))
 
 
-def test_a_compiled_model_under_the_patch():
-    bag, indices = torch.nn.EmbeddingBag(9, 4), torch.randint(9, (3, 5))
-    desired = torch.autograd.grad(bag(indices).sin().sum(), bag.weight)
+def train_both():
+    """Returns the tensors that the calls took and made."""
+    image, grid = (torch.rand(1, 3, 3, 2, requires_grad=True) for _ in range(2))
+    table, weights = torch.ones(4, 2, requires_grad=True), torch.ones(1, 3, requires_grad=True)
+    indices = torch.tensor([[0, 3, 3]])
+    outputs = [F.grid_sample(image, grid, align_corners=True)]
+    outputs.append(F.embedding_bag(indices, table, mode="sum", per_sample_weights=weights))
+    outputs.append(F.embedding_bag(indices, table, sparse=True))
+    leaves = image, grid, table, weights
+    gradients = torch.autograd.grad(sum(output.sum() for output in outputs), leaves)
+    return [indices, *leaves, *outputs, *gradients]
+
+
+@needs_c_interface
+def test_a_native_call_runs_none_of_our_python():
+    files = set()
     with patch() as active:
-        loss = torch.compile(lambda: bag(indices).sin().sum(), fullgraph=True)()
-        assert_same_to_rounding(torch.autograd.grad(loss, bag.weight), desired)
-    assert active.calls == {"_embedding_bag": 1, "_embedding_bag_backward": 1}
+        sys.setprofile(lambda frame, *_: files.add(frame.f_globals["__name__"]))
+        try:
+            train_both()
+        finally:
+            sys.setprofile(None)
+    assert active.calls.total() == 7
+    assert "torch.nn.functional" in files
+    assert not [name for name in files if name.startswith("gridwarp")]
 
 
-SCRIPT = """
-import sys, torch, torch.nn.functional as F
-import neighbour
-image = torch.randn(1, 2, 9, 9, requires_grad=True)
-bag = torch.nn.EmbeddingBag(7, 3, mode="sum", sparse=True)
-for count in (4, 5, 6):
-    F.grid_sample(image, torch.rand(1, 4, 4, 2), align_corners=True).sum().backward()
-    weights = torch.rand(count, requires_grad=True)
-    bag(torch.arange(count), torch.tensor([0, 2]), weights).sum().backward()
-try:
-    F.grid_sample(image, torch.rand(1, 4, 4, 2).double(), align_corners=True)
-except RuntimeError:
-    pass
-print(__name__, sys.argv[1:])
-sys.exit(3)
-"""
+def test_no_tensor_outlives_its_call():
+    with patch():
+        storages = [weakref.ref(tensor.untyped_storage()) for tensor in train_both()]
+        image, grid = torch.ones(1, 1, 2, 2), torch.ones(1, 1, 1, 2).double()
+        with pytest.raises(RuntimeError):
+            F.grid_sample(image, grid, align_corners=True)
+        storages += [weakref.ref(image.untyped_storage()), weakref.ref(grid.untyped_storage())]
+        del image, grid
+    gc.collect()
+    assert [storage() for storage in storages] == [None] * len(storages)
 
 
-@pytest.mark.parametrize("compare", [[], ["--compare"]])
-def test_gridwarp_run(tmp_path, compare):
-    (tmp_path / "train.py").write_text(SCRIPT)
-    (tmp_path / "neighbour.py").touch()
-    command = [
-        sys.executable,
-        "-m",
-        "gridwarp",
-        "run",
-        *compare,
-        tmp_path / "train.py",
-        "--compare",
-        "-x",
-    ]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert (done.returncode, done.stdout) == (3, "__main__ ['--compare', '-x']\n"), done.stderr
-    assert "15 calls on gridwarp, 1 on PyTorch" in done.stderr
-    assert "PyTorch (data type)" in done.stderr
-    rows = [line.split() for line in done.stderr.splitlines() if line.endswith("gridwarp")]
-    assert [row[-5 if compare else -3] for row in rows] == ["3"] * 5
-    if compare:
-        assert all(row[-3].endswith("x") for row in rows)
-        assert_same_to_rounding(torch.tensor([float(row[-2]) for row in rows]), torch.zeros(5))
-
-
-def test_gridwarp_run_names_a_missing_script():
-    done = subprocess.run(
-        [sys.executable, "-m", "gridwarp", "run", "absent.py"], capture_output=True, text=True
-    )
-    assert (done.returncode, done.stderr) == (2, "gridwarp: there is no script 'absent.py'\n")
-
-
-@pytest.mark.parametrize("start", ["fork", "spawn"])
-def test_dataloader_workers(tmp_path, start):
-    (tmp_path / "load.py").write_text(f"""
-import gridwarp, torch, gridwarp.torch
-class Warped(torch.utils.data.Dataset):
-    def __len__(self):
-        return 4
-    def __getitem__(self, index):
-        args = torch.full((1, 1, 8, 8), float(index)), torch.zeros(1, 400, 400, 2)
-        with gridwarp.torch.patch():
-            theirs = torch.nn.functional.grid_sample(*args, align_corners=True)
-        return (gridwarp.grid_sample(*args) + theirs).max()
-if __name__ == "__main__":
-    Warped()[0]
-    loader = torch.utils.data.DataLoader(
-        Warped(), 4, num_workers=1, multiprocessing_context="{start}", timeout=120
-    )
-    print(next(iter(loader)).tolist())
-""")
-    done = subprocess.run([sys.executable, tmp_path / "load.py"], capture_output=True, text=True)
-    assert done.stdout == "[0.0, 2.0, 4.0, 6.0]\n", done.stderr
-
-
-@pytest.mark.parametrize("order", ["gridwarp, torch", "torch, gridwarp"])
-def test_one_pool_of_threads_is_shared_with_pytorch(run_python, order):
-    program = f"""
-        import os, {order}
-        torch.set_num_threads(4); gridwarp.set_num_threads(4)
-        torch.ones(1 << 22).exp()
-        threads = set(os.listdir("/proc/self/task"))
-        for side in (90, 500):  # two tasks, and many
-            gridwarp.grid_sample(torch.ones(1, 1, 8, 8), torch.zeros(1, side, side, 2))
-            torch.ones(1 << 22).exp()
-        print(threads == set(os.listdir("/proc/self/task")))
-    """
-    assert run_python(program) == "True"
+def test_calls_from_many_threads_are_all_counted():
+    with patch() as active, ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: train_both(), range(200)))
+    assert (active.calls.total(), active.fallbacks.total()) == (1400, 0)

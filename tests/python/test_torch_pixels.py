@@ -6,6 +6,7 @@ from tolerance import assert_same_to_rounding
 from torch.autograd import gradcheck, gradgradcheck
 
 import gridwarp
+import gridwarp.torch
 
 
 def normal(*shape, scale=1.0):
@@ -189,3 +190,10 @@ def test_symbolic_tracing():
 
     tensors = normal(1, 2, 4, 3), normal(1, 4, 3, 2)
     assert torch.equal(torch.fx.symbolic_trace(chain)(*tensors), chain(*tensors))
+
+
+def test_the_operator_of_a_matrix_hands_out_no_uninitialised_memory():
+    for _ in range(20):
+        torch.full((1,), torch.nan)  # which the allocator may hand out again
+        positions = torch.ops.gridwarp.warp_positions(None, torch.eye(3)[None], [4, 5], "xy", False)
+        assert positions.count_nonzero() == 0

@@ -170,6 +170,20 @@ def test_onnx_export_with_a_huge_fill(generator):
     assert_same_to_rounding(run_as_onnx(model, args, True), model(*args))
 
 
+@pytest.mark.parametrize("dynamic", ["image", "grid"])
+def test_a_dynamic_batch_that_is_1_in_the_example_still_broadcasts(generator, dynamic):
+    args = {"image": torch.randn(1, 2, 5, 9), "grid": exact_grid((1, 3, 4, 2), generator)}
+    stored = io.BytesIO()
+    keywords = {"input_names": list(args), "dynamic_axes": {dynamic: {0: "batch"}}}
+    torch.onnx.export(
+        Sampler(), tuple(args.values()), stored, dynamo=False, opset_version=20, **keywords
+    )
+    args[dynamic] = torch.cat([args[dynamic] / 2**item for item in range(5)])
+    session = onnxruntime.InferenceSession(stored.getvalue())
+    (output,) = session.run(None, {name: tensor.numpy() for name, tensor in args.items()})
+    assert_same_to_rounding(torch.from_numpy(output), Sampler()(**args))
+
+
 def test_meta_and_fake_tensors():
     model = Model()
     desired = [(t.shape, t.dtype) for t in results(model, model, inputs())]

@@ -13,7 +13,6 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import torch
-from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 
 from gridwarp import _core
@@ -79,7 +78,7 @@ def redispatch(op: Any, keys: Any, args: Sequence[Any]) -> Any:
 
 def one_level() -> AbstractContextManager[None]:
     """Allow a Function inside an autograd kernel, where torch.func has one level in hand."""
-    return enable_single_level_autograd_function()
+    return torch._functorch.utils.enable_single_level_autograd_function()
 
 
 @contextmanager

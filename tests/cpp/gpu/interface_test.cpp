@@ -54,6 +54,32 @@ TEST_F(GpuInterface, DeviceArraysNeedNoAllocationWaitOrCopy) {
   EXPECT_TRUE(grad_input.has_same_bytes(from_host));
 }
 
+TEST_F(GpuInterface, AnAllocatorTakesThePlaceOfMeasuredScratch) {
+  struct Allocator : ScratchAllocator {
+    std::byte* allocate(std::size_t bytes) override {
+      if (is_full) throw std::length_error("the framework is out of memory");
+      return blocks.emplace_back(bytes).data();
+    }
+    std::vector<std::vector<std::byte>> blocks;
+    bool is_full = false;
+  } allocator;
+  const auto call = [&] {
+    grid_sample_backward(on_gpu(upstream), on_gpu(input), on_gpu(grid), {on_gpu(grad_input)},
+                         options,
+                         {.deterministic = true, .stream = &schedule, .allocator = &allocator});
+  };
+  const std::int64_t allocations = harness::allocations_made();
+  call();
+  EXPECT_FALSE(allocator.blocks.empty());
+  EXPECT_EQ(harness::allocations_made(), allocations);
+  const Array from_host = blank(input.view().shape, DType::float16);
+  grid_sample_backward(upstream.view(), input.view(), grid.view(), {from_host.view()}, options,
+                       staged(true));
+  EXPECT_TRUE(grad_input.has_same_bytes(from_host));
+  allocator.is_full = true;
+  EXPECT_THROW(call(), std::length_error);
+}
+
 TEST_F(GpuInterface, EveryCallOnTheStreamIsChecked) {
   const auto call = [&] {
     grid_sample_backward(upstream.view(), input.view(), grid.view(),
