@@ -63,6 +63,7 @@ struct BoxKernels {
                  Rows<Real> values);
   void (*slope)(const Block<Real>& block, const Boxes<Real>& boxes, const Planes<Real>& planes,
                 Rows<Real> values, Rows<Real> gradient);
+  bool (*confirm_clipping)(const Taps<Real>& taps, Rows<Real> results, int rows);
 };
 
 template <class Real>

@@ -122,6 +122,16 @@ def test_non_finite_data_reaches_only_its_own_taps(along_row):
     np.testing.assert_array_equal(output, [0.5, 1, NAN, 4])
 
 
+@pytest.mark.parametrize("beside", [NAN, INF])
+def test_an_edge_point_ignores_the_pixel_beside_its_taps(beside):
+    image = np.array([[[[2, beside], [2, beside]]]], np.float32)
+    grid = np.array([[[[-2, 0]]]], np.float32)  # half a pixel outside
+    assert gridwarp.grid_sample(image, grid, align_corners=True).item() == 1
+    leaf = torch.tensor(grid, requires_grad=True)
+    gridwarp.grid_sample(torch.tensor(image), leaf, align_corners=True).backward()
+    assert leaf.grad.flatten().tolist() == [1, 0]
+
+
 def test_a_non_finite_upstream_gradient_reaches_a_tap_of_weight_zero():
     to_image, _ = gridwarp.grid_sample_backward(
         np.full((1, 1, 1), INF), np.zeros((1, 1, 3)), np.full((1, 1, 1), -1.0), align_corners=True

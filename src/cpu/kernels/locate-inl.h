@@ -1,5 +1,5 @@
 // From positions to their taps and boxes. Most vectors are interior, and take one short loop. The
-// others come afterwards, in the only kernel that applies a boundary rule.
+// others are clipped there, or come afterwards, in the only kernel that applies a boundary rule.
 #pragma once
 
 #include "cpu/kernels/boxes-inl.h"
@@ -35,6 +35,7 @@ class InteriorLocator {
     boxes_ = &request->boxes;
     with_slopes_ = request->with_slopes;
     with_taps_ = request->with_taps;
+    clips_ = request->clips;
     only_fills_ = kTaps == 1 && has_fill(sampling.padding);
     if (kTaps == 1) boxes_->filled = {};
     item_stride_ = request->layout.window.item_stride;
@@ -66,6 +67,9 @@ class InteriorLocator {
       store(L::select_offset(is_interior, offset, L::splat_offset(0)), boxes_->offset + point);
       boxes_->filled[static_cast<unsigned>(point) / 64] |= edge_lanes() << (point & 63);
       return;
+    }
+    if constexpr (kTaps > 1) {
+      if (clips_ && !L::all(is_interior)) return clip(point, end, starts);
     }
     // The other points of a shared vector may yet make it an edge.
     if (with_taps_ || !L::all(is_interior) || end - point < kLanes<Real>) {
@@ -125,10 +129,55 @@ class InteriorLocator {
  private:
   static constexpr int kTaps = Filter::kTaps;
 
+  static constexpr std::int64_t kOrderStride =
+      std::int64_t{kMaxSpatialRank} * kMaxTaps * kRowStride<Real>;
+
+  // Moves the boxes into the image. Tap k is then pixel k + shift of its box, if there is one.
+  HWY_INLINE void clip(int point, int end, const Start (&starts)[kRank]) const {
+    Vec<Real> shift[kRank];
+    typename L::Mask is_covered;
+    auto offset = item_offsets(taps_, item_stride_, point);
+    GRIDWARP_UNROLL
+    for (int axis = 0; axis < kRank; ++axis) {
+      const auto first = geometry::first_tap<L, Filter>(starts[axis].centre);
+      const auto start = hn::IfThenElseZero(first > L::splat(0), L::min(first, highest_[axis]));
+      shift[axis] = first - start;
+      const auto meets_image = L::abs(shift[axis]) < L::splat(kTaps);
+      is_covered = axis == 0 ? meets_image : L::both(is_covered, meets_image);
+      offset = offset + L::to_offset(start) * stride_[axis];
+    }
+    const bool is_outside = end - point == kLanes<Real> && L::none(is_covered);
+    taps_.region[point & -kLanes<Real>] = is_outside ? Region::outside : Region::clipped;
+    taps_.all_interior = false;
+    if (is_outside) return;
+    // The first box is in the cache, and far from the array's end.
+    store(L::select_offset(is_covered, offset, L::splat_offset(0)), boxes_->offset + point);
+    weigh_shifted<0>(point, starts, shift);
+    if (with_slopes_) weigh_shifted<1>(point, starts, shift);
+  }
+
+  template <int kOrder>
+  HWY_INLINE void weigh_shifted(int point, const Start (&starts)[kRank],
+                                const Vec<Real> (&shift)[kRank]) const {
+    GRIDWARP_UNROLL
+    for (int axis = 0; axis < kRank; ++axis) {
+      Vec<Real> weights[kTaps];
+      geometry::weights<L, Filter, kOrder>(geometry::below_one<L>(starts[axis].centre.fraction),
+                                           weights);
+      GRIDWARP_UNROLL
+      for (int pixel = 0; pixel < kTaps; ++pixel) {
+        auto weight = L::splat(0);
+        GRIDWARP_UNROLL
+        for (int tap = 0; tap < kTaps; ++tap)
+          weight = L::select(shift[axis] == L::splat(static_cast<Real>(pixel - tap)), weights[tap],
+                             weight);
+        store(weight, weights_[axis][pixel] + (kOrder * kOrderStride + point));
+      }
+    }
+  }
+
   template <int kOrder>
   HWY_INLINE void weigh(int point, const Start (&starts)[kRank]) const {
-    constexpr std::int64_t kOrderStride =
-        std::int64_t{kMaxSpatialRank} * kMaxTaps * kRowStride<Real>;
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis) {
       Vec<Real> weights[kTaps];
@@ -148,6 +197,7 @@ class InteriorLocator {
   std::int64_t item_stride_ = 0;
   bool with_slopes_ = false;
   bool with_taps_ = true;
+  bool clips_ = false;
   bool only_fills_ = false;  // nearest then needs no boundary rule
 };
 
@@ -335,7 +385,8 @@ void locate(const Sampling& sampling, Rows<Real> coordinates, std::int64_t item,
            *std::min_element(sampling.extent.begin(), sampling.extent.begin() + rank) >=
                Filter::kTaps);
     locate_block<Real, rank, Filter>(sampling, coordinates, item, points, positions, taps, request);
-    if (!taps.all_interior) locate_edges<Real, rank, Filter>(sampling, taps, request);
+    if (!taps.all_interior && (request == nullptr || !request->clips))
+      locate_edges<Real, rank, Filter>(sampling, taps, request);
   });
 }
 

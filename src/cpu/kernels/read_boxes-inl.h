@@ -262,6 +262,19 @@ HWY_INLINE auto is_in_doubt(const Boxes<Real>& boxes, int point, Vec<Real> resul
   return hn::AndNot(hn::IsFinite(result), Simd<Real>::is_set(load(boxes.is_moved + point)));
 }
 
+// Whether the results of the clipped vectors, in that many rows, are all finite.
+template <class Real>
+bool confirm_clipping(const Taps<Real>& taps, Rows<Real> results, int rows) {
+  using L = Simd<Real>;
+  auto is_finite = hn::FirstN(Full<Real>(), kLanes<Real>);
+  for (int point = 0; point < taps.points; point += kLanes<Real>) {
+    if (taps.region[point] != Region::clipped) continue;
+    for (int row = 0; row < rows; ++row)
+      is_finite = L::both(is_finite, hn::IsFinite(load(results[row] + point)));
+  }
+  return L::all(is_finite);
+}
+
 template <class Real>
 void gather_boxes(const Block<Real>& block, const Boxes<Real>& boxes, const Planes<Real>& planes,
                   Rows<Real> values) {
@@ -276,7 +289,7 @@ void gather_boxes(const Block<Real>& block, const Boxes<Real>& boxes, const Plan
   const Taps<Real>& taps = block.taps;
   const int channels = planes.slice.channels;
   for (int point = 0; point < taps.points && !taps.all_interior; point += kLanes<Real>) {
-    if (taps.region[point] == Region::interior) continue;
+    if (taps.region[point] == Region::interior || taps.region[point] == Region::clipped) continue;
     Real again[kGroupChannels * kLanes<Real>];
     bool has_again = false;
     for (int channel = 0; channel < channels; ++channel) {

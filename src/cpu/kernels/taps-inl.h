@@ -18,9 +18,9 @@ HWY_INLINE Vec<Offset<Real>> item_offsets(const Taps<Real>& taps, std::int64_t i
 // d fraction / d coordinate
 template <class Real>
 HWY_INLINE Vec<Real> gain_of(const Block<Real>& block, int axis, int point) {
-  return block.taps.region[point] == Region::interior
-             ? Simd<Real>::splat(static_cast<Real>(block.sampling.scale[axis]))
-             : load(block.taps.gain[axis] + point);
+  return block.taps.region[point] == Region::edge
+             ? load(block.taps.gain[axis] + point)
+             : Simd<Real>::splat(static_cast<Real>(block.sampling.scale[axis]));
 }
 
 // A coordinate with no effect gets exactly 0, whatever the data holds.

@@ -29,6 +29,7 @@ class Pass {
     std::int64_t first_channel;
     std::int64_t end_channel;
     bool has_slopes;
+    bool may_clip = true;
   };
 
   [[nodiscard]] Blocks blocks_of(const Call& wave) const;
@@ -43,7 +44,7 @@ class Pass {
   [[nodiscard]] bool add_tile(const Call& wave, std::int64_t tile, Duty duty,
                               Worker<Real>& worker) const;
   [[nodiscard]] bool run_backward(const Call& wave, std::int64_t item, const PointSet& points,
-                                  const Duty& duty, Worker<Real>& worker) const;
+                                  Duty duty, Worker<Real>& worker) const;
 
   Call call_;
   const Machine& machine_;

@@ -1,5 +1,8 @@
 #include "cpu/sampling/reader.h"
 
+#include <cmath>
+
+#include "core/boundary.h"
 #include "core/strided.h"
 #include "cpu/sampling/blocks.h"
 
@@ -13,6 +16,9 @@ InputReader<Real>::InputReader(const Call& call, const Schedule& schedule, const
       is_forward_(call.is_forward()),
       has_scatter_(call.grad_input),
       has_channel_fill_(!call.sampling.channel_fill.empty()),
+      can_clip_(strategy_.reads_boxes() && !has_scatter_ && call.sampling.taps_per_axis() > 1 &&
+                has_fill(call.sampling.padding) && !has_channel_fill_ && call.sampling.fill == 0 &&
+                !std::signbit(call.sampling.fill)),
       layout_(call.sampling, call.input) {
   const Sampling& sampling = call.sampling;
   const PointArray& array = call.input.array;
@@ -69,11 +75,17 @@ Planes<Real> InputReader<Real>::planes_for(const Slice& slice) const {
 }
 
 template <class Real>
-void InputReader<Real>::gather(const Call& wave, const Block<Real>& block, std::int64_t item,
+bool InputReader<Real>::gather(const Call& wave, const Block<Real>& block, std::int64_t item,
                                const Run& run, Worker<Real>& worker) const {
-  if (wave.sampling.mode == Mode::nearest)
-    return copy_nearest(wave, worker.boxes, fill_pixel_.data(), end_, item, run);
-  if (wave.sampling.mode == Mode::label) return vote_for_labels(wave, block, kernels_, item, run);
+  if (wave.sampling.mode == Mode::nearest) {
+    copy_nearest(wave, worker.boxes, fill_pixel_.data(), end_, item, run);
+    return true;
+  }
+  if (wave.sampling.mode == Mode::label) {
+    vote_for_labels(wave, block, kernels_, item, run);
+    return true;
+  }
+  bool is_confirmed = true;
   for_each_group(wave.sampling.channels, [&](std::int64_t channel, int count) {
     const Slice target{wave.values, item, channel, count};
     const Rows<Real> values =
@@ -83,8 +95,11 @@ void InputReader<Real>::gather(const Call& wave, const Block<Real>& block, std::
     } else {
       kernels_.corners.gather(block, planes_for(target), values);
     }
+    is_confirmed =
+        is_confirmed && (!is_floating(wave.input.array.dtype) || confirms(block, values, count));
     kernels_.rows.write(target, only(run), values);
   });
+  return is_confirmed;
 }
 
 template <class Real>

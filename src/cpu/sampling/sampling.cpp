@@ -20,7 +20,7 @@ void clear(const PointArray& array, std::int64_t channels, std::int64_t points,
 }
 
 template <class Real>
-void run_in(Call call, const Machine& machine) {
+void run_in(Call& call, const Machine& machine) {
   // Items that read one image are one long item, unless a position depends on its point's index.
   if (call.shares_image() && !call.sampling.is_warp()) {
     call.join_items();

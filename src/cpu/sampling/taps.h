@@ -48,6 +48,7 @@ struct alignas(kCacheLine) Positions {
 enum class Region : std::uint8_t {
   interior,  // all taps are inside, and no boundary rule applies
   edge,
+  clipped,  // an edge that has boxes alone: see BoxRequest::clips
   outside,  // no tap is inside
 };
 
@@ -163,6 +164,9 @@ struct BoxRequest {
   const BoxLayout& layout;
   bool with_slopes;
   bool with_taps;  // if not, interior vectors get boxes alone
+  // With a fill value of 0, an edge only has to drop the weights of the taps outside, and needs no
+  // taps. A box may then hold pixels that are not taps, so a result must prove to be finite.
+  bool clips;
   Boxes<Real>& boxes;
 };
 
