@@ -14,7 +14,7 @@ from gridwarp.torch._patch import Arguments, Kernel
 
 _FAR = 1e4  # as a coordinate
 _LEAST_TURNS, _MOST_TURNS, _TURN_SECONDS = 3, 50, 0.1
-# A thread that has lost its core holds up its team for some milliseconds. Beside this, that is little.
+# A thread that loses its core holds up its team for milliseconds, which is little beside this.
 _LONG_SECONDS = 0.1
 
 

@@ -220,7 +220,7 @@ def _require_usable_device(args: tuple[Any, ...]) -> None:
         raise NotCovered("mixed devices")
     kind = _places.type_of(first)
     if kind == "cpu":
-        return
+        return None
     if kind not in ("cuda", "mps"):
         raise NotCovered(f"{kind.upper()} device")
     if first.device not in _unusable:
