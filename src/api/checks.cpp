@@ -1,7 +1,6 @@
 #include "api/checks.h"
 
 #include <algorithm>
-#include <array>
 #include <cstdlib>
 #include <utility>
 
@@ -26,16 +25,16 @@ Dims c_order_strides(const Dims& shape) {
 
 // True if each axis steps over everything that the axes with smaller strides reach.
 bool has_distinct_elements(const Argument& argument) {
-  std::array<std::pair<std::int64_t, std::int64_t>, kMaxRank> axes{};
-  for (int axis = 0; axis < argument.shape.size(); ++axis) {
-    axes[axis] = {std::abs(argument.strides[axis]), argument.shape[axis]};
-  }
-  std::sort(axes.begin(), axes.end());
-  std::int64_t reach = 0;
-  for (const auto& [stride, size] : axes) {
-    if (size <= 1) continue;
+  const Dims& shape = argument.shape;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] <= 1) continue;
+    const std::int64_t stride = std::abs(argument.strides[axis]);
+    std::int64_t reach = 0;
+    for (int other = 0; other < shape.size(); ++other) {
+      const std::int64_t step = std::abs(argument.strides[other]);
+      if (other != axis && step <= stride) reach += step * (shape[other] - 1);
+    }
     if (stride <= reach) return false;
-    reach += stride * (size - 1);
   }
   return true;
 }
