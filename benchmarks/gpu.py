@@ -19,10 +19,11 @@ from typing import Any
 import gpu_workloads
 import torch
 import torch.nn.functional as F
+import workloads
 from stream_timing import Round, time_in_turns
 from timing import LARGEST_DIFFERENCE, difference
 from torch import Tensor
-from workloads import Bags, Sampling
+from workloads import Attention, Bags, Sampling
 
 import gridwarp
 from gridwarp import _core
@@ -85,6 +86,12 @@ def bag_call(work: Bags, is_ours: bool, tensors: Sequence[Tensor]) -> Any:
     return (lambda: (backward()[0].coalesce(),)) if work.gradient == "sparse" else backward
 
 
+def attention_call(work: Attention, is_ours: bool, tensors: Sequence[Tensor]) -> Any:
+    leaves = [tensor.detach().requires_grad_(work.trains) for tensor in tensors[:3]]
+    forward = partial(work.attend, is_ours, *leaves)
+    return _backward_of(forward(), leaves, tensors[3]) if work.trains else lambda: (forward(),)
+
+
 def forced(strategy: str, call: Callable[[], Any]) -> Any:
     with probing(strategy):
         return call()
@@ -136,14 +143,17 @@ def measure(
 
 
 def rows(
-    stream: TorchStream, works: Sequence[Sampling | Bags], aligns: Sequence[bool]
+    stream: TorchStream, works: Sequence[Sampling | Bags | Attention], aligns: Sequence[bool]
 ) -> Iterator[dict[str, Any]]:
     for work in works:
         with torch.device("cuda"):
             tensors = work.tensors()
-        if isinstance(work, Bags):
+        if isinstance(work, Attention):
+            *tensors, upstream = tensors
+            calls, uses_atomics = {work.name: partial(attention_call, work)}, work.trains
+        elif isinstance(work, Bags):
             upstream = tensors[0].new_empty(len(tensors[2]), work.columns).normal_()
-            calls = {work.name: partial(bag_call, work)}
+            calls, uses_atomics = {work.name: partial(bag_call, work)}, False
         else:
             image, grid = tensors
             upstream = image.new_empty(*image.shape[:2], *grid.shape[1:-1]).normal_()
@@ -151,7 +161,7 @@ def rows(
                 work.name + ", aligned" * align: partial(sampling_call, work, align)
                 for align in aligns
             }
-        uses_atomics = isinstance(work, Sampling) and "input" in work.gradients
+            uses_atomics = "input" in work.gradients
         for name, make_call in calls.items():
             yield {"name": name} | measure(stream, make_call, (*tensors, upstream), uses_atomics)
 
@@ -184,6 +194,7 @@ def run(device: str, only: str, folder: Path | None) -> bool:
     groups = {
         "grid_sample": (gpu_workloads.SAMPLING, (False, True)),
         "embedding_bag": (gpu_workloads.BAGS, ()),
+        "deformable_attention": (workloads.ATTENTION, ()),
         "sweep of bags": (gpu_workloads.BAG_SWEEP, ()),
         "sweep of sampling": (gpu_workloads.SAMPLING_SWEEP, (False,)),
     }

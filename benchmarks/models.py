@@ -1,9 +1,13 @@
-"""Time whole models with random weights, with and without the patch, eager and compiled."""
+"""Time whole models with random weights, with and without the patch, eager and compiled.
+
+Deformable DETR is also timed with deformable_attention in the place of its own.
+"""
 
 from __future__ import annotations
 
 import argparse
 import contextlib
+import copy
 import statistics
 import time
 from collections.abc import Callable
@@ -16,6 +20,7 @@ from torch import Tensor, nn
 
 import gridwarp.torch
 
+Call = Callable[[], Tensor]
 Model = tuple[Callable[..., Tensor], tuple[Any, ...]]  # and its arguments
 
 SECONDS = 20  # for each row
@@ -30,11 +35,15 @@ def raft() -> Model:
     return lambda *frames: model(*frames)[-1], tuple(torch.rand(2, 1, 3, 256, 320) * 2 - 1)
 
 
-def deformable_detr() -> Model:
+def detector(**backbone: Any) -> nn.Module:
     from transformers import DeformableDetrConfig, DeformableDetrModel, ResNetConfig
 
-    backbone = ResNetConfig(out_features=["stage2", "stage3", "stage4"])
-    model = DeformableDetrModel(DeformableDetrConfig(backbone_config=backbone)).eval()
+    config = ResNetConfig(out_features=["stage2", "stage3", "stage4"], **backbone)
+    return DeformableDetrModel(DeformableDetrConfig(backbone_config=config)).eval()
+
+
+def deformable_detr() -> Model:
+    model = detector()
     return lambda image: model(image).last_hidden_state, (torch.randn(1, 3, 480, 640),)
 
 
@@ -76,8 +85,8 @@ MODELS = {
 }
 
 
-def take_turn(call: Callable[[], Tensor], is_patched: bool) -> float:
-    with gridwarp.torch.patch() if is_patched else contextlib.nullcontext():
+def take_turn(call: Call, context: Callable[[], Any] = contextlib.nullcontext) -> float:
+    with context():
         start, count = time.perf_counter(), 0
         while (seconds := time.perf_counter() - start) < TURN_SECONDS:
             call()
@@ -85,38 +94,68 @@ def take_turn(call: Callable[[], Tensor], is_patched: bool) -> float:
     return seconds / count
 
 
-def measure(call: Callable[[], Tensor]) -> str:
-    """Return the cells of a row. The first calls compile."""
-    expected = call()
-    with gridwarp.torch.patch() as patch:
-        result = call()
-    if not patch.calls or patch.fallbacks:
-        raise RuntimeError(f"the patch took {patch.calls}, and left {patch.fallbacks}")
+def compare(theirs: Call, ours: Call, context: Callable[[], Any]) -> str:
+    """Return the cells of a row. Our call runs in the context."""
+    expected = theirs()
+    with context():
+        result = ours()
     if (distance := difference([result], [expected])) > LARGEST_DIFFERENCE:
-        raise RuntimeError(f"the patch gives another result, off by {distance:.2g} in norm")
+        raise RuntimeError(f"gridwarp gives another result, off by {distance:.2g} in norm")
     turns: list[tuple[float, float]] = []
     end = time.perf_counter() + SECONDS
     while len(turns) < LEAST_TURNS or time.perf_counter() < end:
-        turns.append((take_turn(call, False), take_turn(call, True)))
-    plain, patched = (statistics.median(times) * 1e3 for times in zip(*turns, strict=True))
+        turns.append((take_turn(theirs), take_turn(ours, context)))
+    before, after = (statistics.median(times) * 1e3 for times in zip(*turns, strict=True))
     low, middle, high = statistics.quantiles([first / second for first, second in turns])
-    return f"{plain:.4g} | {patched:.4g} | {middle:.2f} | {low:.2f} to {high:.2f}"
+    return f"{before:.4g} | {after:.4g} | {middle:.2f} | {low:.2f} to {high:.2f}"
+
+
+def under_the_patch(make: Callable[[], Model], is_compiled: bool) -> str:
+    use_threads(THREADS)
+    model, args = make()
+    call = partial(torch.compile(model) if is_compiled else model, *args)
+    with gridwarp.torch.patch() as patch:
+        call()
+    if not patch.calls or patch.fallbacks:
+        raise RuntimeError(f"the patch took {patch.calls}, and left {patch.fallbacks}")
+    return compare(call, call, gridwarp.torch.patch)
+
+
+def with_fused_attention() -> str:
+    def attend(value: Tensor, _: Tensor, shapes: Any, __: Tensor, *samples: Any) -> Tensor:
+        return gridwarp.deformable_attention(value, shapes, *samples[:2])
+
+    use_threads(1)
+    stock = detector(layer_type="basic", depths=[2] * 4, hidden_sizes=[64, 128, 256, 512])
+    fused, image = copy.deepcopy(stock), torch.randn(1, 3, 320, 320)
+    for module in fused.modules():
+        if type(module).__name__ == "MultiScaleDeformableAttention":
+            module.forward = attend
+    return compare(
+        lambda: stock(image).last_hidden_state,
+        lambda: fused(image).last_hidden_state,
+        contextlib.nullcontext,
+    )
+
+
+ROWS = {
+    f"{name}, {way}": partial(under_the_patch, make, way == "compiled")
+    for name, make in MODELS.items()
+    for way in ("eager", "compiled")
+} | {"Deformable DETR, ResNet-18, 320 x 320, fused, 1 thread": with_fused_attention}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="?", default="", help="part of the names to run")
     only = parser.parse_args().only
-    use_threads(THREADS)
     torch.set_grad_enabled(False)
-    print("| Model | PyTorch, ms | patched, ms | Speed-up | Its quartiles |")
+    print("| Model | PyTorch, ms | gridwarp, ms | Speed-up | Its quartiles |")
     print("|---|--:|--:|--:|--:|")
-    for name, make in MODELS.items():
-        for way, prepare in {"eager": lambda model: model, "compiled": torch.compile}.items():
-            if only in f"{name}, {way}":
-                torch.manual_seed(0)
-                model, args = make()
-                print(f"| {name}, {way} | {measure(partial(prepare(model), *args))} |", flush=True)
+    for name, measure in ROWS.items():
+        if only in name:
+            torch.manual_seed(0)
+            print(f"| {name} | {measure()} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+import gridwarp
+
 
 def spelt(shape: Sequence[int]) -> str:
     return f"({','.join(map(str, shape))})"
@@ -137,4 +139,56 @@ BAGS = [
     Bags("text, mean", 30_000, 256, "mean", is_text=True),
     Bags("text, mean with padding", 30_000, 256, "mean", is_text=True, padding_idx=0),
     Bags("text, training", 30_000, 256, "mean", is_text=True, gradient="dense"),
+]
+
+
+@dataclass(frozen=True)
+class Attention:
+    """A layer of Deformable DETR on an image of 800 x 1333: 8 heads of 32, and 4 points a level."""
+
+    name: str
+    queries: int | None  # None is one for each pixel, which looks around itself
+    trains: bool = False
+    dtype: torch.dtype = torch.float32  # of the value
+    shapes: tuple[tuple[int, int], ...] = ((100, 167), (50, 84), (25, 42), (13, 21))
+
+    def tensors(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Return the value, the locations, the weights, and a gradient of the output."""
+        torch.manual_seed(1)
+        pixels = torch.cat(
+            [
+                torch.cartesian_prod(*((torch.arange(n) + 0.5) / n for n in shape)).flip(1)
+                for shape in self.shapes
+            ]
+        )
+        centres = pixels if self.queries is None else torch.rand(self.queries, 2)
+        extents = torch.tensor(self.shapes).flip(1).unsqueeze(1)
+        offsets = torch.randn(1, len(centres), 8, len(self.shapes), 4, 2) * 2.5 / extents
+        return (
+            torch.randn(1, len(pixels), 8, 32).to(self.dtype),
+            centres.view(-1, 1, 1, 1, 2) + offsets,
+            torch.rand(offsets.shape[:-1]),
+            torch.randn(1, len(centres), 256).to(self.dtype),
+        )
+
+    def attend(self, is_ours: bool, value: Tensor, locations: Tensor, weights: Tensor) -> Tensor:
+        if is_ours:
+            return gridwarp.deformable_attention(value, self.shapes, locations, weights)
+        # Summing level by level is faster than stacking all of the samples first.
+        maps = value[0].float().split([height * width for height, width in self.shapes])
+        grids, factors = (2 * locations[0] - 1).transpose(0, 1), weights[0].transpose(0, 1)
+        total = 0
+        for level, shape in enumerate(self.shapes):
+            image = maps[level].permute(1, 2, 0).unflatten(2, shape)
+            samples = F.grid_sample(image, grids[:, :, level], align_corners=False)
+            total = total + (samples * factors[:, None, :, level]).sum(3)
+        return total.flatten(0, 1).T.unsqueeze(0).to(value.dtype)
+
+
+ATTENTION = [
+    Attention("encoder", None),
+    Attention("encoder, training", None, trains=True),
+    Attention("encoder, bfloat16", None, dtype=torch.bfloat16),
+    Attention("decoder", 300),
+    Attention("decoder, training", 300, trains=True),
 ]

@@ -6,7 +6,7 @@
 set(large_gpu_sources
   sampling/backward_float32.cu sampling/backward_float64.cu sampling/forward.cu
   sampling/lean/channels.cu sampling/lean/gather_points.cu sampling/lean/scatter_points.cu
-  sampling/lean/scatter_tiles.cu bags/backward.cu bags/forward.cu)
+  sampling/lean/scatter_tiles.cu bags/backward.cu bags/forward.cu attention/attend.cu)
 set(small_gpu_sources
   bags/inspect.cu bags/renorm.cu bags/runs.cu bags/sort.cu
   sampling/choose.cu sampling/lean/copy.cu sampling/operators.cu sampling/pull_back.cu

@@ -14,6 +14,7 @@ OPERATORS = {
     "grid_sample": "`grid_sample`",
     "pixels": "`sample`, `warp`",
     "embedding_bag": "`embedding_bag`",
+    "deformable_attention": "`deformable_attention`",
 }
 
 

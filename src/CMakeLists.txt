@@ -1,5 +1,7 @@
 add_library(gridwarp
   api/checks.cpp
+  api/composed_attention.cpp
+  api/deformable_attention.cpp
   api/drivers.cpp
   api/embedding_bag.cpp
   api/grid_sample.cpp
@@ -8,6 +10,8 @@ add_library(gridwarp
   api/pixels.cpp
   api/route.cpp
   api/sampling.cpp
+  cpu/attention/backward.cpp
+  cpu/attention/forward.cpp
   cpu/backend.cpp
   cpu/bags/backward.cpp
   cpu/bags/forward.cpp
@@ -56,7 +60,8 @@ function(gridwarp_add_kernels isa)
     return()
   endif()
   add_library(gridwarp_${isa} OBJECT
-    cpu/kernels/boxes.cpp cpu/kernels/corners.cpp cpu/kernels/geometry.cpp cpu/kernels/table.cpp)
+    cpu/kernels/attention.cpp cpu/kernels/boxes.cpp cpu/kernels/corners.cpp cpu/kernels/geometry.cpp
+    cpu/kernels/table.cpp)
   gridwarp_configure(gridwarp_${isa})
   target_include_directories(gridwarp_${isa} SYSTEM PRIVATE ${GRIDWARP_HIGHWAY_DIR})
   target_compile_definitions(gridwarp_${isa} PRIVATE
@@ -112,6 +117,7 @@ set(GRIDWARP_HAS_VULKAN ${GRIDWARP_HAS_VULKAN} PARENT_SCOPE)
 if(GRIDWARP_BUILD_TESTS OR GRIDWARP_BUILD_PYTHON OR GRIDWARP_BUILD_BENCHMARKS)
   add_library(gridwarp_conformance STATIC
     conformance/array.cpp
+    conformance/attention_cases.cpp
     conformance/cases.cpp
     conformance/cpu_strategies.cpp
     conformance/embedding_bag_case.cpp
@@ -122,6 +128,7 @@ if(GRIDWARP_BUILD_TESTS OR GRIDWARP_BUILD_PYTHON OR GRIDWARP_BUILD_BENCHMARKS)
     conformance/strategies.cpp
     conformance/tolerance.cpp
     reference/axis.cpp
+    reference/deformable_attention.cpp
     reference/embedding_bag.cpp
     reference/grid_sample.cpp
     reference/pixels.cpp

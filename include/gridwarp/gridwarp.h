@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gridwarp/context.h"
+#include "gridwarp/deformable_attention.h"
 #include "gridwarp/device.h"
 #include "gridwarp/embedding_bag.h"
 #include "gridwarp/error.h"

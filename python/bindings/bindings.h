@@ -36,6 +36,17 @@ Bags read_bags(const nanobind::tuple& arrays, const Place& place);
 // Reads the tuple (mode, include_last_offset, padding_idx, scale_grad_by_freq, ...).
 EmbeddingBagOptions read_bag_options(const nanobind::tuple& fields);
 
+// Reads (shapes, rank, points_per_level, ...), where shapes holds `rank` sizes for each level.
+struct AttentionOptions : Pyramid {
+  explicit AttentionOptions(const nanobind::tuple& fields);
+  AttentionOptions(const AttentionOptions&) = delete;
+  AttentionOptions& operator=(const AttentionOptions&) = delete;
+
+ private:
+  std::vector<Dims> shapes_;
+  std::vector<std::int64_t> counts_;
+};
+
 // Makes the output if `out` is None.
 nb::object grid_forward(nb::handle input, nb::handle grid, nb::handle directions,
                         const nb::tuple& fields, nb::handle out);
@@ -45,6 +56,7 @@ nb::object grid_forward(nb::handle input, nb::handle grid, nb::handle directions
 nb::tuple bag_forward(nb::handle weight, const nb::tuple& arrays, const nb::tuple& fields,
                       bool need_sizes, bool need_winners);
 
+void bind_deformable_attention(nanobind::module_& module);
 void bind_devices(nanobind::module_& module);
 void bind_embedding_bag(nanobind::module_& module);
 void bind_grid_sample(nanobind::module_& module);

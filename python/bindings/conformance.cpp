@@ -8,6 +8,7 @@
 #include "bindings.h"
 #include "conformance/cases.h"
 #include "conformance/tolerance.h"
+#include "reference/deformable_attention.h"
 #include "reference/embedding_bag.h"
 #include "reference/grid_sample.h"
 
@@ -57,11 +58,29 @@ nb::tuple reference_embedding_bag(nb::handle weight, const nb::tuple& arrays,
                                   bags.per_sample_weights.value_or(table).dtype, summed));
 }
 
+nb::tuple reference_deformable_attention(nb::handle value, nb::handle locations, nb::handle weights,
+                                         nb::handle grad_output, const nb::tuple& fields) {
+  const AttentionOptions pyramid(fields);
+  const ConstView features = input_view("value", value);
+  const ConstView points = input_view("locations", locations);
+  const ConstView factors = input_view("weights", weights);
+  const ConstView upstream = input_view("grad_output", grad_output);
+  deformable_attention_backward(upstream, features, pyramid, points, factors, {});
+  const auto exact = reference::deformable_attention(features, pyramid, points, factors, upstream);
+  const DType summed =
+      conformance::sum_type(conformance::sum_type(features.dtype, points.dtype), factors.dtype);
+  return nb::make_tuple(to_python(exact.output, features.dtype, summed),
+                        to_python(exact.grad_value, features.dtype, summed),
+                        to_python(exact.grad_locations, points.dtype, summed),
+                        to_python(exact.grad_weights, factors.dtype, summed));
+}
+
 }  // namespace
 
 void bind_conformance(nb::module_& module) {
   module.def("reference_grid_sample", reference_grid_sample);
   module.def("reference_embedding_bag", reference_embedding_bag);
+  module.def("reference_deformable_attention", reference_deformable_attention);
 
   nb::class_<Case>(module, "Case")
       .def_prop_ro("name", &Case::name)

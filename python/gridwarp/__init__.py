@@ -4,6 +4,7 @@ import importlib
 from types import ModuleType
 
 from gridwarp._core import BagIndexError, DeviceError, __version__
+from gridwarp._deformable_attention import deformable_attention, deformable_attention_backward
 from gridwarp._embedding_bag import embedding_bag, embedding_bag_backward, embedding_bag_forward
 from gridwarp._grid_sample import grid_sample, grid_sample_backward
 from gridwarp._pixels import sample, splat, warp
@@ -13,6 +14,8 @@ __all__ = [
     "BagIndexError",
     "DeviceError",
     "__version__",
+    "deformable_attention",
+    "deformable_attention_backward",
     "embedding_bag",
     "embedding_bag_backward",
     "embedding_bag_forward",

@@ -1,7 +1,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from gridwarp._options import BagOptions, Bags, SampleOptions
+from gridwarp._options import AttentionOptions, BagOptions, Bags, SampleOptions
 
 __version__: str
 GROUP_SIZE: int
@@ -103,6 +103,31 @@ def embedding_bag_renorm(
 ) -> None: ...
 def reference_embedding_bag(
     weight: Any, bags: Bags, grad_output: Any, options: BagOptions, /
+) -> tuple[tuple[Any, Any], ...]: ...
+def deformable_attention_shape(
+    value: Sequence[int],
+    locations: Sequence[int],
+    weights: Sequence[int],
+    options: AttentionOptions,
+    /,
+) -> tuple[int, ...]: ...
+def deformable_attention(
+    value: Any, locations: Any, weights: Any, options: AttentionOptions, /
+) -> Any: ...
+def deformable_attention_backward(
+    grad_output: Any,
+    value: Any,
+    locations: Any,
+    weights: Any,
+    options: AttentionOptions,
+    need_value: bool,
+    need_locations: bool,
+    need_weights: bool,
+    deterministic: bool,
+    /,
+) -> tuple[Any, Any, Any]: ...
+def reference_deformable_attention(
+    value: Any, locations: Any, weights: Any, grad_output: Any, options: AttentionOptions, /
 ) -> tuple[tuple[Any, Any], ...]: ...
 def lower_grid_sample(
     input_shape: Sequence[int],

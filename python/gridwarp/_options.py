@@ -7,6 +7,7 @@ ends with the `device` argument.
 from __future__ import annotations
 
 import operator
+import sys
 from typing import Any, NamedTuple
 
 Fill = tuple[float, ...]  # one value, or one for each channel
@@ -37,6 +38,13 @@ class BagOptions(NamedTuple):
     padding_idx: int | None
     scale_grad_by_freq: bool
     sparse: bool
+    device: str | None
+
+
+class AttentionOptions(NamedTuple):
+    shapes: tuple[int, ...]  # `rank` sizes for each level, in one list
+    rank: int
+    points_per_level: tuple[int, ...]  # empty if the arrays have an axis for the levels
     device: str | None
 
 
@@ -106,3 +114,35 @@ def bag_options(
     return BagOptions(
         mode, bool(include_last_offset), padding_idx, bool(scale_grad_by_freq), bool(sparse), name
     )
+
+
+def attention_options(shapes: Any, points_per_level: Any, device: Any = None) -> AttentionOptions:
+    levels = [_integers("a level of shapes", level) for level in _as_list("shapes", shapes)]
+    rank = len(levels[0]) if levels else 2
+    if rank not in (2, 3) or any(len(level) != rank for level in levels):
+        raise ValueError(f"shapes is {levels}, expected all pairs or all triples")
+    counts = () if points_per_level is None else _integers("points_per_level", points_per_level)
+    if points_per_level is not None and not counts:
+        raise ValueError("points_per_level is empty, expected a count for each level")
+    sizes = tuple(size for level in levels for size in level)
+    return AttentionOptions(sizes, rank, counts, None if device is None else str(device))
+
+
+def _as_list(name: str, values: Any) -> Any:
+    listed = values.tolist() if hasattr(values, "tolist") else values
+    if not isinstance(listed, (list, tuple)):
+        raise TypeError(f"{name} is {values!r}, expected a sequence or an integer array")
+    return listed
+
+
+def _integers(name: str, values: Any) -> tuple[int, ...]:
+    numbers = []
+    for value in _as_list(name, values):
+        number = value.tolist() if hasattr(value, "tolist") else value
+        # Converting a size that PyTorch is tracing would make it a constant.
+        if not isinstance(number, (int, getattr(sys.modules.get("torch"), "SymInt", int))):
+            raise TypeError(f"{name} has {value!r}, expected integers")
+        if isinstance(number, int) and not -(2**63) <= number < 2**63:
+            raise ValueError(f"{name} has {number}, which overflows")
+        numbers.append(number)
+    return tuple(numbers)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gridwarp import _core
 from gridwarp._arrays import as_plain, is_tensor
-from gridwarp._options import bag_options, sample_options
+from gridwarp._options import attention_options, bag_options, sample_options
 
 
 class Expected(NamedTuple):
@@ -30,6 +30,13 @@ class EmbeddingBagResults(NamedTuple):
     output: Expected
     grad_weight: Expected
     grad_per_sample_weights: Expected
+
+
+class AttentionResults(NamedTuple):
+    output: Expected
+    grad_value: Expected
+    grad_locations: Expected
+    grad_weights: Expected
 
 
 def grid_sample(
@@ -77,6 +84,26 @@ def embedding_bag(
         bag_options(mode, include_last_offset, padding_idx, scale_grad_by_freq),
     )
     return EmbeddingBagResults(*(Expected(*result) for result in results))
+
+
+def deformable_attention(
+    grad_output: Any,
+    value: Any,
+    shapes: Any,
+    locations: Any,
+    weights: Any,
+    *,
+    points_per_level: Sequence[int] | None = None,
+) -> AttentionResults:
+    """Return the output and all gradients, for the arguments of `deformable_attention_backward`."""
+    results = _core.reference_deformable_attention(
+        _readable("value", value),
+        _readable("locations", locations),
+        _readable("weights", weights),
+        _readable("grad_output", grad_output),
+        attention_options(shapes, points_per_level),
+    )
+    return AttentionResults(*(Expected(*result) for result in results))
 
 
 def _readable(name: str, array: Any) -> Any:

@@ -24,6 +24,11 @@ enum class Layout : std::uint8_t {
 
 std::string_view name_of(Layout layout);
 
+// The layout of a gradient, for an input that has this one.
+inline Layout writable(Layout layout) {
+  return layout == Layout::repeated ? Layout::contiguous : layout;
+}
+
 class Array {
  public:
   // An input. It has no guard, so that a sanitizer sees any read beyond it. Its gaps hold NaN.

@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "conformance/attention_cases.h"
 #include "conformance/embedding_bag_case.h"
 #include "conformance/grid_sample_case.h"
 #include "conformance/plain_executor.h"
@@ -94,6 +95,7 @@ std::vector<Case> list_cases(Coverage coverage, DeviceKind kind) {
   std::vector<Case> cases = grid_sample_cases();
   for (Case& one : embedding_bag_cases()) cases.push_back(std::move(one));
   for (Case& one : pixel_cases()) cases.push_back(std::move(one));
+  for (Case& one : attention_cases()) cases.push_back(std::move(one));
   const bool has_strategies = kind == DeviceKind::cuda || kind == DeviceKind::rocm;
   if (has_strategies || coverage != Coverage::factors) {
     for (Case& one : common_grid_sample_cases()) cases.push_back(std::move(one));

@@ -46,16 +46,6 @@ double coordinate(const GridSampleCase& spec, std::int64_t element, Random& rand
   return random.between(-1.2, 1.2);
 }
 
-double largest_finite(const ConstView& view) {
-  double largest = 0;
-  for (const double value : reference::Tensor(view).values) {
-    if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
-  }
-  return largest;
-}
-
-Layout writable(Layout layout) { return layout == Layout::repeated ? Layout::contiguous : layout; }
-
 }  // namespace
 
 double data_value(DType dtype, bool non_finite, Random& random) {
@@ -68,6 +58,14 @@ double data_value(DType dtype, bool non_finite, Random& random) {
   const double range = std::ldexp(1, 8 * size_of(dtype));
   const bool is_signed = name_of(dtype).starts_with('i');
   return std::floor(random.between(0, range) - (is_signed ? range / 2 : 0));
+}
+
+double largest_finite(const ConstView& view) {
+  double largest = 0;
+  for (const double value : reference::Tensor(view).values) {
+    if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
+  }
+  return largest;
 }
 
 double step_of(const ConstView& upstream, const Dims& input_shape,

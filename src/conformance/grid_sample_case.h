@@ -42,6 +42,8 @@ struct GridSampleCase {
 
 double data_value(DType dtype, bool non_finite, Random& random);
 
+double largest_finite(const ConstView& view);
+
 // A fixed_point_step() for every channel of an input gradient.
 double step_of(const ConstView& upstream, const Dims& input_shape,
                std::span<const ConstView> directions, DType summed);

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "core/attention.h"
 #include "core/bags.h"
 #include "core/sampling.h"
 #include "gridwarp/context.h"
@@ -15,7 +16,7 @@
 namespace gridwarp {
 
 // The operators, on checked arguments. Indices and offsets are checked only if they are on the
-// host.
+// host. All back ends have the first few. Any other is refused by those that do not override it.
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -29,7 +30,23 @@ class Backend {
   virtual void pool_backward(const Pooling& pooling, const Matrix& grad_output,
                              const std::optional<Sequence>& max_indices,
                              const PoolingGradients& gradients) = 0;
-  virtual void renorm(const Pooling& pooling, double max_norm, double norm_type) = 0;
+
+  virtual void renorm(const Pooling& /*pooling*/, double /*max_norm*/, double /*norm_type*/) {
+    refuse("max_norm");
+  }
+  virtual void attend(const Attention& /*attention*/, const FeatureArray& /*output*/) {
+    refuse("deformable_attention on buffers of their own");
+  }
+  virtual void attend_backward(const Attention& /*attention*/, const AttentionBackward& /*job*/) {
+    refuse("deformable_attention_backward on buffers of their own");
+  }
+
+ private:
+  [[nodiscard]] virtual std::string name() const = 0;
+
+  [[noreturn]] void refuse(const std::string& what) const {
+    throw ArgumentError(name() + " do not have " + what);
+  }
 };
 
 // Where a view starts, if its `data` is an address.

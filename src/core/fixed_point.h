@@ -22,10 +22,12 @@ inline constexpr unsigned kMinusInfinity = 2;
 inline constexpr int kExponentBias = 1 << 14;
 
 // Leaves room for the sign, the flags, a term from each point, and weights whose sizes add up to 4.
+inline int fraction_bits(std::int64_t points) {
+  return 63 - kFlagBits - 2 - static_cast<int>(std::bit_width(static_cast<std::uint64_t>(points)));
+}
+
 inline int fraction_bits(const Sampling& sampling, std::int64_t gradient_batch) {
-  const auto points =
-      static_cast<std::uint64_t>(sampling.points * (sampling.batch / gradient_batch));
-  return 63 - kFlagBits - 2 - static_cast<int>(std::bit_width(points));
+  return fraction_bits(sampling.points * (sampling.batch / gradient_batch));
 }
 
 }  // namespace gridwarp::fixed_point

@@ -1,5 +1,6 @@
 #include "cpu/backend.h"
 
+#include "cpu/attention.h"
 #include "cpu/embedding_bag.h"
 #include "cpu/sampling.h"
 
@@ -38,7 +39,17 @@ class CpuBackend : public Backend {
     cpu::renorm(pooling, max_norm, norm_type, machine_.threads);
   }
 
+  void attend(const Attention& attention, const FeatureArray& output) override {
+    cpu::attend(attention, output, machine_);
+  }
+
+  void attend_backward(const Attention& attention, const AttentionBackward& job) override {
+    cpu::attend_backward(attention, job, machine_);
+  }
+
  private:
+  [[nodiscard]] std::string name() const override { return "CPUs"; }
+
   Machine machine_;
 };
 

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "core/sampling.h"
+#include "cpu/attention/terms.h"
 #include "cpu/bags/segments.h"
 #include "cpu/rows.h"
 #include "cpu/sampling/taps.h"
@@ -94,6 +95,24 @@ struct BagKernels {
               std::int64_t first, std::int64_t end, Real* products);
 };
 
+// These take a block of queries of one head. Each row of channels is a whole number of vectors.
+template <class Real>
+struct AttentionKernels {
+  // Appends the corners of the samples. The pixels of their level are numbered from `first_pixel`.
+  void (*list_terms)(const Samples<Real>& samples, std::int64_t first_pixel, Terms<Real>& terms);
+
+  // sums[query] = sum over terms of weight * features[pixel]
+  void (*pool)(const Terms<Real>& terms, const Features<Real>& features, Rows<Real> sums);
+
+  // Takes the terms of these samples alone, and sets the rows of `gradients`.
+  void (*differentiate)(const Samples<Real>& samples, const Terms<Real>& terms,
+                        const Features<Real>& features, Rows<Real> upstream,
+                        const SampleRows<Real>& gradients);
+
+  // sums[pixel] += weight * upstream[query], for each term
+  void (*scatter)(const Terms<Real>& terms, Rows<Real> upstream, PixelSums<Real>& sums);
+};
+
 template <class Real>
 struct KernelsFor {
   RowKernels<Real> rows;
@@ -101,6 +120,7 @@ struct KernelsFor {
   BoxKernels<Real> boxes;
   CornerKernels<Real> corners;
   BagKernels<Real> bags;
+  AttentionKernels<Real> attention;
 };
 
 struct Kernels {

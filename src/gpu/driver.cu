@@ -45,7 +45,17 @@ class GpuBackend : public Backend {
     GRIDWARP_GPU::renorm(queue_, pooling, max_norm, norm_type, fault_);
   }
 
+  void attend(const Attention& attention, const FeatureArray& output) override {
+    GRIDWARP_GPU::attend(queue_, attention, output);
+  }
+
+  void attend_backward(const Attention& attention, const AttentionBackward& job) override {
+    GRIDWARP_GPU::attend_backward(queue_, attention, job, deterministic_);
+  }
+
  private:
+  [[nodiscard]] std::string name() const override { return "CUDA and ROCm"; }
+
   Queue& queue_;
   bool deterministic_;
   std::uint32_t* fault_;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "core/attention.h"
 #include "core/bags.h"
 #include "core/sampling.h"
 #include "gpu/queue.h"
@@ -27,5 +28,10 @@ void pool_backward(Queue& queue, const Pooling& pooling, const Matrix& grad_outp
 
 void renorm(Queue& queue, const Pooling& pooling, double max_norm, double norm_type,
             std::uint32_t* fault);
+
+void attend(Queue& queue, const Attention& attention, const FeatureArray& output);
+
+void attend_backward(Queue& queue, const Attention& attention, const AttentionBackward& job,
+                     bool deterministic);
 
 }  // namespace gridwarp::GRIDWARP_GPU

@@ -11,7 +11,9 @@ namespace gridwarp::GRIDWARP_GPU {
 
 template <class T>
 struct WriteValues {
-  static constexpr int kCapacity = kBlockThreads;
+  static constexpr std::size_t kMostBytes = 2048;  // half of what a kernel's arguments may take
+  static constexpr std::size_t kCapacity =
+      std::min<std::size_t>(kBlockThreads, kMostBytes / sizeof(T));
 
   GRIDWARP_DEVICE void operator()(const Thread& thread) const {
     to[first + thread.index] = values[thread.index];
@@ -22,8 +24,8 @@ struct WriteValues {
   T values[kCapacity];
 };
 
-template <class T, class Convert>
-void write_values(Queue& queue, T* to, std::span<const double> values, const Convert& convert) {
+template <class T, class Value, class Convert>
+void write_values(Queue& queue, T* to, std::span<const Value> values, const Convert& convert) {
   constexpr std::size_t kCapacity = WriteValues<T>::kCapacity;
   for (std::size_t first = 0; first < values.size(); first += kCapacity) {
     const auto part = values.subspan(first, std::min(kCapacity, values.size() - first));

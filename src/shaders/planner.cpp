@@ -35,11 +35,9 @@ class Planner : public Backend {
     shaders::pool_backward(builder_, pooling, grad_output, max_indices, gradients, fault_);
   }
 
-  void renorm(const Pooling& /*pooling*/, double /*max_norm*/, double /*norm_type*/) override {
-    throw ArgumentError("Vulkan and Metal do not have max_norm");
-  }
-
  private:
+  [[nodiscard]] std::string name() const override { return "Vulkan and Metal"; }
+
   Builder builder_;
   std::byte* fault_;
 };

@@ -1,5 +1,6 @@
 add_executable(gridwarp_tests
   arguments_test.cpp
+  attention_test.cpp
   bag_test.cpp
   conformance_test.cpp
   element_test.cpp

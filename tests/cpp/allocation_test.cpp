@@ -97,5 +97,37 @@ TEST(Allocation, AFailureLeavesBothGradientsUnwritten) {
   }
 }
 
+TEST(Allocation, AFailureLeavesTheResultsOfAttentionUnwritten) {
+  const Dims shapes[] = {{4, 5}, {2, 2}};
+  const Array value = constant({2, 24, 2, 5}, 1);
+  const Array locations = constant({2, 90, 2, 2, 3, 2}, 0.5);
+  const Array weights = constant({2, 90, 2, 2, 3}, 1);
+  const Array upstream = constant({2, 90, 10}, 1);
+  InTurns executor;
+  const auto expect_whole = [](const Array& like, const std::function<void(const View&)>& call) {
+    const Array result = blank(like.view().shape);
+    int failures = 0;
+    for (;; ++failures) {
+      allocations_left = failures;
+      try {
+        call(result.view());
+        break;
+      } catch (const std::bad_alloc&) {
+        ASSERT_TRUE(result.has_same_bytes(blank(like.view().shape))) << failures;
+      }
+    }
+    allocations_left = -1;
+    EXPECT_GE(failures, 4);
+  };
+  expect_whole(upstream, [&](const View& output) {
+    deformable_attention(value.view(), {shapes}, locations.view(), weights.view(), output,
+                         {.executor = &executor});
+  });
+  expect_whole(value, [&](const View& gradient) {
+    deformable_attention_backward(upstream.view(), value.view(), {shapes}, locations.view(),
+                                  weights.view(), {gradient}, {.executor = &executor});
+  });
+}
+
 }  // namespace
 }  // namespace gridwarp::testing

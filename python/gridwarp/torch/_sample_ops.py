@@ -17,7 +17,7 @@ from torch import Tensor
 from gridwarp import _core
 from gridwarp._options import NO_FILL, SampleOptions
 from gridwarp.torch._operator import DEVICE, Operator, Tensors, Values, Wanted
-from gridwarp.torch._tensors import add, empty_if_wanted
+from gridwarp.torch._tensors import add, add_each, empty_if_wanted
 
 # `directions` stacks arrays shaped like the grid, along which the result is differentiated.
 _TENSORS = "Tensor input, Tensor grid, Tensor? directions"
@@ -48,7 +48,7 @@ def _changes_of_directions(directions: Any, grid_tangent: Any, tangents: Any) ->
 
 
 def fold_batch(
-    tensors: Tensors, dims: Values, size: int, batch: int, directions_at: int
+    tensors: Tensors, dims: Values, size: int, batch: int, directions_at: int | None = None
 ) -> Tensors:
     """Merge vmap's axis with the batch axis."""
     folded: list[Tensor | None] = []
@@ -176,7 +176,7 @@ class GridSampleBackward(Operator):
             terms.append(self(term, options._replace(fill=NO_FILL), _ONLY_GRID))
         totals: Values = [None, None]
         for gradients in terms:
-            totals = [add(*pair) for pair in zip(totals, gradients, strict=True)]
+            totals = add_each(totals, gradients)
         return totals
 
     def vmap(self, size: int, dims: Values, tensors: Tensors, options: Any, wanted: Wanted) -> Any:

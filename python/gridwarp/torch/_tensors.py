@@ -70,3 +70,7 @@ def add(first: Tensor | None, second: Tensor | None) -> Tensor | None:
     if first is None or second is None:
         return second if first is None else first
     return first + second
+
+
+def add_each(firsts: Sequence[Any], seconds: Sequence[Any]) -> list[Tensor | None]:
+    return [add(*pair) for pair in zip(firsts, seconds, strict=True)]

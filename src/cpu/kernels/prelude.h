@@ -32,5 +32,7 @@ template <class Real>
 BoxKernels<Real> box_kernels();
 template <class Real>
 CornerKernels<Real> corner_kernels();
+template <class Real>
+AttentionKernels<Real> attention_kernels();
 
 }  // namespace gridwarp::cpu::HWY_NAMESPACE

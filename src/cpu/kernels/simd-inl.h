@@ -175,7 +175,9 @@ HWY_INLINE void transpose([[maybe_unused]] Tag tag, hn::Vec<Tag> (&vectors)[kCou
 // Lane i of the result is the sum of the lanes of vectors[i]. Overwrites the vectors.
 template <class Tag, int kCount>
 HWY_INLINE hn::Vec<Tag> sum_each(Tag tag, hn::Vec<Tag> (&vectors)[kCount]) {
-  if constexpr (kHasTwoBlocks<Tag>) {
+  if constexpr (kCount == 1) {
+    return vectors[0];
+  } else if constexpr (kHasTwoBlocks<Tag>) {
     GRIDWARP_UNROLL
     for (int first = 0; first < kCount; first += kCount / 2) {
       GRIDWARP_UNROLL

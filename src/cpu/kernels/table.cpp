@@ -17,7 +17,8 @@ KernelsFor<Real> all_kernels() {
           .geometry = geometry_kernels<Real>(),
           .boxes = box_kernels<Real>(),
           .corners = corner_kernels<Real>(),
-          .bags = {pool<Real>, dot_terms<Real>}};
+          .bags = {pool<Real>, dot_terms<Real>},
+          .attention = attention_kernels<Real>()};
 }
 
 }  // namespace HWY_NAMESPACE

@@ -9,6 +9,7 @@
 #include "conformance/tolerance.h"
 #include "fuzz/arrays.h"
 #include "gridwarp/parts.h"
+#include "reference/deformable_attention.h"
 #include "reference/embedding_bag.h"
 #include "reference/pixels.h"
 
@@ -171,6 +172,56 @@ class FuzzedCalls {
         [&] { embedding_bag_renorm(rows, bags, 0.5, random_.pick({1, 2, 3}), options, context_); });
   }
 
+  void call_deformable_attention() {
+    dtype_ = floating_type();
+    coordinate_type_ = floating_type();
+    is_wild_ = random_.below(4) == 0;
+    const int rank = random_.pick({2, 2, 3});
+    std::vector<Dims> shapes(1 + random_.below(random_.pick({3, 3, 11})));
+    std::vector<std::int64_t> counts(random_.below(2) * shapes.size());
+    Dims value_shape{size_up_to(2), 0, size_up_to(3), size_up_to(random_.pick({8, 35}))};
+    for (Dims& shape : shapes) {
+      for (int axis = 0; axis < rank; ++axis) shape.push_back(1 + random_.below(6));
+      value_shape[1] += reference::element_count(shape);
+      if (arrays_.spoils()) shape[0] = index_below(3);
+      if (arrays_.spoils()) shape.push_back(1);
+    }
+    Dims sample_shape{value_shape[0], size_up_to(40), value_shape[2], std::ssize(shapes)};
+    if (counts.empty()) {
+      sample_shape.push_back(size_up_to(9));
+    } else {
+      sample_shape[3] = 0;
+    }
+    for (std::int64_t& count : counts) {
+      sample_shape[3] += count = size_up_to(9);
+      if (arrays_.spoils()) count = index_below(3);
+    }
+    Dims location_shape = sample_shape;
+    location_shape.push_back(rank);
+    const Dims shape{value_shape[0], sample_shape[1], value_shape[2] * value_shape[3]};
+    const Pyramid pyramid{shapes, counts};
+    const View value = values_like(value_shape);
+    const View locations = arrays_.input(coordinate_type_, location_shape, numbers(0.5, 0.75, 64));
+    const View weights = arrays_.input(coordinate_type_, sample_shape, numbers(0, 1, 64));
+    const View upstream = arrays_.input(dtype_, shape, numbers(0, 1, 64));
+    const View output = arrays_.output(dtype_, shape);
+    const AttentionGradients gradients{arrays_.output(dtype_, value_shape),
+                                       arrays_.output(coordinate_type_, location_shape),
+                                       arrays_.output(coordinate_type_, sample_shape)};
+    attempt([&] { deformable_attention(value, pyramid, locations, weights, output, context_); });
+    attempt([&] {
+      deformable_attention_backward(upstream, value, pyramid, locations, weights, gradients,
+                                    context_);
+    });
+    if (!has_reference()) return;
+    const auto exact =
+        reference::deformable_attention(value, pyramid, locations, weights, upstream);
+    expect_sums(exact.output, output);
+    expect_sums(exact.grad_value, *gradients.value);
+    expect_sums(exact.grad_locations, *gradients.locations);
+    expect_sums(exact.grad_weights, *gradients.weights);
+  }
+
  private:
   template <class Enum>
   Enum choice(int count) {
@@ -308,6 +359,7 @@ inline void fuzz_operators(std::uint64_t seed, const Context& context) {
   FuzzedCalls(seed, context).call_grid_sample();
   FuzzedCalls(seed, context).call_pixel_functions();
   FuzzedCalls(seed, context).call_embedding_bag();
+  FuzzedCalls(seed, context).call_deformable_attention();
 }
 
 }  // namespace gridwarp::testing
