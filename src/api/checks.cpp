@@ -13,16 +13,6 @@ namespace {
 // Offsets in bytes, and sums of a few of them, stay far below 2^63.
 constexpr std::int64_t kMaxElements = std::int64_t{1} << 56;
 
-Dims c_order_strides(const Dims& shape) {
-  Dims strides = shape;
-  std::int64_t stride = 1;
-  for (int axis = shape.size() - 1; axis >= 0; --axis) {
-    strides[axis] = stride;
-    stride *= std::max<std::int64_t>(shape[axis], 1);
-  }
-  return strides;
-}
-
 // True if each axis steps over everything that the axes with smaller strides reach.
 bool has_distinct_elements(const Argument& argument) {
   const Dims& shape = argument.shape;
@@ -40,6 +30,16 @@ bool has_distinct_elements(const Argument& argument) {
 }
 
 }  // namespace
+
+Dims c_order_strides(const Dims& shape) {
+  Dims strides = shape;
+  std::int64_t stride = 1;
+  for (int axis = shape.size() - 1; axis >= 0; --axis) {
+    strides[axis] = stride;
+    stride *= std::max<std::int64_t>(shape[axis], 1);
+  }
+  return strides;
+}
 
 std::ostream& operator<<(std::ostream& stream, const Dims& dims) {
   stream << '(';

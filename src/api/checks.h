@@ -13,6 +13,8 @@
 
 namespace gridwarp {
 
+Dims c_order_strides(const Dims& shape);
+
 std::ostream& operator<<(std::ostream& stream, const Dims& dims);
 std::ostream& operator<<(std::ostream& stream, DType dtype);
 

@@ -5,6 +5,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "api/checks.h"
 #include "cpu/process.h"
 #include "gridwarp/device.h"
 #include "torch/devices.h"
@@ -124,12 +125,7 @@ View view_of(const char* name, void* tensor, bool is_written) {
 }
 
 Tensor allocate(View& view) {
-  view.strides = view.shape;
-  std::int64_t stride = 1;
-  for (int axis = view.shape.size() - 1; axis >= 0; --axis) {
-    view.strides[axis] = stride;
-    stride *= std::max<std::int64_t>(view.shape[axis], 1);
-  }
+  view.strides = c_order_strides(view.shape);
   const bool is_on_cpu = view.device == Device{} || view.device == home_of_cpu_tensors();
   Tensor tensor(get<void*>(api.empty_strided, view.shape.size(), view.shape.begin(),
                            view.strides.begin(), dtype_codes[static_cast<int>(view.dtype)],
