@@ -4,14 +4,19 @@
 namespace gridwarp::python {
 
 AttentionOptions::AttentionOptions(const nb::tuple& fields) {
+  const auto read = [](const std::string& name, nb::handle integer) {
+    std::int64_t value = 0;
+    if (nb::try_cast(integer, value)) return value;
+    throw ArgumentError(name + " has " + nb::repr(integer).c_str() + ", which overflows");
+  };
   const auto rank = nb::cast<int>(fields[1]);
   for (const nb::handle size : nb::object(fields[0])) {
     if (shapes_.empty() || shapes_.back().size() >= std::min(rank, kMaxRank))
       shapes_.emplace_back();
-    shapes_.back().push_back(nb::cast<std::int64_t>(size));
+    shapes_.back().push_back(read("shapes", size));
   }
   for (const nb::handle count : nb::object(fields[2]))
-    counts_.push_back(nb::cast<std::int64_t>(count));
+    counts_.push_back(read("points_per_level", count));
   shapes = shapes_;
   points_per_level = counts_;
 }

@@ -167,8 +167,13 @@ def _run(arguments: argparse.Namespace) -> int:
         return _refuse(f"there is no script {arguments.script!r}")
     if importlib.util.find_spec("torch") is None:
         return _refuse("run needs PyTorch, which is not installed")
-    from gridwarp.torch._survey import run_script
+    try:
+        from gridwarp.torch._patch import require_support
+        from gridwarp.torch._survey import run_script
 
+        require_support()
+    except (ImportError, RuntimeError) as error:  # PyTorch is too old
+        return _refuse(str(error))
     run_script(arguments.script, arguments.arguments, arguments.compare)
     return 0
 

@@ -59,9 +59,11 @@ def grid_sample(
     elif out is None and device is None and type(fill) is int and not fill:
         torch = sys.modules.get("torch")
         if torch is not None and not torch.compiler.is_dynamo_compiling():
-            result = _core.enter_grid_sample(input, grid, mode, padding_mode, align_corners)
-            if result is not None:
-                return result
+            entered: Array | None = _core.enter_grid_sample(
+                input, grid, mode, padding_mode, align_corners
+            )
+            if entered is not None:
+                return entered
     if (proxy := fx_proxy_among(input, grid)) is not None:
         return cast("Array", as_fx_node(proxy, grid_sample, locals()))
 

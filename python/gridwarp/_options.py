@@ -130,19 +130,17 @@ def attention_options(shapes: Any, points_per_level: Any, device: Any = None) ->
 
 def _as_list(name: str, values: Any) -> Any:
     listed = values.tolist() if hasattr(values, "tolist") else values
-    if not isinstance(listed, (list, tuple)):
+    if not isinstance(listed, (list, tuple, range)):
         raise TypeError(f"{name} is {values!r}, expected a sequence or an integer array")
     return listed
 
 
 def _integers(name: str, values: Any) -> tuple[int, ...]:
-    numbers = []
+    numbers: list[Any] = []
     for value in _as_list(name, values):
         number = value.tolist() if hasattr(value, "tolist") else value
         # Converting a size that PyTorch is tracing would make it a constant.
         if not isinstance(number, (int, getattr(sys.modules.get("torch"), "SymInt", int))):
             raise TypeError(f"{name} has {value!r}, expected integers")
-        if isinstance(number, int) and not -(2**63) <= number < 2**63:
-            raise ValueError(f"{name} has {number}, which overflows")
         numbers.append(number)
     return tuple(numbers)

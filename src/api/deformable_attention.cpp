@@ -68,7 +68,8 @@ std::vector<Level> check_levels(const Checker& check, const Dims& value, const P
       locations[locations.size() - 1] != rank) {
     check.fail("locations has shape ", locations, ", expected (", value[0], ", Q, ", value[2], ", ",
                is_flat ? "the sum of points_per_level" : std::to_string(levels.size()) + ", P",
-               ", ", rank, ")");
+               ", ", rank, ")",
+               !is_flat && locations.size() == 5 ? ", or else points_per_level" : "");
   }
   const auto expected = Dims(std::span(locations).first(locations.size() - 1));
   if (weights != expected) check.fail("weights has shape ", weights, ", expected ", expected);

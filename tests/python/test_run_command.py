@@ -61,6 +61,15 @@ def test_a_script_runs_as_under_python_and_its_calls_are_counted(tmp_path, compa
         assert_same_to_rounding(torch.tensor(differences), torch.zeros(5))
 
 
+def test_calls_under_the_scripts_own_patch_are_counted_by_both(tmp_path):
+    script = """import torch, gridwarp
+with gridwarp.torch.patch() as patch:
+    torch.nn.EmbeddingBag(3, 2)(torch.tensor([[1]]))
+print(patch.calls.total())"""
+    done = run(tmp_path, script)
+    assert (done.stdout, [row["count"] for row in rows_of(done)]) == ("1\n", ["1"])
+
+
 def test_a_share_is_the_calls_time_over_the_runs(tmp_path):
     script = """
 import time, torch
@@ -92,7 +101,7 @@ if __name__ == "__main__":
     done = run(tmp_path, script)
     assert done.stdout == "{60000.0}\n", done.stderr
     assert [row["count"] for row in rows_of(done)] == ["5"]
-    assert "Those of 2 worker processes" in done.stderr
+    assert "Worker processes among them: 2." in done.stderr
 
 
 def test_a_slope_at_a_whole_pixel_is_explained(tmp_path):

@@ -11,6 +11,7 @@ import pytest
 import torch
 from tolerance import assert_meets, assert_same_to_rounding
 from torch.autograd import gradcheck, gradgradcheck
+from versions import needs_torch
 
 import gridwarp
 from gridwarp import deformable_attention, deformable_attention_backward, reference
@@ -106,7 +107,7 @@ def test_shapes_in_any_form(shapes):
         (Attention([(7, 2)]), ValueError, "locations has shape"),
         (Attention([]), ValueError, "shapes is empty"),
         (Attention([(3, 4), (2,)]), ValueError, "all pairs or all triples"),
-        (Attention([(3, 4), (2, 2**70)]), ValueError, "shapes has .* overflows"),
+        (Attention([(3, 4), (2, 2**62)]), ValueError, "shapes has .* overflows"),
         (Attention([12, 2]), TypeError, "a level of shapes is 12"),
         (Attention(torch.tensor([[3.0, 4], [2, 1]])), TypeError, "shapes has 3.0"),
         (Attention(counts=[]), ValueError, "points_per_level is empty"),
@@ -117,6 +118,11 @@ def test_shapes_in_any_form(shapes):
 def test_an_error_names_the_argument(model, error, text, home):
     with pytest.raises(error, match=text):
         model(*(each.to(home) for each in MODELS["plain"].arguments()))
+
+
+def test_a_size_beyond_64_bits():
+    with pytest.raises(ValueError, match=f"shapes has {2**70}, which overflows"):
+        Attention([(3, 4), (2, 2**70)])(*MODELS["plain"].arguments())
 
 
 def test_arrays_and_tensors_do_not_mix():
@@ -152,10 +158,12 @@ def test_no_scratch_holds_the_samples():
     """They would take 1 GB."""
     program = """if True:
         import resource, numpy as np, gridwarp
-        value, locations = np.ones((1, 64, 1, 512), "f4"), np.full((1, 2048, 1, 1, 256, 2), 0.5, "f4")
+        value = np.ones((1, 64, 1, 512), "f4")
+        locations = np.full((1, 2048, 1, 1, 256, 2), 0.5, "f4")
         arguments = value, [(8, 8)], locations, locations[..., 0]
         before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        gridwarp.deformable_attention_backward(gridwarp.deformable_attention(*arguments), *arguments)
+        output = gridwarp.deformable_attention(*arguments)
+        gridwarp.deformable_attention_backward(output, *arguments)
         print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) // 1024)
     """
     assert int(subprocess.check_output([sys.executable, "-c", program])) < 64
@@ -235,9 +243,11 @@ def test_inductor_with_dynamic_levels_compiles_once():
         assert_same_to_rounding(*(torch.autograd.grad(o.sum(), arguments[2:]) for o in outputs))
 
 
-def test_compiled_with_shapes_as_a_tensor():
+@pytest.mark.parametrize("fullgraph", [False, pytest.param(True, marks=needs_torch(2, 10))])
+def test_compiled_with_shapes_as_a_tensor(fullgraph):
     model = MODELS["plain"]
-    compiled = torch.compile(Attention(torch.tensor(model.shapes)), backend="aot_eager")
+    with_tensor = Attention(torch.tensor(model.shapes))
+    compiled = torch.compile(with_tensor, fullgraph=fullgraph, backend="aot_eager")
     model.assert_right(compiled, model.arguments())
 
 
@@ -260,16 +270,27 @@ def test_fx_records_the_call_whole():
     model.assert_right(traced, model.arguments())
 
 
+NAMES = ["value", "locations", "weights"]
+
+
+def export_to_onnx(model, arguments, path, dynamo):
+    keywords = {"input_names": NAMES, "dynamic_axes": {name: {0: "batch"} for name in NAMES}}
+    torch.onnx.export(model.eval(), arguments, path, dynamo=dynamo, opset_version=20, **keywords)
+
+
+@pytest.mark.parametrize("dynamo", [True, False])
+def test_onnx_export_checks_the_arguments(dynamo, tmp_path):
+    arguments = MODELS["plain"].arguments()
+    with pytest.raises(Exception, match="locations has shape"):
+        export_to_onnx(Attention([(7, 2)]), arguments, tmp_path / "model.onnx", dynamo)
+
+
 @each_model
 @pytest.mark.parametrize("dynamo", [True, False])
 def test_onnx_export_with_a_dynamic_batch(model, dynamo, tmp_path):
-    names = ["value", "locations", "weights"]
-    keywords = {"input_names": names, "dynamic_axes": {name: {0: "batch"} for name in names}}
     path = tmp_path / "model.onnx"
-    torch.onnx.export(
-        model.eval(), model.arguments(), path, dynamo=dynamo, opset_version=20, **keywords
-    )
+    export_to_onnx(model, model.arguments(), path, dynamo)
     arguments = [each.detach() for each in model.arguments(5)]
-    feeds = {name: each.numpy() for name, each in zip(names, arguments, strict=True)}
+    feeds = {name: each.numpy() for name, each in zip(NAMES, arguments, strict=True)}
     (output,) = onnxruntime.InferenceSession(path).run(None, feeds)
     assert_same_to_rounding(torch.from_numpy(output), model(*arguments))

@@ -14,6 +14,7 @@ from torch._subclasses import FakeTensorMode
 from torch.nn.functional import grid_sample as imported_earlier
 from versions import needs_c_interface, needs_patch
 
+from gridwarp import BagIndexError
 from gridwarp.torch import patch
 
 pytestmark = needs_patch
@@ -65,9 +66,29 @@ def test_what_is_not_covered_goes_to_pytorch_and_is_counted():
     assert not active.calls
 
 
-def test_a_bad_index_is_still_a_runtime_error():
-    with patch(), pytest.raises(RuntimeError, match="index 1 is 7"):
-        F.embedding_bag(torch.tensor([[0, 7]]), torch.ones(2, 2))
+@pytest.mark.parametrize("call", [F.embedding_bag, torch.ops.aten._embedding_bag])
+def test_a_bad_index_keeps_its_type_of_error(call):
+    indices, table = torch.tensor([0, 7]), torch.ones(2, 2)
+    arguments = (indices, table) if call is F.embedding_bag else (table, indices)
+    with patch(), pytest.raises(BagIndexError, match="index 1 is 7"):
+        call(*arguments, torch.tensor([0]))
+
+
+def test_an_error_of_pytorchs_keeps_its_type():
+    integers = torch.ones(1, 1, 2, 2, dtype=torch.int64)
+    with pytest.raises(RuntimeError) as theirs:
+        F.grid_sample(integers, integers, align_corners=True)
+    with patch(), pytest.raises(theirs.type, match="not implemented for 'Long'"):
+        F.grid_sample(integers, integers, align_corners=True)
+
+
+def test_an_error_in_backward_keeps_its_type():
+    indices, table = torch.tensor([[0, 1]]), torch.ones(2, 2, requires_grad=True)
+    with patch():
+        output = F.embedding_bag(indices, table)
+        indices.numpy()[0, 1] = 7
+        with pytest.raises(BagIndexError, match="index 1 is 7"):
+            output.sum().backward()
 
 
 @pytest.mark.parametrize("name", ["_embedding_bag", "_embedding_bag_forward_only"])

@@ -13,6 +13,7 @@ from versions import needs_patch
 
 import gridwarp
 from gridwarp import _core
+from gridwarp._cli import main
 from gridwarp.torch import _private
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
@@ -51,10 +52,12 @@ def test_an_old_pytorch_gets_one_clear_error(run_python):
     assert run_python(program) == "gridwarp needs PyTorch 2.6 or later, not 2.5.1"
 
 
-def test_a_pytorch_too_old_for_the_patch_gets_one_clear_error(monkeypatch):
+def test_a_pytorch_too_old_for_the_patch_gets_one_clear_error(monkeypatch, capsys):
     monkeypatch.delattr(torch.library, "get_kernel", raising=False)
     with pytest.raises(RuntimeError, match=r"patch\(\) needs PyTorch 2.9 or later, not 2"):
         gridwarp.torch.patch()
+    assert main(["run", __file__]) == 2
+    assert "needs PyTorch 2.9" in capsys.readouterr().err
 
 
 # The route of a call. `eager_route` is None for one that must go through the dispatcher.

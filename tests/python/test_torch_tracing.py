@@ -97,6 +97,22 @@ def test_compiled_transforms():
     )
 
 
+def test_compiled_autograd_tells_calls_apart():
+    with torch._dynamo.config.patch(compiled_autograd=True):
+        backward = torch.compile(lambda loss: loss.backward(), backend="eager")
+    for mode in "sum", "max":
+        gradients = []
+        for model, run in (
+            (Model(mode=mode), backward),
+            (pytorchs(mode=mode), torch.Tensor.backward),
+        ):
+            args = inputs()
+            with torch._dynamo.config.patch(compiled_autograd=run is backward):
+                run(model(*args).sum())
+            gradients.append([each.grad for each in (*args[:2], *model.parameters())])
+        assert_same_to_rounding(*gradients)
+
+
 def test_compiling_can_be_the_first_use(run_python):
     program = """
         import torch, gridwarp

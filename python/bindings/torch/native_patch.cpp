@@ -10,7 +10,6 @@
 
 #include <atomic>
 #include <memory>
-#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -176,8 +175,26 @@ std::array<std::atomic<std::uint64_t>, kStandInCount> calls_served;
 
 // Some of PyTorch's kernels call others, which must stay PyTorch's too when one is fallen back to.
 thread_local bool is_in_python_route = false;
-// The shim would swallow an exception of the Python route, so that leaves its text here.
-thread_local std::optional<std::string> failure;
+// The shim would swallow an exception of the Python route, so that leaves it here.
+thread_local nb::handle failure;
+
+// PyTorch keeps the type of a Python exception only if its own code has thrown it. Its reader of
+// integers throws whichever one is pending when it reads -1.
+[[noreturn]] void raise_through_torch(nb::handle exception) {
+  const bool can_hold_it = PyGILState_GetThisThreadState() != nullptr;
+  const nb::gil_scoped_acquire locked;
+  const nb::object owned = nb::steal(exception);
+  const std::string text = nb::str(exception).c_str();
+  using Reader = std::vector<std::int64_t> (*)(PyObject*);
+  const auto read = reinterpret_cast<Reader>(nb::cast<std::uintptr_t>(torch.integer_reader));
+  if (read != nullptr && can_hold_it) {
+    const nb::tuple integers = nb::make_tuple(-1);
+    PyErr_SetObject(exception.type().ptr(), exception.ptr());
+    read(integers.ptr());
+    PyErr_Clear();
+  }
+  throw std::runtime_error(text);
+}
 
 bool serve(const StandIn& stand_in, Word* stack) {
   try {
@@ -194,12 +211,12 @@ void hand_to_python(const StandIn& stand_in, Word* stack) {
   const bool was_in_python_route = std::exchange(is_in_python_route, true);
   const shim::Status status = api.call_dispatcher(name.c_str(), "", stack);
   is_in_python_route = was_in_python_route;
-  const std::optional<std::string> message = std::exchange(failure, std::nullopt);
+  const nb::handle exception = std::exchange(failure, {});
   shim::check(status);
-  if (!message) return;
+  if (!exception) return;
   for (int index = 0; index < stand_in.results; ++index)
     api.delete_tensor_object(pointer_in(stack[index]));
-  throw std::runtime_error(*message);
+  raise_through_torch(exception);
 }
 
 template <std::size_t kIndex>
@@ -251,5 +268,5 @@ void gridwarp::python::bind_native_patch(nb::module_& module) {
     shim::check(shim::api.delete_library_object(aten::pointer_in(library)));
   });
   module.def("take_native_counts", aten::take_counts);
-  module.def("fail_native_call", [](std::string message) { aten::failure = std::move(message); });
+  module.def("fail_native_call", [](nb::object error) { aten::failure = error.release(); });
 }

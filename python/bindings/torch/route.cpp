@@ -132,7 +132,7 @@ void open_torch(nb::handle find, const nb::kwargs& parts) {
   torch = {keep("module"),         keep("plain_types"),     keep("watchers"),
            keep("has_storage"),    keep("is_zero_tensor"),  keep("forward_ad"),
            keep("current_stream"), keep("is_grad_enabled"), keep("is_deterministic"),
-           keep("empty_like")};
+           keep("empty_like"),     keep("integer_reader")};
   shim::open([&](const char* name) {
     return reinterpret_cast<void*>(nb::cast<std::uintptr_t>(find(name)));
   });

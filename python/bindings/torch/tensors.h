@@ -18,6 +18,7 @@ struct Torch {
   nb::handle watchers;  // functions that are true while something must see each call
   nb::handle has_storage, is_zero_tensor, forward_ad, current_stream;
   nb::handle is_grad_enabled, is_deterministic, empty_like;
+  nb::handle integer_reader;  // an address, or 0: see raise_through_torch()
 };
 extern Torch torch;
 

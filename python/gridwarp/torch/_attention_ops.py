@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from gridwarp import _core
 from gridwarp._options import AttentionOptions
@@ -26,20 +27,24 @@ _NAMES = "value", "locations", "weights"
 def deformable_attention(value: Any, locations: Any, weights: Any, options: Any) -> Any:
     tensors = value, require_tensor("locations", locations), require_tensor("weights", weights)
     if _onnx.is_exporting():
+        _output_shape(tensors, options)
         return composed.forward(tensors, options)
     return attend(tensors, options)
 
 
 def gradients(tensors: Tensors, options: Any, wanted: Wanted, deterministic: bool) -> Tensors:
     """The backward kernel."""
-    if not _is_on_metal(tensors[1]):
-        return _core.deformable_attention_backward(*tensors, options, *wanted, deterministic)
-    upstream, *arguments = tensors
-    shape = _output_shape(tuple(arguments), options)
-    if (upstream.dtype, upstream.shape) != (arguments[0].dtype, shape):
+    upstream, value, locations, weights = tensors
+    arguments = value, locations, weights
+    if not _is_on_metal(value):
+        need_value, need_locations, need_weights = wanted
+        flags = need_value, need_locations, need_weights, deterministic
+        return _core.deformable_attention_backward(upstream, *arguments, options, *flags)
+    shape = _output_shape(arguments, options)
+    if (upstream.dtype, upstream.shape) != (value.dtype, shape):
         raise ValueError(
             f"grad_output is {upstream.dtype} {tuple(upstream.shape)}, "
-            f"expected {arguments[0].dtype} {shape}"
+            f"expected {value.dtype} {shape}"
         )
     with torch.no_grad():
         found = composed.backward(tensors, options, wanted)
@@ -56,12 +61,28 @@ def _output_shape(tensors: Tensors, options: Any) -> Values:
     for name, tensor in zip(_NAMES, tensors, strict=True):
         if not tensor.is_floating_point():
             raise TypeError(f"{name} has type {tensor.dtype}, expected a floating type")
-    value, locations, weights = (tensor.shape for tensor in tensors)
-    is_known = all(isinstance(n, int) for n in (*value, *locations, *weights, *options.shapes))
-    if is_known:
+    # The tracer of ONNX's older exporter gives sizes as tensors.
+    value, locations, weights = (
+        [int(size) if isinstance(size, Tensor) else size for size in tensor.shape]
+        for tensor in tensors
+    )
+    if _are_known(*value, *locations, *weights, *options.shapes):
         return _core.deformable_attention_shape(value, locations, weights, options)
-    # Symbolic sizes are checked by the kernel, when they have values.
+    # Symbolic sizes are checked by the kernel, when they have values. The rest is checked now.
+    axes = 5 if options.points_per_level else 6
+    for name, shape, count in zip(
+        _NAMES, (value, locations, weights), (4, axes, axes - 1), strict=True
+    ):
+        if len(shape) != count:
+            raise ValueError(f"{name} has shape {tuple(shape)}, expected {count} axes")
+    of_one_query = [1, *value[1:]], [1, 1, *locations[2:]], [1, 1, *weights[2:]]
+    if all(_are_known(*sizes) for sizes in (*of_one_query, options.shapes)):
+        _core.deformable_attention_shape(*of_one_query, options)
     return value[0], locations[1], value[2] * value[3]
+
+
+def _are_known(*sizes: Any) -> bool:
+    return all(isinstance(size, int) for size in sizes)
 
 
 class DeformableAttention(Operator):
@@ -71,10 +92,11 @@ class DeformableAttention(Operator):
     Options = AttentionOptions
 
     def kernel(self, tensors: Tensors, options: Any, _: Wanted) -> Any:
-        if _is_on_metal(tensors[0]):
+        value, locations, weights = tensors
+        if _is_on_metal(value):
             _output_shape(tensors, options)
             return composed.forward(tensors, options)
-        return _core.deformable_attention(*tensors, options)
+        return _core.deformable_attention(value, locations, weights, options)
 
     def fake(self, tensors: Tensors, options: Any, _: Wanted) -> Any:
         return tensors[0].new_empty(_output_shape(tensors, options))
@@ -149,10 +171,12 @@ class DeformableAttentionBackward(Operator):
 
 def _common_batch(tensors: Tensors, dims: Values) -> int:
     """Folding would broadcast a batch of 1, which a plain call refuses."""
-    batches = [item_shape(*pair)[0] for pair in zip(tensors, dims, strict=True)]
-    if any(batch != batches[0] for batch in batches):
-        raise ValueError(f"value, locations and weights have the batches {batches[-3:]}")
-    return batches[0]
+    shapes = [item_shape(*pair) for pair in zip(tensors, dims, strict=True)]
+    if not shapes[0] or any(shape[:1] != shapes[0][:1] for shape in shapes):
+        raise ValueError(
+            f"value, locations and weights have the shapes {shapes[-3:]}, expected one batch"
+        )
+    return shapes[0][0]
 
 
 attend = DeformableAttention()

@@ -103,7 +103,7 @@ def _is_safe_for_pytorch(arguments: Arguments) -> bool:
 
 def _off_the_boundaries(arguments: Arguments) -> tuple[Tensor, int]:
     """Return the grid with no point on a whole or half pixel, and how many have moved."""
-    grid, image = arguments["grid"], arguments.get("input", arguments.get("self"))
+    grid, image = arguments["grid"], arguments["input" if "input" in arguments else "self"]
     is_aligned = arguments.get("align_corners", True)
     sizes = torch.tensor(image.shape[:1:-1], dtype=torch.float64, device="cpu")
     scale = (sizes - int(is_aligned)) / 2  # pixels for each unit of the grid

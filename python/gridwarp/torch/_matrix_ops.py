@@ -101,7 +101,8 @@ class _Positions(Operator):
             return matrix.new_zeros(shape, dtype=dtype)
         return matrix.new_empty_strided(shape, [0] * len(shape), dtype=dtype).zero_()
 
-    fake = kernel
+    def fake(self, tensors: Tensors, options: Any, wanted: Wanted) -> Any:
+        return self.kernel(tensors, options, wanted)
 
     def vjp(self, saved: Tensors, options: Any, needs: Values, *cotangents: Any) -> Values:
         displacement, matrix = saved
@@ -166,7 +167,8 @@ class _Copy(Operator):
     def kernel(self, tensors: Tensors, _options: Any, _wanted: Wanted) -> Any:
         return tensors[0].clone()
 
-    fake = kernel
+    def fake(self, tensors: Tensors, options: Any, wanted: Wanted) -> Any:
+        return self.kernel(tensors, options, wanted)
 
 
 opaque_copy = _Copy()

@@ -146,7 +146,8 @@ class Operator:
 
     def _split(self, args: Tensors) -> tuple[Tensors, Any, Wanted]:
         """Undo the flattening. The dispatcher drops the device if it is None."""
-        *rest, device = (*args, None)[self.tensor_count : len(self._names)]
+        padded: Values = (*args, None)
+        *rest, device = padded[self.tensor_count : len(self._names)]
         count = len(self.Options._fields) - 1
         return args[: self.tensor_count], self.Options(*rest[:count], device), tuple(rest[count:])
 

@@ -70,7 +70,7 @@ class Patch:
         self.undo()
 
     def _run(self, name: str, arguments: Arguments, theirs: Kernel) -> Any:  # noqa: ARG002
-        """Make one call. The newest patch does this, and a subclass may watch it."""
+        """Make one call. A subclass that sees each call may watch it."""
         return run_stand_in(name, *arguments.values())
 
     def _fall_back(self, name: str, arguments: Arguments, reason: str, theirs: Kernel) -> Any:  # noqa: ARG002
@@ -81,9 +81,15 @@ def patch() -> Patch:
     """Run PyTorch's grid_sample and embedding_bag on gridwarp's kernels, in the whole process.
 
     This holds for code that imported or compiled them earlier too. Keep it, call `undo()` on the
-    result, or use that in a `with` block.
+    result, or use that in a `with` block. No other thread may be in one of those operators while
+    the patch starts or ends.
     """
     return Patch()
+
+
+def require_support() -> None:
+    if not hasattr(torch.library, "get_kernel"):
+        raise RuntimeError(f"patch() needs PyTorch 2.9 or later, not {torch.__version__}")
 
 
 def run_stand_in(name: str, *args: Any) -> Any:
@@ -136,8 +142,7 @@ class _Registry:
             _compiler.set_patched(bool(self.patches))
 
     def _register_python_route(self) -> None:
-        if not hasattr(torch.library, "get_kernel"):
-            raise RuntimeError(f"patch() needs PyTorch 2.9 or later, not {torch.__version__}")
+        require_support()
         aten = self._library = torch.library.Library("aten", "IMPL")
         has_gpu_kernels = _places.GPU_KIND in _core.built_backends()
         self._native_names = {k: [] for k in _core.native_keys() if k == "CPU" or has_gpu_kernels}
@@ -160,16 +165,17 @@ class _Registry:
 
 def _python_route(name: str, key: str, keys: Any, *args: Any) -> Any:
     theirs, patches = partial(_call_pytorch, _originals[name, key], keys), _registry.patches
-    if not patches or getattr(_in_pytorch, "depth", 0):
+    if not patches or getattr(_in_pytorch, "depth", 0) > 0:
         return theirs(*args)
     # The dispatcher drops the last arguments if they have their defaults.
     arguments = {
         each.name: args[at] if at < len(args) else each.default_value
         for at, each in enumerate(_schemas()[name].arguments)
     }
+    runner = max(reversed(patches), key=lambda each: each._sees_each_call)
     try:
         _require_usable_device(args)
-        result = patches[-1]._run(name, arguments, theirs)
+        result = runner._run(name, arguments, theirs)
     except NotCovered as refusal:
         reason = str(refusal)
     else:
@@ -178,14 +184,14 @@ def _python_route(name: str, key: str, keys: Any, *args: Any) -> Any:
         return result
     for each in patches:
         each.fallbacks[name, reason] += 1
-    return patches[-1]._fall_back(name, arguments, reason, theirs)
+    return runner._fall_back(name, arguments, reason, theirs)
 
 
 def _from_native_kernel(name: str, key: str, keys: Any, *args: Any) -> Any:
     try:
         return _python_route(name, key, keys, *args)
-    except Exception as error:
-        _core.fail_native_call(str(error))
+    except BaseException as error:  # the native kernel raises it again
+        _core.fail_native_call(error)
         count = len(_schemas()[name].returns)
         return None if count == 1 else (None,) * count
 

@@ -109,7 +109,8 @@ class _ResampleBackward(GridSampleBackward):
 
     def kernel(self, tensors: Tensors, options: Any, wanted: Wanted) -> Any:
         gradients = self.fake(tensors, options, wanted)
-        _core.resample_backward(*tensors[:2], _map(tensors[2:], options), gradients, options)
+        upstream, input = tensors[:2]
+        _core.resample_backward(upstream, input, _map(tensors[2:], options), gradients, options)
         return gradients
 
     def fake(self, tensors: Tensors, options: Any, wanted: Wanted) -> Any:

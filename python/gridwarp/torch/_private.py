@@ -19,7 +19,7 @@ from gridwarp import _core
 
 _C: Any = torch._C
 
-if torch.__version__ < (2, 6):
+if torch.__version__ < "2.6.0a0":
     raise ImportError(f"gridwarp needs PyTorch 2.6 or later, not {torch.__version__}")
 
 # The route of a call
@@ -29,8 +29,8 @@ is_tracing = getattr(_C, "_is_tracing", lambda: False)
 
 
 def _address_of(name: str) -> int:
-    """Find a function of PyTorch's C interface, in the libraries that its extension has loaded."""
-    return ctypes.cast(getattr(_libraries, name, None), ctypes.c_void_p).value or 0
+    """Find a function of PyTorch's, in the libraries that its extension has loaded."""
+    return ctypes.cast(getattr(_libraries, name, 0), ctypes.c_void_p).value or 0
 
 
 _libraries = ctypes.CDLL(_C.__file__)
@@ -52,6 +52,7 @@ _core.open_torch(
     is_grad_enabled=torch.is_grad_enabled,
     is_deterministic=torch.are_deterministic_algorithms_enabled,
     empty_like=torch.empty_like,
+    integer_reader=_address_of("_Z20THPUtils_unpackLongsP7_object"),
 )
 
 
@@ -66,8 +67,11 @@ def is_in_transform() -> bool:
 
 # Autograd
 
-# autograd.Function without its hand-over to torch.func, which also costs microseconds.
-BareFunction = torch.autograd.function._SingleLevelFunction
+
+class BareFunction(torch.autograd.function._SingleLevelFunction):
+    """autograd.Function without its hand-over to torch.func, which also costs microseconds."""
+
+    _compiled_autograd_key = staticmethod(torch.autograd.Function._compiled_autograd_key)
 
 
 def redispatch(op: Any, keys: Any, args: Sequence[Any]) -> Any:

@@ -124,7 +124,7 @@ def run_script(path: str, arguments: Sequence[str], compares: bool) -> None:
             sys.stdout.flush()
             print(f"\n{_report(_read(files), seconds, compares)}", file=sys.stderr)
             if workers := len(files) - len(own):
-                print(f"Those of {workers} worker processes are among them.", file=sys.stderr)
+                print(f"Worker processes among them: {workers}.", file=sys.stderr)
             shutil.rmtree(folder, ignore_errors=True)
 
 
