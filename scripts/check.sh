@@ -157,7 +157,7 @@ case $1 in
   old-torch)
     scripts/setup.sh old-torch
     copy_package build/old-torch/package build/release/python/bindings/_core*.so
-    PYTHONPATH=$PWD/build/old-torch/package build/old-torch/bin/python -m pytest -q \
+    PYTHONPATH=$PWD/build/old-torch/package build/old-torch/bin/python -m pytest -q --numprocesses "$jobs" \
       tests/python/test_{torch_*,bag_*,grid_sample_interface,hazards}.py
     ;;
   *)

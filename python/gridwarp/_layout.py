@@ -6,11 +6,11 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from gridwarp._arrays import warn
+from gridwarp._arrays import is_tensor, warn
 
 
 def permuted(array: Any, order: Sequence[int]) -> Any:
-    return array.permute(*order) if hasattr(array, "permute") else array.transpose(*order)
+    return array.permute(*order) if is_tensor(array) else array.transpose(*order)
 
 
 def inverse(order: Sequence[int]) -> list[int]:

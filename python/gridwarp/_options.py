@@ -136,11 +136,12 @@ def _as_list(name: str, values: Any) -> Any:
 
 
 def _integers(name: str, values: Any) -> tuple[int, ...]:
+    # Converting a size that PyTorch is tracing would make it a constant.
+    kinds = int, getattr(sys.modules.get("torch"), "SymInt", int)
     numbers: list[Any] = []
     for value in _as_list(name, values):
-        number = value.tolist() if hasattr(value, "tolist") else value
-        # Converting a size that PyTorch is tracing would make it a constant.
-        if not isinstance(number, (int, getattr(sys.modules.get("torch"), "SymInt", int))):
+        is_ready = isinstance(value, kinds) or not hasattr(value, "tolist")
+        numbers.append(value if is_ready else value.tolist())
+        if not isinstance(numbers[-1], kinds):
             raise TypeError(f"{name} has {value!r}, expected integers")
-        numbers.append(number)
     return tuple(numbers)

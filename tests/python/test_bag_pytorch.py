@@ -6,7 +6,8 @@ import itertools
 import pytest
 import torch
 import torch.nn.functional as F
-from tolerance import assert_agree, assert_same_to_rounding
+from tolerance import assert_agree, assert_meets, assert_same_to_rounding
+from versions import PYTORCH_SCALES_BY_FREQUENCY
 
 import gridwarp
 from gridwarp import reference
@@ -66,8 +67,10 @@ def test_every_option(mode, weighted, form, dtype):
         expected = reference.embedding_bag(
             upstream, indices, table, offsets, per_sample_weights=weights, **options
         )
-        for triple in zip(ours, theirs, expected, strict=False):
-            assert_agree(*triple)
+        for result, peer, exact in zip(ours, theirs, expected, strict=False):
+            assert_meets(result, exact)
+            if PYTORCH_SCALES_BY_FREQUENCY or not by_frequency:
+                assert_agree(result, peer, exact)
 
 
 @pytest.mark.parametrize("padding_idx", [None, 3])

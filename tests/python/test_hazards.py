@@ -1,5 +1,6 @@
 """Calls that could crash the process, or go wrong with no word."""
 
+import contextlib
 import warnings
 
 import dask.array as da
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from versions import needs_patch
 
 import gridwarp
 
@@ -25,6 +27,7 @@ def test_equal_points_far_from_an_axis_of_one_pixel(isa, run_python, monkeypatch
     assert run_python(program).split() == ["[16.]", "[[[16.]]]"]
 
 
+@needs_patch
 def test_those_points_under_the_patch():
     image = torch.ones(1, 1, 1, 1, requires_grad=True)
     grid = torch.full((1, 1, 16, 2), -2.0 * 25165824)
@@ -48,12 +51,17 @@ CALLS = {
 
 
 @pytest.mark.parametrize("size", [0, 40])
-@pytest.mark.parametrize("call", CALLS)
+@pytest.mark.parametrize(
+    "call", [pytest.param(name, marks=[needs_patch] * (name == "patch")) for name in CALLS]
+)
 def test_a_tensor_whose_storage_was_freed(call, size):
     whole = torch.ones(2, 1, 64, 64)
     views = whole[1:], whole[1:].view(1, 64, 32, 2), whole[1, 0]
     whole.untyped_storage().resize_(size)
-    with gridwarp.torch.patch(), pytest.raises(RuntimeError, match="freed or resized"):
+    context = gridwarp.torch.patch() if call == "patch" else contextlib.nullcontext()
+    # An old PyTorch notices first, as it hands the tensor over.
+    text = "freed or resized" + "|out of bounds for storage" * (torch.__version__ < (2, 9))
+    with context, pytest.raises(RuntimeError, match=text):
         CALLS[call](*views)
 
 

@@ -11,7 +11,7 @@ import pytest
 import torch
 from tolerance import assert_meets, assert_same_to_rounding
 from torch.autograd import gradcheck, gradgradcheck
-from versions import needs_torch
+from versions import needs_dynamo_onnx, needs_torch
 
 import gridwarp
 from gridwarp import deformable_attention, deformable_attention_backward, reference
@@ -278,7 +278,7 @@ def export_to_onnx(model, arguments, path, dynamo):
     torch.onnx.export(model.eval(), arguments, path, dynamo=dynamo, opset_version=20, **keywords)
 
 
-@pytest.mark.parametrize("dynamo", [True, False])
+@pytest.mark.parametrize("dynamo", [pytest.param(True, marks=needs_dynamo_onnx), False])
 def test_onnx_export_checks_the_arguments(dynamo, tmp_path):
     arguments = MODELS["plain"].arguments()
     with pytest.raises(Exception, match="locations has shape"):
@@ -286,7 +286,7 @@ def test_onnx_export_checks_the_arguments(dynamo, tmp_path):
 
 
 @each_model
-@pytest.mark.parametrize("dynamo", [True, False])
+@pytest.mark.parametrize("dynamo", [pytest.param(True, marks=needs_dynamo_onnx), False])
 def test_onnx_export_with_a_dynamic_batch(model, dynamo, tmp_path):
     path = tmp_path / "model.onnx"
     export_to_onnx(model, model.arguments(), path, dynamo)

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from tolerance import assert_same_to_rounding
 from torch.autograd import forward_ad
 from torch.func import functionalize, grad, hessian, jacfwd, jvp
+from versions import needs_patch
 
 import gridwarp
 from gridwarp.torch import patch
@@ -87,6 +88,7 @@ def test_a_leaf_keeps_a_sparse_gradient_marked_as_coalesced():
     assert table.grad.is_coalesced() == (rows == sorted(set(rows)))
 
 
+@needs_patch
 def test_the_patch_gives_pytorch_no_bag_number_out_of_range():
     table, args = torch.ones(4, 1, requires_grad=True), (torch.arange(4), torch.arange(3))
     with patch():
@@ -98,6 +100,7 @@ def test_the_patch_gives_pytorch_no_bag_number_out_of_range():
     assert table.grad.flatten().tolist() == [1, 1, 0, 0]
 
 
+@needs_patch
 def test_the_patch_takes_narrow_indices_as_pytorch_does():
     table = torch.ones(3, 1, requires_grad=True)
     with patch():
@@ -107,6 +110,7 @@ def test_the_patch_takes_narrow_indices_as_pytorch_does():
     assert table.grad.flatten().tolist() == [0.5, 0, 0.5]
 
 
+@needs_patch
 def test_comparing_survives_what_pytorch_does_not(tmp_path):
     (tmp_path / "corners.py").write_text("""
 import torch, torch.nn.functional as F

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from tolerance import assert_same_to_rounding
 from torch.autograd import functional, gradcheck, gradgradcheck
 from torch.func import functionalize, grad, hessian, jacfwd, jacrev, jvp, vmap
+from versions import needs_torch
 
 import gridwarp
 from gridwarp import _core
@@ -261,6 +262,7 @@ def test_per_sample_gradients_of_bags():
     assert_same_to_rounding(gradients(gridwarp.embedding_bag), gradients(bags_by_indexing))
 
 
+@needs_torch(2, 16)
 def test_an_eikonal_loss_like_pytorch():
     planes, points = smooth_problem(2)
 

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from tolerance import assert_same_to_rounding
 from torch.testing._internal.common_methods_invocations import op_db
-from versions import needs_patch
+from versions import PYTORCH_SCALES_BY_FREQUENCY, needs_patch
 
 import gridwarp
 from gridwarp.torch import patch
@@ -39,6 +39,8 @@ def test_pytorchs_own_samples(name, patched):
     assert len(samples) >= 18
     for sample in samples:
         args, kwargs = [sample.input, *sample.args], dict(sample.kwargs)
+        if kwargs.get("scale_grad_by_freq") and not PYTORCH_SCALES_BY_FREQUENCY:
+            kwargs["scale_grad_by_freq"] = False
         if name == "embedding_bag":
             args[:2] = args[1::-1]  # the samples put the table first
         with patch() if patched else contextlib.nullcontext() as active:

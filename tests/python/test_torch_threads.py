@@ -31,7 +31,9 @@ if __name__ == "__main__":
     assert done.stdout == "[0.0, 2.0, 4.0, 6.0]\n", done.stderr
 
 
-@pytest.mark.parametrize("order", ["gridwarp, torch", "torch, gridwarp"])
+@pytest.mark.parametrize(
+    "order", [pytest.param("gridwarp, torch", marks=needs_c_interface), "torch, gridwarp"]
+)
 def test_one_pool_of_threads_is_shared_with_pytorch(run_python, order):
     program = f"""
         import os, {order}

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from tolerance import assert_same_to_rounding, exact_grid
 from torch._subclasses import FakeTensorMode
 from torch.utils.checkpoint import checkpoint
+from versions import needs_dynamo_onnx, needs_torch
 
 import gridwarp
 import gridwarp.torch
@@ -97,6 +98,7 @@ def test_compiled_transforms():
     )
 
 
+@needs_torch(2, 9)
 def test_compiled_autograd_tells_calls_apart():
     with torch._dynamo.config.patch(compiled_autograd=True):
         backward = torch.compile(lambda loss: loss.backward(), backend="eager")
@@ -158,7 +160,7 @@ def run_as_onnx(model, args, dynamo):
     return torch.from_numpy(session.run(None, feeds)[0])
 
 
-@pytest.mark.parametrize("dynamo", [True, False])
+@pytest.mark.parametrize("dynamo", [pytest.param(True, marks=needs_dynamo_onnx), False])
 def test_onnx_export(dynamo):
     assert_same_to_rounding(run_as_onnx(Model(), inputs(), dynamo), Model()(*inputs()))
 
@@ -172,6 +174,7 @@ class Sampler(torch.nn.Module):
         return gridwarp.grid_sample(image, grid, **self.options)
 
 
+@needs_dynamo_onnx
 def test_onnx_export_of_what_pytorch_lacks(generator):
     args = torch.randn(1, 2, 9), exact_grid((3, 7, 1), generator)
     model = Sampler(mode="cubic", padding_mode="constant", fill=[1, 2])
@@ -180,6 +183,7 @@ def test_onnx_export_of_what_pytorch_lacks(generator):
         run_as_onnx(Sampler(padding_mode="wrap"), args, True)
 
 
+@needs_dynamo_onnx
 def test_onnx_export_with_a_huge_fill(generator):
     args = torch.randn(1, 2, 5, 9), exact_grid((1, 7, 7, 2), generator)
     model = Sampler(fill=-1e9)

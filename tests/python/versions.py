@@ -11,3 +11,7 @@ def needs_torch(*version):
 
 needs_patch = needs_torch(2, 9)
 needs_c_interface = needs_torch(2, 10)
+needs_dynamo_onnx = needs_torch(2, 9)
+
+# Older ones look up the wrong count for scale_grad_by_freq on the CPU, and so are no peer there.
+PYTORCH_SCALES_BY_FREQUENCY = torch.__version__ >= (2, 16)

@@ -142,7 +142,7 @@ class Operator:
             for name, tensor in zip(self._names, tensors, strict=False):
                 if tensor is not None:
                     require_dense(name, tensor)
-        return _only(self.op(*tensors, *options[:-1], *wanted, options.device), wanted)
+        return _only(self.op(*tensors, *tuple(options)[:-1], *wanted, options.device), wanted)
 
     def _split(self, args: Tensors) -> tuple[Tensors, Any, Wanted]:
         """Undo the flattening. The dispatcher drops the device if it is None."""
