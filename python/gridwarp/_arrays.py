@@ -26,8 +26,8 @@ def is_chunked(value: object) -> bool:
     """Whether it is a Dask or Zarr array."""
     if isinstance(value, np.ndarray) or is_tensor(value):
         return False
-    kinds = (getattr(sys.modules.get(name), "Array", ()) for name in ("dask.array", "zarr"))
-    return isinstance(value, tuple(kinds))
+    kinds = (getattr(sys.modules.get(name), "Array", None) for name in ("dask.array", "zarr"))
+    return any(kind is not None and isinstance(value, kind) for kind in kinds)
 
 
 def fx_proxy_among(*values: object) -> Any:

@@ -98,7 +98,7 @@ def test_compiled_transforms():
     )
 
 
-@needs_torch(2, 9)
+@needs_torch(2, 16)
 def test_compiled_autograd_tells_calls_apart():
     with torch._dynamo.config.patch(compiled_autograd=True):
         backward = torch.compile(lambda loss: loss.backward(), backend="eager")
