@@ -65,9 +65,9 @@ void pixel_forward(nb::handle input, const nb::tuple& arrays, nb::handle out, bo
 }
 
 void pixel_backward(nb::handle grad_output, nb::handle input, const nb::tuple& arrays,
-                    const nb::tuple& results, const nb::tuple& fields) {
+                    const nb::tuple& results, const nb::tuple& fields, bool deterministic) {
   Place place(input, device_in(fields));
-  place.heed_determinism(false);
+  place.heed_determinism(deterministic);
   const Options options(fields);
   const ConstView upstream = place.input("grad_output", grad_output);
   const ConstView image = place.input("input", input);

@@ -7,6 +7,7 @@ from gridwarp._core import BagIndexError, DeviceError, __version__
 from gridwarp._deformable_attention import deformable_attention, deformable_attention_backward
 from gridwarp._embedding_bag import embedding_bag, embedding_bag_backward, embedding_bag_forward
 from gridwarp._grid_sample import grid_sample, grid_sample_backward
+from gridwarp._pixel_gradients import sample_backward, warp_backward
 from gridwarp._pixels import sample, splat, warp
 from gridwarp._runtime import get_num_threads, info, set_num_threads
 
@@ -24,9 +25,11 @@ __all__ = [
     "grid_sample_backward",
     "info",
     "sample",
+    "sample_backward",
     "set_num_threads",
     "splat",
     "warp",
+    "warp_backward",
 ]
 
 

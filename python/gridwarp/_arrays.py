@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 Array = TypeVar("Array", NDArray[Any], "torch.Tensor")
 
+_DLPACK_HOSTS = 1, 3, 11  # the CPU, and memory that CUDA or ROCm has pinned
+
 
 def is_tensor(value: object) -> bool:
     module = sys.modules.get("torch")
@@ -68,20 +70,37 @@ def warn_if_masked(name: str, value: object) -> None:
 
 
 def require_numpy(name: str, value: object) -> NDArray[Any]:
+    """For an array that is written."""
+    if not isinstance(value, np.ndarray):
+        raise TypeError(f"{name} is a {type(value).__name__}, expected a NumPy array")
+    warn_if_masked(name, value)
+    return value
+
+
+def _as_numpy(name: str, value: Any) -> NDArray[Any]:
     if isinstance(value, np.ndarray):
-        warn_if_masked(name, value)
-        return value
+        return require_numpy(name, value)
+    kind = type(value).__name__
+    if is_tensor(value):
+        raise TypeError(f"{name} is a {kind}, expected a NumPy array like the others")
+    # Converting these would load all of them.
+    only_warp = "a chunked array, which only warp takes, as its input or displacement"
     if is_chunked(value):
-        raise TypeError(
-            f"{name} is a chunked array, which only warp takes, as its input or displacement"
-        )
-    expected = "a NumPy array like the others" if is_tensor(value) else "an array or a tensor"
-    raise TypeError(f"{name} is a {type(value).__name__}, expected {expected}")
+        raise TypeError(f"{name} is {only_warp}")
+    if hasattr(value, "__dask_graph__") and value.__dask_graph__() is not None:
+        raise TypeError(f"{name} holds {only_warp}. Give it the Dask array, and not the {kind}")
+    if hasattr(value, "__array__") or hasattr(value, "__array_interface__"):
+        return np.asarray(value)
+    if not hasattr(value, "__dlpack__"):
+        raise TypeError(f"{name} is a {kind}, expected an array or a tensor")
+    if value.__dlpack_device__()[0] not in _DLPACK_HOSTS:
+        raise TypeError(f"{name} is a {kind} that is not in host memory")
+    return np.from_dlpack(value)
 
 
 def as_plain(name: str, value: object) -> NDArray[Any]:
-    """Return the array itself, or a copy if it is byte-swapped or unaligned."""
-    array = require_numpy(name, value)
+    """Return a NumPy array of the value, which is a copy if that is byte-swapped or unaligned."""
+    array = _as_numpy(name, value)
     return array if is_plain(array) else array.astype(array.dtype.newbyteorder("="))
 
 

@@ -26,7 +26,7 @@ from dask.utils import parse_bytes
 from numpy.typing import NDArray
 
 from gridwarp import _core
-from gridwarp._arrays import as_plain
+from gridwarp._arrays import as_plain, is_chunked
 from gridwarp._options import PixelOptions
 
 Interval = tuple[int, int]
@@ -37,11 +37,7 @@ _LONGEST_CELL = 128  # so that two far ends of a long chunk do not count as all 
 
 def as_dask(name: str, value: Any) -> Any:
     if not isinstance(value, da.Array):
-        value = (
-            da.from_zarr(value)
-            if hasattr(value, "chunks")
-            else da.from_array(as_plain(name, value))
-        )
+        value = da.from_zarr(value) if is_chunked(value) else da.from_array(as_plain(name, value))
     if any(math.isnan(size) for size in value.shape):
         raise ValueError(f"{name} has chunks of unknown size; call its compute_chunk_sizes()")
     return value

@@ -157,6 +157,7 @@ def resample_backward(
     map: tuple[Any, ...],
     results: tuple[Any, ...],
     options: tuple[Any, ...],
+    deterministic: bool,
     /,
 ) -> None: ...
 def matrix_backward(

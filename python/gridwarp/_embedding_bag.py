@@ -13,6 +13,7 @@ from gridwarp._arrays import (
     fx_proxy_among,
     is_tensor,
     plain_reader_for,
+    require_numpy,
 )
 from gridwarp._options import Bags, bag_options
 
@@ -80,11 +81,12 @@ def embedding_bag(
     table = as_plain("weight", weight)
     bags = _read_bags(as_plain, input, offsets, per_sample_weights)
     if max_norm is not None:
-        if table is not weight and not cast("Any", weight).flags.writeable:
+        target = require_numpy("weight, which max_norm changes,", weight)
+        if table is not target and not target.flags.writeable:
             raise ValueError("weight, which max_norm changes, is read-only")
         _core.embedding_bag_renorm(table, bags, options, max_norm, norm_type)
-        if table is not weight:
-            cast("Any", weight)[...] = table
+        if table is not target:
+            target[...] = table
     return cast("Array", _core.embedding_bag(table, bags, options, False, False)[0])
 
 

@@ -104,10 +104,6 @@ def warp(
     if (proxy := fx_proxy_among(input, displacement, matrix)) is not None:
         return cast("Array", as_fx_node(proxy, warp, locals()))
     options = pixel_options(mode, padding_mode, indexing, fill, device)
-    warn_if_masked("matrix", matrix)
-    if matrix is not None and not is_tensor(matrix) and not is_tensor(input):
-        matrix = np.asarray(matrix)
-        matrix = matrix.astype(np.float64) if matrix.dtype.kind in "iub" else matrix
     size = None if shape is None else _sizes(shape)
     if is_chunked(input) or is_chunked(displacement):
         if out is not None or device not in (None, "cpu"):
@@ -178,20 +174,7 @@ def _resample(
 ) -> Any:
     axes, read = Layout(layout, options.indexing), _reader_for(input)
     image = axes.to_kernel("input", read("input", input))
-    points, displacement, matrix = arrays
-    if points is not None:
-        points = axes.batched(read("points", points))
-    if displacement is not None:
-        displacement = axes.batched_field(read("displacement", displacement))
-    if is_tensor(input):
-        import gridwarp.torch._pixels as on_tensors
-
-        matrix = on_tensors.as_matrix(matrix, input)
-    elif matrix is not None:
-        matrix = as_plain("matrix", matrix)
-    axes.check_matrix(matrix)
-    axes.check_rank(image, displacement if points is None else points, matrix)
-
+    points, displacement, matrix = read_map(arrays, image, axes, read)
     order, target = _order_of(image), None
     if points is not None:
         order = order_for_points(order, points.ndim - 2)
@@ -203,10 +186,37 @@ def _resample(
             size = tuple(target.shape[2:])
     arrays = points, displacement, matrix
     if is_tensor(input):
+        import gridwarp.torch._pixels as on_tensors
+
         result = on_tensors.resample(image, arrays, size, order, options, target)
     else:
         result = _on_arrays(image, arrays, size, order, options, target)
     return axes.from_kernel(result) if out is None else out
+
+
+def read_map(arrays: tuple[Any, Any, Any], image: Any, axes: Layout, read: Any) -> Any:
+    """Return the points, the displacement and the matrix as the kernels take them."""
+    points, displacement, matrix = arrays
+    if points is not None:
+        points = axes.batched(read("points", points))
+    if displacement is not None:
+        displacement = axes.batched_field(read("displacement", displacement))
+    matrix = _read_matrix(matrix, image)
+    axes.check_matrix(matrix)
+    axes.check_rank(image, displacement if points is None else points, matrix)
+    return points, displacement, matrix
+
+
+def _read_matrix(matrix: Any, image: Any) -> Any:
+    if matrix is None:
+        return None
+    warn_if_masked("matrix", matrix)
+    if is_tensor(image):
+        import gridwarp.torch._pixels as on_tensors
+
+        return on_tensors.as_matrix(matrix, image)
+    array = as_plain("matrix", matrix if is_tensor(matrix) else np.asarray(matrix))
+    return array.astype(np.float64) if array.dtype.kind in "iub" else array
 
 
 def _lazily(
@@ -219,7 +229,7 @@ def _lazily(
         read = _chunked.as_dask if is_chunked(displacement) else as_plain
         displacement = axes.batched_field(read("displacement", displacement))
     if matrix is not None:
-        matrix = as_plain("matrix", matrix).copy()
+        matrix = _read_matrix(matrix, image).copy()
     axes.check_matrix(matrix)
     axes.check_rank(image, displacement, matrix)
     return axes.from_kernel(_chunked.warp(image, displacement, matrix, size, options))

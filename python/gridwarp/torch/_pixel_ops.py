@@ -110,7 +110,9 @@ class _ResampleBackward(GridSampleBackward):
     def kernel(self, tensors: Tensors, options: Any, wanted: Wanted) -> Any:
         gradients = self.fake(tensors, options, wanted)
         upstream, input = tensors[:2]
-        _core.resample_backward(upstream, input, _map(tensors[2:], options), gradients, options)
+        _core.resample_backward(
+            upstream, input, _map(tensors[2:], options), gradients, options, False
+        )
         return gradients
 
     def fake(self, tensors: Tensors, options: Any, wanted: Wanted) -> Any:
