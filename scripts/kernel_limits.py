@@ -34,6 +34,10 @@ LIMITS = {
     r"ScatterChannels<\w+, 3,": Counts(112, 1700, 1),
     r"ScatterChannels<": Counts(184, 2400, 1),
     r"CopyChannels<": Counts(32, 220, 0),
+    r"Attend<float, 2": Counts(88, 1200, 0),
+    r"Attend<float, 3": Counts(112, 1900, 0),
+    r"AttendBackward<float, 2": Counts(120, 1900, 0),
+    r"AttendBackward<float, 3": Counts(168, 3000, 0),
     r"Reduce<Sum, (float|Float16)": Counts(80, 5400, 3),
     r"Reduce<\w+, (float|B?Float16)": Counts(120, 8600, 3),
 }
