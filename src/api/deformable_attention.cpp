@@ -77,7 +77,7 @@ std::vector<Level> check_levels(const Checker& check, const Dims& value, const P
   return levels;
 }
 
-Dims output_shape(const Checker& check, const Dims& value, const Dims& locations) {
+Dims attended_shape(const Checker& check, const Dims& value, const Dims& locations) {
   Dims shape{value[0], locations[1], value[2] * value[3]};
   check.element_count("the output", shape);
   return shape;
@@ -100,7 +100,7 @@ class AttentionCall {
         locations(check.input("locations", locations_view)),
         weights(check.input("weights", weights_view)),
         levels(check_levels(check, value.shape, pyramid, locations.shape, weights.shape)),
-        shape(output_shape(check, value.shape, locations.shape)) {
+        shape(attended_shape(check, value.shape, locations.shape)) {
     for (const Argument* argument : {&value, &locations, &weights})
       check.require_floating(*argument);
     attention = {.rank = pyramid.shapes[0].size(),
@@ -210,7 +210,7 @@ Dims deformable_attention_output_shape(const ConstView& value, const Pyramid& py
                                        const ConstView& locations, const ConstView& weights) {
   const Checker check("deformable_attention");
   check_levels(check, value.shape, pyramid, locations.shape, weights.shape);
-  return output_shape(check, value.shape, locations.shape);
+  return attended_shape(check, value.shape, locations.shape);
 }
 
 void deformable_attention(const ConstView& value, const Pyramid& pyramid,

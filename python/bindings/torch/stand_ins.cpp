@@ -146,6 +146,9 @@ Bags read_indices(Caller& caller, int first, const ConstView& values) {
   return {indices, offsets};
 }
 
+// NOLINTNEXTLINE(bugprone-unchecked-optional-access): read_indices() always sets them
+const ConstView& offsets_of(const Bags& bags) { return *bags.offsets; }
+
 std::optional<std::int64_t> read_padding(Caller& caller, int position) {
   const std::int64_t row = caller.integer(position);
   return row < 0 ? std::nullopt : std::optional(row);
@@ -153,7 +156,7 @@ std::optional<std::int64_t> read_padding(Caller& caller, int position) {
 
 // The backward operators are not told of include_last_offset.
 bool has_last_offset(const Bags& bags, const ConstView& upstream) {
-  return bags.offsets->shape[0] > upstream.shape[0];
+  return offsets_of(bags).shape[0] > upstream.shape[0];
 }
 
 // Stands in for an array whose values are not read, by repeating one element of `like`.
@@ -183,7 +186,7 @@ Results pool(Caller& caller) {
                                     read_padding(caller, 8)};
   const ConstView table = read(caller, "weight", 0);
   Bags bags = read_indices(caller, 1, table);
-  const std::int64_t offsets = bags.offsets->shape[0];
+  const std::int64_t offsets = offsets_of(bags).shape[0];
   const std::int64_t count = offsets - (options.include_last_offset ? 1 : 0);
   require(count >= 0 && options.padding_idx.value_or(-1) < table.shape[0], "shape");
   const auto& weights = bags.per_sample_weights = read_optional(caller, "per_sample_weights", 6);
@@ -197,7 +200,7 @@ Results pool(Caller& caller) {
                            table.strides[1] == 1 && !options.padding_idx &&
                            (!weights || weights->strides[0] == 1);
   const DType integers =
-      bags.indices.dtype == bags.offsets->dtype ? bags.indices.dtype : DType::int64;
+      bags.indices.dtype == offsets_of(bags).dtype ? bags.indices.dtype : DType::int64;
   const Dims shape{count, table.shape[1]};
   const Tensor output = caller.empty(table.dtype, shape);
   EmbeddingBagOutputs outputs{output.view};

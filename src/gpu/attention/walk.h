@@ -57,7 +57,7 @@ class Levels {
       std::ranges::copy(levels, inline_);
       return;
     }
-    Level* const memory = queue.take<Level>(count_);
+    auto* const memory = queue.take<Level>(count_);
     write_values(queue, memory, levels, std::identity());
     in_memory_ = memory;
   }
