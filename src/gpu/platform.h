@@ -45,6 +45,16 @@ GRIDWARP_DEVICE unsigned unhoisted(unsigned bits) {
   return bits;
 }
 
+// The same for an object among a kernel's arguments: its fields are read again where they are used.
+template <class T>
+GRIDWARP_DEVICE const T& reread(const T& argument) {
+  int zero = 0;
+#ifdef __HIP_DEVICE_COMPILE__
+  asm volatile("" : "+s"(zero));
+#endif
+  return (&argument)[zero];
+}
+
 // CUDA reports device 0 for a thread that has never chosen one, and going back to that would start
 // it up, at hundreds of megabytes. Such a thread is given back no device, by way of the driver.
 #ifdef __HIP__

@@ -56,14 +56,19 @@ struct AttendBackward {
   GRIDWARP_DEVICE void operator()(const Thread& thread) const {
     const Team<Real> team = walk.team_of(thread);
     walk.template for_each_sample<kRank>(team, [&](const Located& sample) GRIDWARP_INLINE_LAMBDA {
-      if (targets.grad_locations.data != nullptr || targets.grad_weights.data != nullptr)
-        differentiate(thread, team, sample);
-      if (targets.sums.data == nullptr || !team.is_active) return;
-      if constexpr (std::is_same_v<Sum, FloatSum<float>>) {
-        if (has_vector_atomics() && targets.sums.is_packed) return scatter_packs(team, sample);
-      }
-      scatter_singly(team, sample);
+      reread(*this).take(thread, team, sample);
     });
+  }
+
+  GRIDWARP_DEVICE void take(const Thread& thread, const Team<Real>& team,
+                            const Located& sample) const {
+    if (targets.grad_locations.data != nullptr || targets.grad_weights.data != nullptr)
+      differentiate(thread, team, sample);
+    if (targets.sums.data == nullptr || !team.is_active) return;
+    if constexpr (std::is_same_v<Sum, FloatSum<float>>) {
+      if (has_vector_atomics() && targets.sums.is_packed) return scatter_packs(team, sample);
+    }
+    scatter_singly(team, sample);
   }
 
   GRIDWARP_DEVICE void read_upstream(const Team<Real>& team, std::int64_t channel,
@@ -81,8 +86,8 @@ struct AttendBackward {
     walk.for_each_pack(team, [&](std::int64_t channel) GRIDWARP_INLINE_LAMBDA {
       Real values[kPackWidth];
       Real pixels[kPackWidth][Located::kCorners];
-      read_upstream(team, channel, values);
-      walk.read_corners(team, sample, channel, pixels);
+      reread(*this).read_upstream(team, channel, values);
+      reread(walk).read_corners(team, sample, channel, pixels);
       GRIDWARP_UNROLL
       for (int k = 0; k < kPackWidth; ++k) {
         GRIDWARP_UNROLL

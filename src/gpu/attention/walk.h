@@ -151,9 +151,10 @@ class Walk {
       GRIDWARP_NO_UNROLL
       for (std::int64_t number = level.first_sample; number < level.first_sample + level.samples;
            ++number) {
-        visit(index, level, number,
-              load<Real, false>(weights_.data, weights_.dtype,
-                                start + weights_.step_to(index, number)));
+        const SampleArray& weights = reread(weights_);
+        visit(
+            index, level, number,
+            load<Real, false>(weights.data, weights.dtype, start + weights.step_to(index, number)));
       }
     }
   }
@@ -164,7 +165,8 @@ class Walk {
     for_each_weight(team, [&](std::int64_t index, const Level& level, std::int64_t number,
                               Real weight) GRIDWARP_INLINE_LAMBDA {
       Sample<Real, kRank> sample{index, number, weight, {}, {}, {}};
-      locate(level, start + locations_.step_to(index, number), sample);
+      const Walk& walk = reread(*this);
+      walk.locate(level, start + walk.locations_.step_to(index, number), sample);
       visit(sample);
     });
   }

@@ -161,6 +161,10 @@ inline std::string driver_trouble(runtime::Error_t /*status*/) { return {}; }
 inline bool has_no_device() { return false; }
 inline void choose_no_device() {}
 inline unsigned unhoisted(unsigned bits) { return bits; }
+template <class T>
+const T& reread(const T& argument) {
+  return argument;
+}
 inline float half_to_float(std::uint16_t bits) { return widen<float>(static_cast<Float16>(bits)); }
 inline std::uint16_t float_to_half(float value) {
   return static_cast<std::uint16_t>(narrow<Float16>(value));
