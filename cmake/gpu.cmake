@@ -10,7 +10,7 @@ set(large_gpu_sources
 set(small_gpu_sources
   bags/inspect.cu bags/renorm.cu bags/runs.cu bags/sort.cu
   sampling/choose.cu sampling/lean/copy.cu sampling/operators.cu sampling/pull_back.cu
-  sampling/sums.cu sampling/elementwise.cu driver.cu)
+  sampling/prefilter.cu sampling/sums.cu sampling/elementwise.cu driver.cu)
 list(TRANSFORM large_gpu_sources PREPEND ${PROJECT_SOURCE_DIR}/src/gpu/)
 list(TRANSFORM small_gpu_sources PREPEND ${PROJECT_SOURCE_DIR}/src/gpu/)
 set(gpu_sources ${large_gpu_sources} ${small_gpu_sources})

@@ -13,6 +13,7 @@ BACK_ENDS = {"CPU": "cpu", "CUDA, ROCm": "cuda", "Vulkan, Metal": "vulkan"}
 OPERATORS = {
     "grid_sample": "`grid_sample`",
     "pixels": "`sample`, `warp`",
+    "splines": "their splines",
     "embedding_bag": "`embedding_bag`",
     "deformable_attention": "`deformable_attention`",
 }

@@ -10,6 +10,7 @@ add_library(gridwarp
   api/pixels.cpp
   api/route.cpp
   api/sampling.cpp
+  api/steps.cpp
   cpu/attention/backward.cpp
   cpu/attention/forward.cpp
   cpu/backend.cpp
@@ -26,6 +27,7 @@ add_library(gridwarp
   cpu/sampling/nearest.cpp
   cpu/sampling/order.cpp
   cpu/sampling/pass.cpp
+  cpu/sampling/prefilter.cpp
   cpu/sampling/pull_back.cpp
   cpu/sampling/reach.cpp
   cpu/sampling/reader.cpp
@@ -124,6 +126,7 @@ if(GRIDWARP_BUILD_TESTS OR GRIDWARP_BUILD_PYTHON OR GRIDWARP_BUILD_BENCHMARKS)
     conformance/embedding_bag_cases.cpp
     conformance/grid_sample_case.cpp
     conformance/grid_sample_cases.cpp
+    conformance/pixel_case.cpp
     conformance/pixel_cases.cpp
     conformance/strategies.cpp
     conformance/tolerance.cpp
@@ -132,6 +135,7 @@ if(GRIDWARP_BUILD_TESTS OR GRIDWARP_BUILD_PYTHON OR GRIDWARP_BUILD_BENCHMARKS)
     reference/embedding_bag.cpp
     reference/grid_sample.cpp
     reference/pixels.cpp
+    reference/spline.cpp
     reference/tensor.cpp)
   gridwarp_configure_as_one(gridwarp_conformance)
   target_link_libraries(gridwarp_conformance PUBLIC gridwarp Threads::Threads)

@@ -22,7 +22,12 @@ enum class Mode : std::uint8_t {
   nearest,
   linear,
   cubic,
-  label,  // for the functions in pixels.h alone
+  // The rest are for the functions in pixels.h alone.
+  label,
+  spline2,  // the B-spline of that degree
+  spline3,
+  spline4,
+  spline5,
 };
 
 enum class Padding : std::uint8_t {

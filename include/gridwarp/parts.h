@@ -30,14 +30,15 @@ struct WarpPart {
 
 // A box for each cell that any item of the batch reads, which covers the pixels that it reads
 // there. A box has an interval for each axis. Cells are cut by `cuts`, which has rising positions
-// for each axis.
+// for each axis. A spline reads as far as its prefilter can tell from the precision of the sums.
 GRIDWARP_API std::vector<Intervals> find_reach(const WarpPart& part, const Map& map,
                                                std::span<const std::vector<std::int64_t>> cuts,
                                                const PixelOptions& options = {},
                                                const Context& context = {});
 
 // `kept` has rising intervals for each axis, which must cover the boxes. `excerpt` is the input
-// with all else cut out of each axis. Its pixels outside the boxes may hold anything.
+// with all else cut out of each axis. Its pixels outside the boxes may hold anything, but a
+// prefilter needs them to be finite and no larger than the others, such as zeros.
 GRIDWARP_API void warp_part(const WarpPart& part, const ConstView& excerpt,
                             std::span<const Intervals> kept, const Map& map, const View& output,
                             const PixelOptions& options = {}, const Context& context = {});

@@ -28,7 +28,16 @@ enum class Indexing : std::uint8_t {
   ij = 2,  // array order
 };
 
-GRIDWARP_API Indexing parse_indexing(std::string_view name);  // throws ArgumentError
+// A position beyond it, on any axis of n pixels, gives the fill value and no gradient.
+enum class Cutoff : std::uint8_t {
+  none,
+  center,  // [0, n - 1] is within
+  edge,    // [-0.5, n - 0.5) is within
+};
+
+// These throw ArgumentError.
+GRIDWARP_API Indexing parse_indexing(std::string_view name);
+GRIDWARP_API Cutoff parse_cutoff(std::string_view name);
 
 // Where each element p of the output is read: at points[p], or else at
 // matrix @ (p + displacement[p]), where either of those two may be absent.
@@ -48,6 +57,9 @@ struct PixelOptions {
   Padding padding = Padding::zeros;
   double fill = 0;
   std::span<const double> channel_fill{};
+  Cutoff cutoff = Cutoff::none;
+  bool prefilter = true;         // if not, a spline takes the input as its coefficients
+  std::optional<DType> dtype{};  // of the output of resample(); absent: the input's
 };
 
 // Each is overwritten. An absent one is not computed.
@@ -94,6 +106,12 @@ inline void warp(const ConstView& input, const std::optional<ConstView>& displac
 GRIDWARP_API void splat(const ConstView& values, const ConstView& points, Indexing indexing,
                         const View& output, const PixelOptions& options = {},
                         const Context& context = {});
+
+// Writes the coefficients of the spline through `input`, for calls that have no prefilter. `output`
+// is float32 or float64. The padding must be periodic: under the others, coefficients go on beyond
+// the array. It takes no scratch.
+GRIDWARP_API void spline_filter(const ConstView& input, const View& output, Mode mode,
+                                Padding padding, const Context& context = {});
 
 // The size of Context::scratch for a call with these arguments. It is 0 for host arrays.
 GRIDWARP_API std::size_t resample_scratch_bytes(const ConstView& input, const Map& map,

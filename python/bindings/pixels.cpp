@@ -25,7 +25,8 @@ struct MapViews : Map {
   std::vector<ConstView> directions_;
 };
 
-// An empty mode is an absent one.
+// Reads (mode, padding_mode, indexing, fill, ..., cutoff, prefilter, dtype, device). An empty mode
+// is an absent one.
 struct Options : PixelOptions {
   explicit Options(const nb::tuple& fields)
       : fields_(nb::make_tuple(nb::cast<std::string_view>(fields[0]).empty()
@@ -36,9 +37,18 @@ struct Options : PixelOptions {
     padding = fields_.padding;
     fill = fields_.fill;
     channel_fill = fields_.channel_fill;
+    const std::size_t last = fields.size() - 1;
+    const nb::handle cutoff_name = fields[last - 3], dtype_name = fields[last - 1];
+    if (!cutoff_name.is_none()) cutoff = parse_cutoff(nb::cast<std::string_view>(cutoff_name));
+    prefilter = nb::cast<bool>(fields[last - 2]);
+    if (!dtype_name.is_none()) dtype = dtype_named("dtype", nb::cast<std::string_view>(dtype_name));
   }
 
-  void warn_for(DType dtype) const { warn_if_fill_saturates(fields_, dtype); }
+  void warn_for(DType input) const {
+    GridSampleOptions as_filled = fields_;
+    if (cutoff != Cutoff::none) as_filled.padding = Padding::zeros;
+    warn_if_fill_saturates(as_filled, dtype.value_or(input));
+  }
 
  private:
   SampleOptions fields_;
@@ -97,6 +107,16 @@ void spread(nb::handle values, nb::handle points, nb::handle out, const nb::tupl
   const ConstView at = place.input("points", points);
   const View result = place.output("out", out);
   place.run([&](const Context& context) { splat(from, at, indexing, result, options, context); });
+}
+
+void filter_spline(nb::handle input, nb::handle out, std::string_view mode,
+                   std::string_view padding) {
+  Place place(input, nb::none());
+  const ConstView image = place.input("input", input);
+  const View result = place.output("out", out);
+  place.run([&](const Context& context) {
+    spline_filter(image, result, parse_mode(mode), parse_padding(padding), context);
+  });
 }
 
 // Dask has threads of its own.
@@ -158,6 +178,7 @@ void bind_pixels(nb::module_& module) {
   module.def("find_reach", reach_of_part);
   module.def("warp_part", forward_part);
   module.def("splat", spread);
+  module.def("spline_filter", filter_spline);
 }
 
 }  // namespace gridwarp::python

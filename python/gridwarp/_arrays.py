@@ -59,7 +59,7 @@ def warn(message: str) -> None:
     if torch is not None and torch.compiler.is_dynamo_compiling():
         return
     level = 1  # goes up to the caller's own line
-    while sys._getframe(level - 1).f_globals.get("__package__") == __package__:
+    while sys._getframe(level - 1).f_globals.get("__package__") in ("gridwarp", "gridwarp.ndimage"):
         level += 1
     warnings.warn(message, stacklevel=level)
 

@@ -73,7 +73,7 @@ def warp(image: Any, displacement: Any, matrix: Any, size: Any, options: PixelOp
         new_axes=dict(zip(axes, chunks, strict=True)),
         align_arrays=False,
         concatenate=True,
-        meta=np.empty((0,) * len(shape), job.dtype),
+        meta=np.empty((0,) * len(shape), job.result_type),
     )
 
 
@@ -89,6 +89,7 @@ class _Job:
     def __init__(self, image: Any, matrix: Any, options: PixelOptions) -> None:
         self.graph, self.name = image.__dask_graph__(), image.name
         self.shape, self.dtype = image.shape, image.dtype.newbyteorder("=")
+        self.result_type = np.dtype(options.dtype or self.dtype)
         self.edges = [[0, *itertools.accumulate(sizes)] for sizes in image.chunks]
         self.cuts = [
             [
@@ -110,13 +111,13 @@ class _Job:
         matrix = (
             None if self.matrix is None else np.zeros(self.matrix.shape[-2:], self.matrix.dtype)
         )
-        result = np.empty((*image.shape[:2], *[0] * rank), self.dtype)
+        result = np.empty((*image.shape[:2], *[0] * rank), self.result_type)
         _core.resample(
             image, (self.options.indexing, None, nothing, matrix, None), result, True, self.options
         )
 
     def run(self, region: tuple[slice, ...], displacement: Any) -> NDArray[Any]:
-        result = np.empty([part.stop - part.start for part in region], self.dtype)
+        result = np.empty([part.stop - part.start for part in region], self.result_type)
         if displacement is not None:
             displacement = as_plain("displacement", np.asarray(displacement))
             displacement = displacement if displacement.ndim == result.ndim else displacement[None]

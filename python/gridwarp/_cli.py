@@ -66,7 +66,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     warp.add_argument("--size", metavar="H,W", help="of the output; the image's by default")
     warp.add_argument(
         "--mode",
-        help="nearest, linear, cubic or label; linear by default, but for an .npy of integers",
+        help="nearest, linear, cubic, spline2 to spline5, or label; linear by default, but for an "
+        ".npy of integers",
     )
     _add_padding_options(warp)
     warp.add_argument("--device", help="such as vulkan or cuda")

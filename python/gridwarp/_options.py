@@ -10,10 +10,18 @@ import operator
 import sys
 from typing import Any, NamedTuple
 
+import numpy as np
+
 Fill = tuple[float, ...]  # one value, or one for each channel
 Bags = tuple[Any, Any, Any]  # input, offsets or None, per_sample_weights or None
 
 NO_FILL = (0.0,)
+
+_REAL_TYPES = (
+    *("float16", "bfloat16", "float32", "float64"),
+    *(f"{kind}{bits}" for bits in (8, 16, 32, 64) for kind in ("int", "uint")),
+    "bool",
+)
 
 
 class SampleOptions(NamedTuple):
@@ -29,6 +37,9 @@ class PixelOptions(NamedTuple):
     padding_mode: str
     indexing: str
     fill: Fill
+    cutoff: str | None
+    prefilter: bool
+    dtype: str | None  # the name of the result's type
     device: str | None
 
 
@@ -63,14 +74,36 @@ def sample_options(
 
 
 def pixel_options(
-    mode: Any, padding_mode: str, indexing: Any, fill: Any, device: Any
+    mode: Any,
+    padding_mode: str,
+    indexing: Any,
+    fill: Any,
+    device: Any,
+    cutoff: Any,
+    prefilter: Any,
+    dtype: Any = None,
 ) -> PixelOptions:
     if not isinstance(indexing, str) or indexing not in ("xy", "ij"):
         raise ValueError(f"indexing is {indexing!r}, expected 'xy' (x first) or 'ij' (array order)")
     if mode == "":
         raise ValueError("mode is '', expected a name such as 'linear'")
     shared = sample_options("" if mode is None else mode, padding_mode, None, fill, device)
-    return PixelOptions(shared.mode, shared.padding_mode, indexing, shared.fill, shared.device)
+    if cutoff is not None and (not isinstance(cutoff, str) or cutoff not in ("center", "edge")):
+        raise ValueError(f"cutoff is {cutoff!r}, expected 'center', 'edge' or None")
+    if prefilter not in (False, True):
+        raise TypeError(f"prefilter is {prefilter!r}, expected True or False")
+    name = None if dtype is None else type_name(dtype)
+    if name is not None and name not in _REAL_TYPES:
+        raise TypeError(f"dtype is {name}, expected one of {', '.join(_REAL_TYPES)}")
+    later = cutoff, bool(prefilter), name
+    return PixelOptions(shared.mode, padding_mode, indexing, shared.fill, *later, shared.device)
+
+
+def type_name(dtype: Any) -> str:
+    """For a type of PyTorch's, or anything that NumPy takes for one."""
+    if isinstance(dtype, getattr(sys.modules.get("torch"), "dtype", ())):
+        return str(dtype).removeprefix("torch.")
+    return dtype if isinstance(dtype, str) and dtype in _REAL_TYPES else str(np.dtype(dtype).name)
 
 
 def _as_float(value: Any) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 from gridwarp import _core
 from gridwarp._arrays import Array, is_tensor, plain_reader_for
 from gridwarp._layout import Layout
-from gridwarp._options import PixelOptions, pixel_options
+from gridwarp._options import PixelOptions, pixel_options, type_name
 from gridwarp._pixels import read_map
 
 
@@ -24,6 +24,8 @@ def sample_backward(
     mode: str | None = None,
     padding_mode: str = "zeros",
     fill: float | Sequence[float] = 0,
+    cutoff: str | None = None,
+    prefilter: bool = True,
     layout: str | None = None,
     need_input: bool = True,
     need_points: bool = True,
@@ -33,13 +35,14 @@ def sample_backward(
     """Return the gradients of `sample` for `input` and `points`.
 
     Each has the shape, type and memory order of its argument. One that is not needed is None, and
-    is neither computed nor allocated. Only CUDA and ROCm heed `deterministic`: the other back ends
-    always are.
+    is neither computed nor allocated. Integer points have none. Only CUDA and ROCm heed
+    `deterministic`: the other back ends always are.
     """
     if points is None:
         raise TypeError("points is None, expected an array or a tensor")
-    options = pixel_options(mode, padding_mode, indexing, fill, device)
-    needs = need_input, need_points, False
+    options = pixel_options(mode, padding_mode, indexing, fill, device, cutoff, prefilter)
+    is_integer = type_name(getattr(points, "dtype", float)).startswith(("int", "uint"))
+    needs = need_input, need_points and not is_integer, False
     arrays = points, None, None
     return _gradients(grad_output, input, arrays, needs, options, layout, deterministic)[:2]
 
@@ -54,6 +57,8 @@ def warp_backward(
     mode: str | None = None,
     padding_mode: str = "zeros",
     fill: float | Sequence[float] = 0,
+    cutoff: str | None = None,
+    prefilter: bool = True,
     layout: str | None = None,
     need_input: bool = True,
     need_displacement: bool = True,
@@ -66,7 +71,7 @@ def warp_backward(
     They are as those of `sample_backward`. An argument that is None has no gradient, and a matrix
     of integers or a list gets a floating array.
     """
-    options = pixel_options(mode, padding_mode, indexing, fill, device)
+    options = pixel_options(mode, padding_mode, indexing, fill, device, cutoff, prefilter)
     needs = (
         need_input,
         need_displacement and displacement is not None,

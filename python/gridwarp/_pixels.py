@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -20,6 +21,7 @@ from gridwarp._arrays import (
     require_numpy,
     warn_if_masked,
 )
+from gridwarp._complex import by_parts, is_complex
 from gridwarp._layout import Layout, inverse, layout_axes, memory_order, order_for_points
 from gridwarp._options import PixelOptions, pixel_options
 
@@ -31,7 +33,10 @@ def sample(
     indexing: str,
     mode: str | None = None,
     padding_mode: str = "zeros",
-    fill: float | Sequence[float] = 0,
+    fill: complex | Sequence[complex] = 0,
+    cutoff: str | None = None,
+    prefilter: bool = True,
+    dtype: Any = None,
     layout: str | None = None,
     out: Array | None = None,
     device: str | None = None,
@@ -40,21 +45,26 @@ def sample(
 
     Args:
         input: (N, C, *S) with one to three spatial axes, or as `layout` says.
-        points: (N, *P, D), of a floating type. P has any rank, and either batch may be 1.
+        points: (N, *P, D). P has any rank, and either batch may be 1.
         indexing: "xy" if a point starts with the last axis, or "ij" if it is in array order.
-        mode: "nearest", "linear", "cubic", or for integers "label". None is linear, but integer
-            data must name one.
+        mode: "nearest", "linear", "cubic", "spline2" to "spline5", or for whole numbers "label".
+            None is linear, but integer data must name one.
         padding_mode: as for `grid_sample`.
-        fill: the value outside under "zeros": a number, or one for each channel.
+        fill: the value outside under "zeros", and beyond a cutoff: a number, or one for each
+            channel.
+        cutoff: "center" gives `fill` outside [0, n - 1] on any axis, and "edge" does outside
+            [-0.5, n - 0.5).
+        prefilter: if False, a spline takes `input` as its coefficients.
+        dtype: the type of the result. None is that of `input`.
         layout: the axes of `input` and of the result, such as "HW", "HWC" or "NDHWC". Without an N,
             `points` has no batch either.
         out: where to write the result. It must not overlap an input, and has no gradient.
         device: where to run host arrays, such as "vulkan" or "cuda:1". None is where they are.
 
     Returns:
-        (N, C, *P), of the kind and type of `input`, with its channels as they are in memory.
+        (N, C, *P), of the kind of `input`, with its channels as they are in memory.
     """
-    if isinstance(input, np.ndarray):
+    if isinstance(input, np.ndarray) and cutoff is None and prefilter is True and dtype is None:
         where = indexing, points, None, None, None
         result: Array | None = _core.try_resample(
             input, where, mode, padding_mode, fill, layout, layout_axes, out, device
@@ -63,7 +73,20 @@ def sample(
             return result
     if (proxy := fx_proxy_among(input, points)) is not None:
         return cast("Array", as_fx_node(proxy, sample, locals()))
-    options = pixel_options(mode, padding_mode, indexing, fill, device)
+    if is_complex(input):
+        call = partial(
+            sample,
+            points=points,
+            indexing=indexing,
+            mode=mode,
+            padding_mode=padding_mode,
+            cutoff=cutoff,
+            prefilter=prefilter,
+            layout=layout,
+            device=device,
+        )
+        return cast("Array", by_parts(call, input, fill=fill, dtype=dtype, out=out))
+    options = pixel_options(mode, padding_mode, indexing, fill, device, cutoff, prefilter, dtype)
     if points is None:
         raise TypeError("points is None, expected an array or a tensor")
     return cast("Array", _resample(input, (points, None, None), None, options, layout, out))
@@ -78,7 +101,10 @@ def warp(
     shape: Sequence[int] | None = None,
     mode: str | None = None,
     padding_mode: str = "zeros",
-    fill: float | Sequence[float] = 0,
+    fill: complex | Sequence[complex] = 0,
+    cutoff: str | None = None,
+    prefilter: bool = True,
+    dtype: Any = None,
     layout: str | None = None,
     out: Array | None = None,
     device: str | None = None,
@@ -94,7 +120,7 @@ def warp(
     The other arguments are those of `sample`. `indexing` holds for the matrix too. If `input` or
     `displacement` is a Dask or Zarr array, the result is a lazy Dask array.
     """
-    if isinstance(input, np.ndarray):
+    if isinstance(input, np.ndarray) and cutoff is None and prefilter is True and dtype is None:
         where = indexing, None, displacement, matrix, shape
         result: Array | None = _core.try_resample(
             input, where, mode, padding_mode, fill, layout, layout_axes, out, device
@@ -103,7 +129,22 @@ def warp(
             return result
     if (proxy := fx_proxy_among(input, displacement, matrix)) is not None:
         return cast("Array", as_fx_node(proxy, warp, locals()))
-    options = pixel_options(mode, padding_mode, indexing, fill, device)
+    if is_complex(input):
+        call = partial(
+            warp,
+            displacement=displacement,
+            matrix=matrix,
+            shape=shape,
+            indexing=indexing,
+            mode=mode,
+            padding_mode=padding_mode,
+            cutoff=cutoff,
+            prefilter=prefilter,
+            layout=layout,
+            device=device,
+        )
+        return cast("Array", by_parts(call, input, fill=fill, dtype=dtype, out=out))
+    options = pixel_options(mode, padding_mode, indexing, fill, device, cutoff, prefilter, dtype)
     size = None if shape is None else _sizes(shape)
     if is_chunked(input) or is_chunked(displacement):
         if out is not None or device not in (None, "cpu"):
@@ -122,6 +163,8 @@ def splat(
     indexing: str,
     mode: str | None = None,
     padding_mode: str = "zeros",
+    cutoff: str | None = None,
+    prefilter: bool = True,
     layout: str | None = None,
     device: str | None = None,
 ) -> Array:
@@ -135,7 +178,21 @@ def splat(
     """
     if (proxy := fx_proxy_among(values, points)) is not None:
         return cast("Array", as_fx_node(proxy, splat, locals()))
-    options = pixel_options(mode, padding_mode, indexing, 0, device)
+    if is_complex(values):
+        call = partial(
+            splat,
+            points=points,
+            shape=shape,
+            indexing=indexing,
+            mode=mode,
+            padding_mode=padding_mode,
+            cutoff=cutoff,
+            prefilter=prefilter,
+            layout=layout,
+            device=device,
+        )
+        return cast("Array", by_parts(call, values))
+    options = pixel_options(mode, padding_mode, indexing, 0, device, cutoff, prefilter)
     axes = Layout(layout, indexing)
     size: tuple[Any, ...] = _sizes(shape)
     read = _reader_for(values)
@@ -249,7 +306,7 @@ def _on_arrays(
     if target is not None and target.shape != shape:
         raise ValueError(f"out has the axes (N, C, ...) {target.shape}, expected {shape}")
     is_direct = target is not None and (is_plain(target) or not target.flags.writeable)
-    dtype = image.dtype if target is None else target.dtype.newbyteorder("=")
+    dtype = (options.dtype or image.dtype) if target is None else target.dtype.newbyteorder("=")
     result = target if is_direct else _empty(shape, order, dtype)
     _core.resample(image, (options.indexing, *arrays, None), result, not is_direct, options)
     if target is not None and not is_direct:

@@ -38,7 +38,7 @@ class GridCall {
         grid(check.input("grid", grid_view)),
         shape(sampled_shape(check, input.shape, grid.shape)) {
     check.require_floating(grid);
-    set_options(check, input, options, sampling);
+    set_options(check, input, input.dtype, options, sampling);
     for (const Argument& direction : check_directions(check, input, directions, grid.shape))
       directions_.push_back(as_coordinates(direction));
     describe(options);
@@ -79,8 +79,8 @@ void backward(GridCall&& call, const ConstView& grad_output, const GridSampleGra
   Checker& check = call.check;
   const Argument upstream = check.input("grad_output", grad_output);
   check.require_shape(upstream, call.shape);
-  require_interpolable(check, call.input, "a gradient");
-  require_interpolable(check, upstream, "a gradient");
+  require_common_type(check, call.input, "a gradient");
+  require_common_type(check, upstream, "a gradient");
   std::optional<Image> grad_input;
   std::optional<PointArray> grad_grid;
   if (gradients.input) {

@@ -51,7 +51,7 @@ struct Spelling {
 };
 
 // The first spelling of a value is its own name.
-constexpr std::array<Spelling<Mode>, 8> kModes{{
+constexpr std::array<Spelling<Mode>, 12> kModes{{
     {"nearest", Mode::nearest},
     {"linear", Mode::linear},
     {"bilinear", Mode::linear},
@@ -60,6 +60,10 @@ constexpr std::array<Spelling<Mode>, 8> kModes{{
     {"bicubic", Mode::cubic},
     {"tricubic", Mode::cubic},
     {"label", Mode::label},
+    {"spline2", Mode::spline2},
+    {"spline3", Mode::spline3},
+    {"spline4", Mode::spline4},
+    {"spline5", Mode::spline5},
 }};
 
 constexpr std::array<Spelling<Padding>, 7> kPaddings{{
@@ -80,6 +84,9 @@ constexpr std::array<Spelling<BagMode>, 3> kBagModes{{
 
 constexpr std::array<Spelling<Indexing>, 2> kIndexings{
     {{"xy", Indexing::xy}, {"ij", Indexing::ij}}};
+
+constexpr std::array<Spelling<Cutoff>, 2> kCutoffs{
+    {{"center", Cutoff::center}, {"edge", Cutoff::edge}}};
 
 constexpr std::array<Spelling<DeviceKind>, 7> kDeviceKinds{{
     {"cpu", DeviceKind::cpu},
@@ -118,6 +125,7 @@ std::string_view name_of(DType dtype) { return facts_of(dtype).name; }
 Mode parse_mode(std::string_view name) { return parse(kModes, "mode", name); }
 Padding parse_padding(std::string_view name) { return parse(kPaddings, "padding_mode", name); }
 Indexing parse_indexing(std::string_view name) { return parse(kIndexings, "indexing", name); }
+Cutoff parse_cutoff(std::string_view name) { return parse(kCutoffs, "cutoff", name); }
 BagMode parse_bag_mode(std::string_view name) { return parse(kBagModes, "mode", name); }
 std::string_view name_of(BagMode mode) { return spell(kBagModes, mode); }
 std::string_view name_of(Mode mode) { return spell(kModes, mode); }

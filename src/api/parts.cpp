@@ -29,6 +29,7 @@ void place_part(PixelCall& call, const WarpPart& part) {
     if (part.size[own] != sampling.point_extent[axis])
       call.check.fail("size is ", part.size, ", which the arrays do not have");
     sampling.point_origin[axis] = part.origin[own];
+    sampling.whole_extent[axis] = part.input_size[own];
     // Both functions must compute the same positions, and so choose the same precision.
     sampling.float64 =
         sampling.float64 ||
@@ -47,17 +48,20 @@ std::vector<Intervals> find_reach(const WarpPart& part, const Map& map,
                                   std::span<const std::vector<std::int64_t>> cuts,
                                   const PixelOptions& options, const Context& context) {
   PixelCall call("find_reach", {}, map, false, context, nullptr);
-  // The fill has no say in this.
+  PixelOptions unfilled = options;  // the fill has no say in this
+  unfilled.fill = 0;
+  unfilled.channel_fill = {};
   call.read({{nullptr, part.dtype, joined({1, 1}, part.input_size)}, "the whole input"},
-            joined({1, 1}, part.size), {options.mode, options.padding});
+            joined({1, 1}, part.size), unfilled);
   place_part(call, part);
   require_one_for_each_axis(call, "cuts", cuts.size());
   if (!std::ranges::all_of(cuts, std::ranges::is_sorted))
     call.check.fail("cuts must rise on each axis");
   PerAxis<std::span<const std::int64_t>> from_x;
   std::ranges::reverse_copy(cuts, from_x.begin());
+  const int halo = call.prefilters ? horizon_of(call.sampling.mode, call.sampling.float64) : 0;
   std::vector<Intervals> boxes;
-  for (const auto& box : cpu::find_reach(call.sampling, from_x, cpu::machine_for(context)))
+  for (const auto& box : cpu::find_reach(call.sampling, halo, from_x, cpu::machine_for(context)))
     boxes.emplace_back(box.rend() - call.sampling.rank, box.rend());
   return boxes;
 }
@@ -75,7 +79,6 @@ void warp_part(const WarpPart& part, const ConstView& excerpt, std::span<const I
   Excerpt known;
   for (int axis = 0; axis < sampling.rank; ++axis) {
     const int own = sampling.rank - 1 - axis;
-    known.whole_extent[axis] = part.input_size[own];
     known.kept[axis] = kept[own];
     std::int64_t stop = 0;
     std::int64_t pixels = 0;
@@ -94,8 +97,8 @@ void warp_part(const WarpPart& part, const ConstView& excerpt, std::span<const I
                       " pixels on spatial axis ", own);
   }
   sampling.excerpt = &known;
-  const PointArray result = as_values(call.check.output("output", output, shape, input.dtype));
-  call.route.run([&](Backend& backend) { backend.sample(sampling, as_image(input), result); });
+  const PointArray result = as_values(call.check.output("output", output, shape, call.result_type));
+  call.route.run([&](Backend& backend) { call.steps(backend).sample(as_image(input), result); });
 }
 
 }  // namespace gridwarp

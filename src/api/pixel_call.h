@@ -4,6 +4,8 @@
 #include <algorithm>
 
 #include "api/sampling.h"
+#include "api/steps.h"
+#include "core/element.h"
 #include "gridwarp/pixels.h"
 
 namespace gridwarp {
@@ -153,9 +155,9 @@ class PixelCall {
     sampling.scale = {1, 1, 1};
     if (const auto& view = map_.points ? map_.points : map_.displacement) {
       const Argument array = check.input(map_.points ? "points" : "displacement", *view);
-      check.require_floating(array);
+      if (!map_.points || array.dtype == DType::boolean) check.require_floating(array);
       sampling.coordinates = orientation.coordinates(array);
-      sampling.float64 = array.dtype == DType::float64;
+      sampling.float64 = array.dtype == DType::float64 || is_wide_integer(array.dtype);
     }
     sampling.coordinates.batch = positions[0];
     if (!map_.matrix) return;
@@ -172,36 +174,64 @@ class PixelCall {
                                 values.size() == rank + 2 ? Dims(spatial_axes(values)) : own);
     const Dims shape = output_shape(check, image.shape, positions);
     read_map();
-    if (!options.mode && !is_floating(image.dtype)) {
-      check.fail<TypeError>(
-          image.name, " has type ", image.dtype,
-          ", so mode must be given: linear or cubic for a picture, label or nearest for labels");
-    }
-    set_options(check, image,
-                {options.mode.value_or(Mode::linear), options.padding, false, options.fill,
-                 options.channel_fill},
-                sampling);
+    read_options(image, options);
     set_shapes(orientation.turned(image.shape), orientation.turned(shape), sampling);
-    sampling.float64 = sampling.float64 || image.dtype == DType::float64;
-    for (const Argument& direction : check_directions(check, image, map_.directions, positions)) {
+    if (prefilters) check.element_count("the spline", coefficients_shape(sampling, image.shape[0]));
+    Argument result = image;
+    result.dtype = result_type;
+    for (const Argument& direction : check_directions(check, result, map_.directions, positions)) {
       directions_.push_back(orientation.coordinates(direction));
     }
     sampling.directions = directions_;
     return shape;
   }
 
-  void require_gradients(const Argument& values) const {
+  void require_gradients(const Argument& values) {
     if (sampling.mode == Mode::label) check.fail("mode 'label' has no gradient and no transpose");
-    require_interpolable(check, values, "a gradient or a splat");
+    if (values.dtype == DType::boolean)
+      check.fail<TypeError>(values.name, " has type bool, but a gradient or a splat needs numbers");
+    sampling.float64 = sampling.float64 || is_wide_integer(values.dtype);
   }
+
+  [[nodiscard]] Steps steps(Backend& backend) const { return {backend, sampling, prefilters}; }
 
   Route route;
   Checker check;
   Orientation orientation;
   Dims positions;
   Sampling sampling;
+  DType result_type = DType::float32;
+  bool prefilters = false;
 
  private:
+  void read_options(const Argument& image, const PixelOptions& options) {
+    if (!options.mode && !is_floating(image.dtype)) {
+      check.fail<TypeError>(
+          image.name, " has type ", image.dtype,
+          ", so mode must be given: linear or cubic for a picture, label or nearest for labels");
+    }
+    if (options.cutoff > Cutoff::edge)
+      check.fail("unknown cutoff ", static_cast<int>(options.cutoff));
+    const Mode mode = options.mode.value_or(Mode::linear);
+    result_type = options.dtype.value_or(image.dtype);
+    const bool moves_bits =
+        (mode == Mode::nearest || mode == Mode::label) && result_type == image.dtype;
+    if (!moves_bits && result_type >= DType::boolean) {
+      check.fail<TypeError>("the result would have type ", result_type,
+                            ", which cannot be interpolated; give another as dtype");
+    }
+    sampling.cutoff = options.cutoff;
+    set_options(check, image, result_type,
+                {mode, options.padding, false, options.fill, options.channel_fill}, sampling);
+    // Within a cutoff, the nearest pixel is inside. So one way to give the fill value serves.
+    if (mode == Mode::nearest && options.cutoff != Cutoff::none) sampling.padding = Padding::zeros;
+    for (const DType dtype : {image.dtype, result_type}) {
+      sampling.float64 =
+          sampling.float64 || dtype == DType::float64 || (!moves_bits && is_wide_integer(dtype));
+    }
+    prefilters = is_spline(mode) && options.prefilter;
+  }
+
   const Map& map_;
   std::vector<PointArray> directions_;
 };

@@ -1,6 +1,8 @@
 // Checks the arguments of the pixel functions, and hands them to a back end.
 #include "gridwarp/pixels.h"
 
+#include <cmath>
+
 #include "api/pixel_call.h"
 
 namespace gridwarp {
@@ -15,6 +17,29 @@ bool is_fortran_ordered(const ConstView& output, const Map& map) {
 
 const char* name_for(const Map& map) { return map.points ? "sample" : "warp"; }
 
+// A float that is not whole has most likely been interpolated before. Only the host can be asked.
+void require_labels(const PixelCall& call, const Argument& input) {
+  if (!is_floating(input.dtype) || input.elements == 0 || call.route.is_measuring() ||
+      call.route.home().kind != DeviceKind::cpu)
+    return;
+  Strided image = strided_image(call.sampling, as_image(call.orientation.turned(input)));
+  for (int axis = 0; axis < kAxes; ++axis) {
+    if (image.stride[axis] == 0) image.size[axis] = 1;
+  }
+  const FlatAxes axes = image.in_memory_order();
+  visit_floating(input.dtype, [&]<class T>(T) {
+    for (std::int64_t first = 0; first < image.elements(); first += axes.inner_size()) {
+      const T* const row = reinterpret_cast<const T*>(plain_address(input)) + axes.offset_of(first);
+      for (std::int64_t index = 0; index < axes.inner_size(); ++index) {
+        const auto value = widen<double>(row[index * axes.inner_stride()]);
+        if (!(std::abs(value) < 0x1p63) ||
+            static_cast<double>(static_cast<std::int64_t>(value)) != value)
+          call.check.fail("input has the value ", value, ", but mode 'label' needs whole numbers");
+      }
+    }
+  });
+}
+
 void forward(const ConstView& input_view, const Map& map, const View& output_view,
              const PixelOptions& options, const Context& context, std::size_t* measured) {
   PixelCall call(name_for(map), input_view.device, map, is_fortran_ordered(output_view, map),
@@ -23,8 +48,9 @@ void forward(const ConstView& input_view, const Map& map, const View& output_vie
   const Dims shape = call.read(input, output_view.shape, options);
   const Image image = as_image(call.orientation.turned(input));
   const PointArray output = as_values(
-      call.orientation.turned(call.check.output("output", output_view, shape, input.dtype)));
-  call.route.run([&](Backend& backend) { backend.sample(call.sampling, image, output); });
+      call.orientation.turned(call.check.output("output", output_view, shape, call.result_type)));
+  if (call.sampling.mode == Mode::label) require_labels(call, input);
+  call.route.run([&](Backend& backend) { call.steps(backend).sample(image, output); });
 }
 
 void backward(const ConstView& grad_output, const ConstView& input_view, const Map& map,
@@ -51,8 +77,9 @@ void backward(const ConstView& grad_output, const ConstView& input_view, const M
   }
   if (!grad_input && !grad_positions) return;
   call.route.run([&](Backend& backend) {
-    backend.sample_backward(call.sampling, as_values(orientation.turned(upstream)),
-                            as_image(orientation.turned(input)), grad_input, grad_positions);
+    call.steps(backend).sample_backward(as_values(orientation.turned(upstream)),
+                                        as_image(orientation.turned(input)), grad_input,
+                                        grad_positions);
   });
 }
 
@@ -61,7 +88,7 @@ void transpose(const ConstView& values_view, const Map& map, const View& output_
   PixelCall call("splat", values_view.device, map, false, context, measured);
   Checker& check = call.check;
   const Argument values = check.input("values", values_view);
-  require_interpolable(check, values, "a splat");
+  call.require_gradients(values);
   // The output stands where sample's input does, and is checked as an output once the rest is
   // known.
   Dims shape =
@@ -74,9 +101,8 @@ void transpose(const ConstView& values_view, const Map& map, const View& output_
   const Image output = as_image(check.output("output", output_view, whole, values.dtype));
   PointArray upstream = as_values(call.orientation.turned(values));
   upstream.batch = whole[0];
-  call.route.run([&](Backend& backend) {
-    backend.sample_backward(call.sampling, upstream, output, output, {});
-  });
+  call.route.run(
+      [&](Backend& backend) { call.steps(backend).sample_backward(upstream, output, output, {}); });
 }
 
 void pull_back(const ConstView& upstream_view, const Map& map, const MatrixGradients& gradients,
@@ -146,6 +172,28 @@ void matrix_backward(const ConstView& grad_positions, const Map& map,
 void splat(const ConstView& values, const ConstView& points, Indexing indexing, const View& output,
            const PixelOptions& options, const Context& context) {
   transpose(values, {indexing, points}, output, options, context, nullptr);
+}
+
+void spline_filter(const ConstView& input_view, const View& output_view, Mode mode, Padding padding,
+                   const Context& context) {
+  Route route(context, input_view.device, nullptr);
+  Checker check("spline_filter", &route);
+  const Argument input = check.input("input", input_view);
+  check_image_shape(check, "input", input.shape);
+  if (!is_spline(mode)) check.fail("mode is '", name_of(mode), "', expected a spline");
+  if (!is_periodic(padding) || padding > Padding::wrap)
+    check.fail("padding is '", name_of(padding), "', expected reflection, mirror or wrap");
+  const Argument output = check.output("output", output_view, input.shape, output_view.dtype);
+  if (output.dtype != DType::float32 && output.dtype != DType::float64)
+    check.fail<TypeError>("output has type ", output.dtype, ", expected float32 or float64");
+  Sampling sampling{.mode = mode, .padding = padding};
+  set_shapes(input.shape, input.shape, sampling);
+  sampling.float64 = input.dtype == DType::float64 || output.dtype == DType::float64 ||
+                     is_wide_integer(input.dtype);
+  if (sampling.is_empty()) return;
+  route.run([&](Backend& backend) {
+    Steps(backend, sampling, true).find_coefficients(as_image(input), as_image(output));
+  });
 }
 
 std::size_t resample_scratch_bytes(const ConstView& input, const Map& map, const View& output,

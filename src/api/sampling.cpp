@@ -45,26 +45,23 @@ int check_image_shape(const Checker& check, std::string_view name, const Dims& s
   return rank;
 }
 
-void require_interpolable(const Checker& check, const Argument& argument, std::string_view use) {
-  if (!is_interpolable(argument.dtype)) {
+void require_common_type(const Checker& check, const Argument& argument, std::string_view use) {
+  if (!is_common_type(argument.dtype)) {
     check.fail<TypeError>(argument.name, " has type ", argument.dtype, ", but ", use,
                           " needs a floating type, uint8, int16 or uint16");
   }
 }
 
-void set_options(const Checker& check, const Argument& input, const GridSampleOptions& options,
-                 Sampling& sampling) {
-  if (options.mode > Mode::label) check.fail("unknown mode ", static_cast<int>(options.mode));
+void set_options(const Checker& check, const Argument& input, DType result,
+                 const GridSampleOptions& options, Sampling& sampling) {
+  if (options.mode > Mode::spline5) check.fail("unknown mode ", static_cast<int>(options.mode));
   if (options.padding > Padding::wrap) {
     check.fail("unknown padding ", static_cast<int>(options.padding));
   }
-  if (options.mode == Mode::label) {
-    if (sampling.source == Origin::grid) check.fail("mode 'label' is for sample and warp");
-    if (is_floating(input.dtype))
-      check.fail<TypeError>(input.name, " has type ", input.dtype,
-                            ", but mode 'label' needs an integer type");
-  } else if (options.mode != Mode::nearest) {
-    require_interpolable(check, input, "any mode but nearest");
+  if (sampling.source == Origin::grid) {
+    if (options.mode >= Mode::label)
+      check.fail("mode '", name_of(options.mode), "' is for sample and warp");
+    if (options.mode != Mode::nearest) require_common_type(check, input, "any mode but nearest");
   }
   const auto fills =
       options.channel_fill.empty() ? std::span(&options.fill, 1) : options.channel_fill;
@@ -72,14 +69,17 @@ void set_options(const Checker& check, const Argument& input, const GridSampleOp
     check.fail("fill has ", fills.size(), " values but input has ", input.shape[1], " channels");
   }
   for (const double fill : fills) {
-    if (!std::isfinite(fill) && !is_floating(input.dtype)) {
-      check.fail("fill is ", fill, ", which input's type ", input.dtype, " cannot hold");
+    if (!std::isfinite(fill) && !is_floating(result)) {
+      check.fail("fill is ", fill, ", which ", result == input.dtype ? "input's" : "the result's",
+                 " type ", result, " cannot hold");
     }
+    if (options.mode == Mode::label && is_floating(result) && std::fmod(fill, 1) != 0)
+      check.fail("fill is ", fill, ", but mode 'label' needs whole numbers");
   }
   sampling.mode = options.mode;
   const bool about_centres = options.padding == Padding::reflection && options.align_corners;
   sampling.padding = about_centres ? Padding::mirror : options.padding;
-  if (options.padding == Padding::zeros) {
+  if (options.padding == Padding::zeros || sampling.cutoff != Cutoff::none) {
     sampling.fill = options.fill;
     sampling.channel_fill = options.channel_fill;
     const auto is_finite = [](double fill) { return std::isfinite(fill); };
@@ -95,6 +95,7 @@ void set_shapes(const Dims& input, const Dims& output, Sampling& sampling) {
   sampling.points = 1;
   for (int axis = 0; axis < sampling.rank; ++axis)
     sampling.extent[axis] = input[input.size() - 1 - axis];
+  sampling.whole_extent = sampling.extent;
   for (int axis = 0; axis < output.size() - 2; ++axis) {
     const std::int64_t size = output[output.size() - 1 - axis];
     sampling.point_extent[std::min(axis, kMaxSpatialRank - 1)] *= size;
@@ -102,7 +103,7 @@ void set_shapes(const Dims& input, const Dims& output, Sampling& sampling) {
   }
 }
 
-std::vector<Argument> check_directions(Checker& check, const Argument& input,
+std::vector<Argument> check_directions(Checker& check, const Argument& values,
                                        std::span<const ConstView> directions, const Dims& shape) {
   if (directions.size() > kMaxDirections) {
     check.fail("directions has ", directions.size(), " arrays, the most is ", kMaxDirections);
@@ -110,7 +111,7 @@ std::vector<Argument> check_directions(Checker& check, const Argument& input,
   std::vector<Argument> checked;
   for (const ConstView& view : directions) {
     checked.push_back(check.input("direction", view));
-    check.require_floating(input);
+    check.require_floating(values);
     check.require_floating(checked.back());
     check.require_shape(checked.back(), shape);
   }

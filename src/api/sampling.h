@@ -18,17 +18,19 @@ Image as_image(const Argument& argument);
 // Returns the number of spatial axes.
 int check_image_shape(const Checker& check, std::string_view name, const Dims& shape);
 
-// Checks the mode, padding and fill against the input, and sets them.
-void set_options(const Checker& check, const Argument& input, const GridSampleOptions& options,
-                 Sampling& sampling);
+// Checks the mode, padding and fill against the input and the type of the result, and sets them.
+// Requires the source and the cutoff.
+void set_options(const Checker& check, const Argument& input, DType result,
+                 const GridSampleOptions& options, Sampling& sampling);
 
 // Sets the rank and the sizes. An output with more than three axes of points has its outer ones
 // merged.
 void set_shapes(const Dims& input, const Dims& output, Sampling& sampling);
 
-std::vector<Argument> check_directions(Checker& check, const Argument& input,
+// `values` has the type of the result.
+std::vector<Argument> check_directions(Checker& check, const Argument& values,
                                        std::span<const ConstView> directions, const Dims& shape);
 
-void require_interpolable(const Checker& check, const Argument& argument, std::string_view use);
+void require_common_type(const Checker& check, const Argument& argument, std::string_view use);
 
 }  // namespace gridwarp

@@ -25,11 +25,15 @@ bool has_boxes(const CpuFacts& facts, int taps) {
          std::ranges::min(sizes) >= taps;
 }
 
-bool is_readable_as_boxes(const CpuFacts& facts) {
+bool is_readable_as_boxes(const CpuFacts& facts, int taps) {
   const auto strides = std::span(facts.input.strides).subspan(2);
-  const auto is_close = [](std::int64_t stride) { return std::abs(stride) <= 4; };
-  const bool has_type = facts.summed == DType::float32 || size_of(facts.input.dtype) != 2 ||
-                        !is_floating(facts.input.dtype);
+  const bool is_usual = taps == 2 || taps == 4;
+  const auto is_close = [&](std::int64_t stride) { return std::abs(stride) <= (is_usual ? 4 : 1); };
+  const DType dtype = facts.input.dtype;
+  const bool has_type =
+      is_usual ? is_common_type(dtype) &&
+                     (facts.summed == DType::float32 || size_of(dtype) != 2 || !is_floating(dtype))
+               : dtype == facts.summed;
   return has_type && std::ranges::count(strides, 0) == 0 && std::ranges::any_of(strides, is_close);
 }
 
@@ -41,10 +45,10 @@ std::vector<CpuStrategy> CpuFacts::strategies() const {
       directions > (input.shape.size() - 2) * (taps - 1))
     return {};
 
-  std::vector readers{mode == Mode::nearest ? Reader::boxes : Reader::corners};
+  std::vector readers{mode == Mode::nearest && !changes_type ? Reader::boxes : Reader::corners};
   if (interpolates(mode)) readers.push_back(Reader::staged);
   if (has_boxes(*this, taps)) readers.push_back(Reader::planes);
-  if (has_boxes(*this, taps) && is_readable_as_boxes(*this)) readers.push_back(Reader::boxes);
+  if (has_boxes(*this, taps) && is_readable_as_boxes(*this, taps)) readers.push_back(Reader::boxes);
 
   std::vector accumulators{has_backward ? Accumulator::float64 : Accumulator::none};
   if (has_backward && summed == DType::float32) accumulators.push_back(Accumulator::float32);
@@ -66,7 +70,7 @@ std::vector<CpuStrategy> CpuFacts::strategies() const {
 
 StrategyTargets::StrategyTargets(std::span<const Target> usual, const CpuFacts& facts,
                                  std::uint64_t seed)
-    : targets_(usual.begin(), usual.end()), sorts_forward_(interpolates(facts.mode)) {
+    : targets_(usual.begin(), usual.end()), mode_(facts.mode) {
   const Target& model = usual[seed % usual.size()];
   if (model.kind() != DeviceKind::cpu ||
       reference::element_count(facts.input.shape) + reference::element_count(facts.output_shape) >
@@ -89,12 +93,16 @@ StrategyTargets::StrategyTargets(std::span<const Target> usual, const CpuFacts& 
 Failures StrategyTargets::checked(Failures failures) const {
   for (const StrategyProbe& probe : probes_) {
     const CpuStrategy wanted = probe.forced_on_cpu.value_or(CpuStrategy{});
-    const bool is_sorted = sorts_forward_ && wanted.order == Order::sorted;
+    const bool is_sorted = interpolates(mode_) && wanted.order == Order::sorted;
     const CpuStrategy forward{is_sorted ? Order::sorted : Order::given, wanted.reader};
     const auto is_wanted_backward = [&](const CpuStrategy& ran) {
       return ran.order == wanted.order && ran.accumulator == wanted.accumulator;
     };
-    if (probe.ran_on_cpu.empty() || probe.ran_on_cpu.front() != forward ||
+    // The margins of a spline take a pass before it.
+    const auto first =
+        std::span(probe.ran_on_cpu)
+            .first(std::min<std::size_t>(is_spline(mode_) ? 2 : 1, probe.ran_on_cpu.size()));
+    if (std::ranges::count(first, forward) == 0 ||
         (wanted.accumulator != Accumulator::none &&
          std::ranges::none_of(probe.ran_on_cpu, is_wanted_backward)))
       failures.push_back("the strategy " + name_of(wanted) + " did not run");

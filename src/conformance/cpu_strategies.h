@@ -22,6 +22,7 @@ struct CpuFacts {
   bool is_warp;
   int directions;
   bool has_backward;
+  bool changes_type = false;
 };
 
 // The usual targets and, if they are the CPU's and the call is small, one for each legal strategy.
@@ -38,7 +39,7 @@ class StrategyTargets {
  private:
   std::vector<Target> targets_;
   std::deque<StrategyProbe> probes_;
-  bool sorts_forward_;
+  Mode mode_;
 };
 
 }  // namespace gridwarp::conformance

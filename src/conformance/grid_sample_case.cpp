@@ -115,7 +115,7 @@ Failures GridSampleCase::run(std::span<const Target> usual) const {
   const Expected grid_gradient(exact.grad_grid, grid_type, summed);
 
   const StrategyTargets strategies(
-      usual, {input.view(), shape, mode, summed, false, directions, is_interpolable(data_type)},
+      usual, {input.view(), shape, mode, summed, false, directions, is_common_type(data_type)},
       seed);
   const std::span<const Target> targets = strategies.all();
   Judge judge;
@@ -124,7 +124,7 @@ Failures GridSampleCase::run(std::span<const Target> usual) const {
     grid_sample_derivative(input.view(), grid.view(), along, result.view(), options,
                            target.context);
     judge.check(target, "output", std::move(result), output);
-    if (!(target.has_integer_gradients() ? is_interpolable(data_type) : is_floating(data_type)))
+    if (!(target.has_integer_gradients() ? is_common_type(data_type) : is_floating(data_type)))
       continue;
 
     const Expected& input_gradient =

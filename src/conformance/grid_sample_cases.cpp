@@ -166,7 +166,7 @@ void add_cases(int rank, GridSampleCase spec, Random& random, std::vector<Case>&
     spec.align_corners = align_corners;
     for (int index = 0; index <= static_cast<int>(DType::boolean); ++index) {
       const auto dtype = static_cast<DType>(index);
-      if (spec.mode != Mode::nearest && !is_interpolable(dtype)) continue;
+      if (spec.mode != Mode::nearest && !is_common_type(dtype)) continue;
       add(Size::small, dtype);
       if (is_floating(dtype)) add(Size::tiny, dtype);
     }

@@ -1,215 +1,33 @@
 // The cases of the pixel functions: the whole product of rank, mode, boundary and kind of map, with
-// the other factors drawn from a fixed seed. Coordinates lie on a binary lattice, so that ties are
-// common and every way to compute a position is exact.
+// the other factors drawn from a fixed seed.
 #include <array>
 #include <cmath>
-#include <limits>
 
-#include "conformance/cpu_strategies.h"
 #include "conformance/critical.h"
 #include "conformance/grid_sample_case.h"
-#include "conformance/judge.h"
+#include "conformance/pixel_case.h"
 #include "conformance/strategies.h"
+#include "core/boundary.h"
 #include "core/element.h"
-#include "reference/pixels.h"
+#include "core/filter.h"
 
 namespace gridwarp::conformance {
 namespace {
 
-enum class MapKind : std::uint8_t {
-  points,
-  displacement,
-  affine,
-  projective,
-  affine_displaced,
-  projective_displaced
-};
-
 constexpr std::array kMapKindNames{"points",     "displacement",     "affine",
                                    "projective", "affine_displaced", "projective_displaced"};
 
-struct PixelCase {
-  [[nodiscard]] Failures run(std::span<const Target> targets) const;
-
-  [[nodiscard]] int rank() const { return input_shape.size() - 2; }
-  [[nodiscard]] bool has_matrix() const { return kind >= MapKind::affine; }
-  [[nodiscard]] bool has_coordinates() const {
-    return kind != MapKind::affine && kind != MapKind::projective;
-  }
-
-  [[nodiscard]] bool is_projective() const {
-    return kind == MapKind::projective || kind == MapKind::projective_displaced;
-  }
-  [[nodiscard]] std::int64_t positions_batch() const {
-    return std::max(has_coordinates() ? coordinate_batch : 1, has_matrix() ? matrix_batch : 1);
-  }
-
-  [[nodiscard]] Dims coordinates_shape(std::int64_t batch) const {
-    Dims shape{batch};
-    for (const std::int64_t side : size) shape.push_back(side);
-    shape.push_back(rank());
-    return shape;
-  }
-
-  std::uint64_t seed = 0;
-  MapKind kind = MapKind::points;
-  Mode mode = Mode::linear;
-  Padding padding = Padding::zeros;
-  Indexing indexing = Indexing::xy;
-  DType data_type = DType::float32;
-  DType coordinate_type = DType::float32;
-  DType matrix_type = DType::float32;
-  Dims input_shape{};
-  Dims size{};
-  std::int64_t coordinate_batch = 1;
-  std::int64_t matrix_batch = 1;
-  Layout layout = Layout::contiguous;
-  Layout coordinate_layout = Layout::contiguous;
-  double reach = 1;  // of the coordinates, in pixels
-  bool non_finite = false;
-  int directions = 0;
-  bool is_critical = false;  // whole vectors of equal points, at each critical_position() in turn
-  bool has_nan_fill = false;
-  bool is_common = false;  // then it has no fill, no directions and no float64
-};
-
-double on_lattice(double value, double steps) { return std::round(value * steps) / steps; }
-
-// The arrays of a Map.
-struct MapArrays {
-  MapArrays(const PixelCase& spec, Random& random) : map{spec.indexing} {
-    const int rank = spec.rank();
-    const auto add = [&](DType dtype, const Dims& shape,
-                         const std::function<double(std::int64_t)>& value_at) {
-      return ConstView(arrays.emplace_back(dtype, shape, spec.coordinate_layout, value_at).view());
-    };
-    if (spec.has_coordinates()) {
-      (spec.kind == MapKind::points ? map.points : map.displacement) =
-          add(spec.coordinate_type, spec.coordinates_shape(spec.coordinate_batch),
-              [&](std::int64_t at) {
-                if (spec.is_critical) return critical_position(at / rank / kWidestVector);
-                if (spec.non_finite && random.below(20) == 0)
-                  return random.pick({kInfinity, -kInfinity, std::nan("")});
-                return on_lattice(random.between(-spec.reach, spec.reach) +
-                                      (spec.kind == MapKind::points ? 4 : 0),
-                                  8);
-              });
-    }
-    if (spec.has_matrix()) {
-      // A vote is too close to call for the inexact weights that a division gives.
-      const bool is_projective = spec.is_projective();
-      const double tilt = spec.mode == Mode::label ? 0 : 0.01;
-      const double sign = is_projective ? random.pick({1, -1}) : 1;
-      const std::int64_t rows = rank + (is_projective ? 1 : 0);
-      map.matrix = add(spec.matrix_type, {spec.matrix_batch, rows, rank + 1}, [&](std::int64_t at) {
-        const std::int64_t row = at / (rank + 1) % rows;
-        const std::int64_t column = at % (rank + 1);
-        if (row == rank)
-          return sign * (column == rank ? 1 : on_lattice(random.between(0, tilt), 1024));
-        return sign * on_lattice(column == rank
-                                     ? random.between(-3, 3)
-                                     : random.between(-0.3, 0.3) + (row == column ? 1 : 0),
-                                 8);
-      });
-    }
-    positions = spec.coordinates_shape(spec.positions_batch());
-    for (int which = 0; which < spec.directions; ++which) {
-      directions.push_back(add(spec.coordinate_type, positions,
-                               [&](std::int64_t) { return random.between(-0.5, 0.5); }));
-    }
-    map.directions = directions;
-  }
-
-  std::vector<Array> arrays;
-  std::vector<ConstView> directions;
-  Map map;
-  Dims positions;
-};
-
-// Holds matrix_backward to the reference, from the reference's own gradient of the positions.
-void check_matrix(const PixelCase& spec, const Map& map, const reference::Tensor& exact_positions,
-                  std::span<const Target> targets, Judge& judge) {
-  const DType summed = sum_type(spec.data_type, spec.coordinate_type);
-  const Array upstream(summed, exact_positions.shape, Layout::planar,
-                       [&](std::int64_t at) { return exact_positions.values[at]; });
-  const auto exact = reference::matrix_backward(upstream.view(), map);
-  for (const Target& target : targets) {
-    Array to_displacement(spec.coordinate_type, exact.grad_displacement.value.shape,
-                          spec.coordinate_layout);
-    Array to_matrix(spec.matrix_type, exact.grad_matrix.value.shape, spec.coordinate_layout);
-    MatrixGradients gradients;
-    if (map.displacement) gradients.displacement = to_displacement.view();
-    if (!runs_shaders(target.kind())) gradients.matrix = to_matrix.view();
-    matrix_backward(upstream.view(), map, gradients, target.context);
-    if (gradients.displacement)
-      judge.check(target, "grad_displacement", std::move(to_displacement),
-                  {exact.grad_displacement, spec.coordinate_type, summed});
-    if (gradients.matrix)
-      judge.check(target, "grad_matrix", std::move(to_matrix),
-                  {exact.grad_matrix, spec.matrix_type, DType::float64});
-  }
-}
-
-Failures PixelCase::run(std::span<const Target> targets) const {
-  Random random(seed);
-  const std::array palette{data_value(data_type, false, random),
-                           data_value(data_type, false, random),
-                           data_value(data_type, false, random)};
-  const auto data = [&](std::int64_t) {
-    return mode == Mode::label ? palette.at(random.below(3)) : data_value(data_type, false, random);
-  };
-  const Array input(data_type, input_shape, layout, data);
-  const MapArrays arrays(*this, random);
-  const Map& map = arrays.map;
-  const Dims shape = resample_output_shape(input.view(), map, size);
-  const Array upstream(data_type, shape, layout, data);
-  std::vector<double> fills(random.below(2) * input_shape[1]);
-  for (double& fill : fills) fill = data(0);
-  PixelOptions options{mode, padding, data(0), fills};
-  if (is_common) options = {mode, padding};
-  if (has_nan_fill) (fills.empty() ? options.fill : fills.back()) = std::nan("");
-
-  const auto exact = reference::resample(input.view(), map, upstream.view(), options);
-  const DType summed = sum_type(data_type, has_coordinates() ? coordinate_type : data_type);
-  const Expected output = mode == Mode::nearest || mode == Mode::label
-                              ? Expected(exact.output, data_type, DType::float64)
-                              : Expected(exact.output, data_type, summed);
-  const double step = step_of(upstream.view(), input_shape, arrays.directions, summed);
-  const bool has_gradients = mode != Mode::label && is_floating(data_type);
-
-  const StrategyTargets strategies(
-      targets, {input.view(), shape, mode, summed, !map.points, directions, has_gradients}, seed);
-  Judge judge;
-  for (const Target& target : strategies.all()) {
-    Array result(data_type, shape, layout);
-    resample(input.view(), map, result.view(), options, target.context);
-    judge.check(target, "output", std::move(result), output);
-    if (!has_gradients) continue;
-    const Expected input_gradient(exact.grad_input, data_type, summed,
-                                  target.sums_in_fixed_point() ? step : 0);
-    Array grad_input(data_type, input_shape, layout);
-    Array grad_positions(coordinate_type, arrays.positions, coordinate_layout);
-    resample_backward(upstream.view(), input.view(), map,
-                      {grad_input.view(), grad_positions.view()}, options, target.context);
-    judge.check(target, "grad_input", std::move(grad_input), input_gradient);
-    judge.check(target, "grad_positions", std::move(grad_positions),
-                {exact.grad_grid, coordinate_type, summed});
-    if (!map.points || directions > 0 || input_shape[0] != shape[0]) continue;
-    Array spread(data_type, input_shape, layout);
-    splat(upstream.view(), *map.points, indexing, spread.view(), options, target.context);
-    judge.check(target, "splat", std::move(spread), input_gradient);
-  }
-  if (has_gradients && has_matrix())
-    check_matrix(*this, map, exact.grad_grid.value, targets, judge);
-  return strategies.checked(judge.failures());
-}
+constexpr std::array kSplines{Mode::spline2, Mode::spline3, Mode::spline4, Mode::spline5};
+constexpr std::array kPaddings{Padding::zeros, Padding::border, Padding::reflection,
+                               Padding::mirror, Padding::wrap};
 
 std::vector<Strategy> strategies_for(const PixelCase& spec) {
   std::vector<Strategy> strategies = LeanFacts{{spec.rank(), spec.mode, spec.padding},
                                                spec.data_type,
                                                spec.coordinate_type,
                                                !spec.is_common,
-                                               spec.directions == 0 && !spec.is_projective()}
+                                               spec.directions == 0 && !spec.is_projective() &&
+                                                   spec.cutoff == Cutoff::none && !spec.result_type}
                                          .strategies();
   // Both gradients are asked for at once, and a sum over the batch takes the general kernels.
   if (spec.positions_batch() < spec.input_shape[0]) std::erase(strategies, Strategy::tile);
@@ -277,9 +95,11 @@ Case case_of(const PixelCase& spec, const char* group, const std::vector<std::st
       factor("data=", name_of(spec.layout)),
       spec.non_finite ? "non_finite" : "directions=" + std::to_string(spec.directions)};
   factors.insert(factors.end(), more.begin(), more.end());
+  const auto is_short = [](DType dtype) { return dtype < DType::float64 || dtype == DType::uint8; };
   return {factors, [spec](std::span<const Target> targets) { return spec.run(targets); }, is_slow,
-          spec.mode != Mode::label && spec.directions == 0 && spec.data_type != DType::float64 &&
-              spec.coordinate_type != DType::float64,
+          spec.mode < Mode::label && spec.directions == 0 && is_short(spec.data_type) &&
+              is_short(spec.result_type.value_or(spec.data_type)) &&
+              spec.coordinate_type < DType::float64,
           strategies_for(spec)};
 }
 
@@ -350,6 +170,94 @@ void add_nan_fill_cases(Random& random, std::vector<Case>& cases) {
   }
 }
 
+// With its prefilter, the reference has every pixel of a small image as a tap. So these are
+// smaller.
+void draw_spline_arrays(int rank, PixelCase& spec, Random& random) {
+  spec.kind = static_cast<MapKind>(random.below(kMapKindNames.size()));
+  while (draw_arrays(rank, spec, random)) spec.size = {};
+  const std::int64_t longest = rank == 1 ? 200 : rank == 2 ? 16 : 7;
+  for (int axis = 2; axis < rank + 2; ++axis)
+    spec.input_shape[axis] = random.below(5) == 0 ? 1 + random.below(3) : longest - random.below(3);
+  for (int axis = 0; axis < spec.size.size(); ++axis)
+    spec.size[axis] = std::min<std::int64_t>(spec.size[axis], axis + 1 < spec.size.size() ? 3 : 19);
+  if (rank == 3 && spec.prefilter && !is_periodic(spec.padding)) {
+    // The margins of a volume have a hundred thousand pixels, and more in float64.
+    spec.input_shape[0] = spec.input_shape[1] = 1;
+    if (spec.data_type == DType::float64) spec.data_type = DType::float32;
+    spec.coordinate_type = DType::float32;
+  }
+}
+
+void add_spline_cases(Random& random, std::vector<Case>& cases) {
+  for (const int rank : {1, 2, 2, 3}) {
+    for (const Mode mode : kSplines) {
+      for (const Padding padding : kPaddings) {
+        for (const bool prefilter : {true, false}) {
+          PixelCase spec{.mode = mode, .padding = padding, .prefilter = prefilter};
+          spec.cutoff = random.pick({Cutoff::none, Cutoff::none, Cutoff::center, Cutoff::edge});
+          draw_spline_arrays(rank, spec, random);
+          spec.has_nan_fill = is_floating(spec.data_type) && spec.directions == 0 &&
+                              (!prefilter || padding != Padding::zeros) && random.below(3) == 0;
+          const bool has_margins = prefilter && !is_periodic(padding);
+          cases.push_back(case_of(spec, "splines", {prefilter ? "prefilter" : "coefficients"},
+                                  rank == 3 && has_margins));
+        }
+      }
+    }
+  }
+}
+
+void add_cutoff_cases(Random& random, std::vector<Case>& cases) {
+  for (const int rank : {1, 2, 3}) {
+    for (const Mode mode : {Mode::nearest, Mode::linear, Mode::cubic, Mode::label}) {
+      for (const Padding padding : kPaddings) {
+        for (const Cutoff cutoff : {Cutoff::center, Cutoff::edge}) {
+          PixelCase spec{.mode = mode, .padding = padding, .cutoff = cutoff};
+          // A division leaves it open on which side of the cutoff a position is.
+          spec.kind = random.pick(
+              {MapKind::points, MapKind::displacement, MapKind::affine, MapKind::affine_displaced});
+          const bool is_large = draw_arrays(rank, spec, random);
+          spec.has_nan_fill =
+              is_floating(spec.data_type) && spec.directions == 0 && random.below(2) == 0;
+          cases.push_back(
+              case_of(spec, "cutoff", {cutoff == Cutoff::edge ? "edge" : "center"}, is_large));
+        }
+      }
+    }
+  }
+}
+
+// Each type as the input, as the result and as the points.
+void add_type_cases(Random& random, std::vector<Case>& cases) {
+  using enum DType;
+  constexpr std::array kNumbers{float16, bfloat16, float32, float64, int8,  uint8,
+                                int16,   uint16,   int32,   uint32,  int64, uint64};
+  for (const DType dtype : kNumbers) {
+    for (const Mode mode : {Mode::nearest, Mode::linear, Mode::cubic, Mode::label, Mode::spline3}) {
+      for (const std::string role : {"input", "converted", "result", "points"}) {
+        if (role == "points" && (is_floating(dtype) || mode != Mode::linear)) continue;
+        PixelCase spec{.mode = mode, .padding = random.pick({Padding::zeros, Padding::mirror})};
+        draw_spline_arrays(mode == Mode::spline3 ? 2 : random.pick({1, 2, 3}), spec, random);
+        spec.directions = 0;
+        if (role == "points") {
+          spec = {.seed = spec.seed,
+                  .coordinate_type = dtype,
+                  .input_shape = {1, 3, 9, 8},
+                  .size = {40},
+                  .reach = 7};
+        } else if (role == "result") {
+          spec.data_type = random.pick({uint8, int16});
+          spec.result_type = dtype;
+        } else {
+          spec.data_type = dtype;
+          if (role == "converted") spec.result_type = dtype == float32 ? bfloat16 : float32;
+        }
+        cases.push_back(case_of(spec, "types", {role + '=' + std::string(name_of(dtype))}, false));
+      }
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<Case> pixel_cases() {
@@ -357,8 +265,7 @@ std::vector<Case> pixel_cases() {
   std::vector<Case> cases;
   for (const int rank : {1, 2, 2, 3}) {
     for (const Mode mode : {Mode::nearest, Mode::linear, Mode::linear, Mode::cubic, Mode::label}) {
-      for (const Padding padding :
-           {Padding::zeros, Padding::border, Padding::reflection, Padding::mirror, Padding::wrap}) {
+      for (const Padding padding : kPaddings) {
         for (std::size_t kind = 0; kind < kMapKindNames.size(); ++kind) {
           cases.push_back(draw_case(
               rank, {.kind = static_cast<MapKind>(kind), .mode = mode, .padding = padding},
@@ -370,6 +277,9 @@ std::vector<Case> pixel_cases() {
   add_critical_cases(random, cases);
   add_nan_fill_cases(random, cases);
   add_short_axis_cases(random, cases);
+  add_spline_cases(random, cases);
+  add_cutoff_cases(random, cases);
+  add_type_cases(random, cases);
   return cases;
 }
 

@@ -34,6 +34,7 @@ std::vector<Stop> stops() {
       {{"grid_sample", "nearest", "int64", "fill=per_channel", "zeros"}, general},
       {{"pixels", "2d", "label"}, general},
       {{"pixels", "2d", "linear", "projective", "uint8"}, general},
+      {{"splines", "2d", "spline3", "prefilter"}, general},
       {{"deformable_attention", "detector", "float32", "locations=float32", "channels=32"},
        general},
       {{"embedding_bag", "mean", "float32", "ragged", "padded", "table=contiguous"}, whole},

@@ -10,7 +10,9 @@
 
 #include "core/attention.h"
 #include "core/bags.h"
+#include "core/prefilter.h"
 #include "core/sampling.h"
+#include "core/strided.h"
 #include "gridwarp/context.h"
 
 namespace gridwarp {
@@ -31,6 +33,11 @@ class Backend {
                              const std::optional<Sequence>& max_indices,
                              const PoolingGradients& gradients) = 0;
 
+  // Memory that lasts to the end of the call, for a mode that takes several steps.
+  virtual std::byte* take_scratch(Mode mode, std::int64_t /*bytes*/) { refuse(mode); }
+  virtual void prefilter(const Prefilter& prefilter, const Strided& /*array*/) {
+    refuse(prefilter.mode);
+  }
   virtual void renorm(const Pooling& /*pooling*/, double /*max_norm*/, double /*norm_type*/) {
     refuse("max_norm");
   }
@@ -47,6 +54,7 @@ class Backend {
   [[noreturn]] void refuse(const std::string& what) const {
     throw ArgumentError(name() + " do not have " + what);
   }
+  [[noreturn]] void refuse(Mode mode) const { refuse("mode '" + std::string(name_of(mode)) + "'"); }
 };
 
 // Where a view starts, if its `data` is an address.

@@ -16,7 +16,7 @@ namespace gridwarp {
 enum class Float16 : std::uint16_t {};
 enum class BFloat16 : std::uint16_t {};
 
-// For the types of visit_interpolable().
+// For the types of visit_common_type().
 template <class T>
 inline constexpr DType kDTypeOf = std::is_same_v<T, float>           ? DType::float32
                                   : std::is_same_v<T, double>        ? DType::float64
@@ -28,8 +28,13 @@ inline constexpr DType kDTypeOf = std::is_same_v<T, float>           ? DType::fl
 
 constexpr bool is_floating(DType dtype) { return dtype <= DType::float64; }
 
-// The types that linear and cubic interpolation take.
-constexpr bool is_interpolable(DType dtype) {
+// Whether its values are too long for float32 arithmetic.
+constexpr bool is_wide_integer(DType dtype) {
+  return dtype >= DType::int32 && dtype <= DType::uint64;
+}
+
+// The types that grid_sample interpolates, and that the quickest kernels read.
+constexpr bool is_common_type(DType dtype) {
   return is_floating(dtype) || dtype == DType::uint8 || dtype == DType::int16 ||
          dtype == DType::uint16;
 }
@@ -44,22 +49,30 @@ void visit_floating(DType dtype, const Visit& visit) {
 }
 
 template <class Visit>
-void visit_interpolable(DType dtype, const Visit& visit) {
+void visit_common_type(DType dtype, const Visit& visit) {
   if (dtype == DType::uint8) return visit(std::uint8_t{});
   if (dtype == DType::int16) return visit(std::int16_t{});
   if (dtype == DType::uint16) return visit(std::uint16_t{});
   return visit_floating(dtype, visit);
 }
 
+// For the types that arithmetic in Real reads and writes. A bool is read as its byte.
+template <class Real, class Visit>
+void visit_number(DType dtype, const Visit& visit) {
+  if (dtype == DType::int8) return visit(std::int8_t{});
+  if constexpr (std::is_same_v<Real, double>) {
+    if (dtype == DType::int32) return visit(std::int32_t{});
+    if (dtype == DType::uint32) return visit(std::uint32_t{});
+    if (dtype == DType::int64) return visit(std::int64_t{});
+    if (dtype == DType::uint64) return visit(std::uint64_t{});
+  }
+  return visit_common_type(dtype == DType::boolean ? DType::uint8 : dtype, visit);
+}
+
 template <class Visit>
 void visit_any(DType dtype, const Visit& visit) {
   if (dtype == DType::boolean) return visit(bool{});
-  if (dtype == DType::int8) return visit(std::int8_t{});
-  if (dtype == DType::int32) return visit(std::int32_t{});
-  if (dtype == DType::uint32) return visit(std::uint32_t{});
-  if (dtype == DType::int64) return visit(std::int64_t{});
-  if (dtype == DType::uint64) return visit(std::uint64_t{});
-  return visit_interpolable(dtype, visit);
+  return visit_number<double>(dtype, visit);
 }
 
 // Calls visit(T{}) with an unsigned integer type of that many bytes, for code that only moves bits.

@@ -13,6 +13,7 @@
 #include "core/boundary.h"
 #include "core/element.h"
 #include "core/filter.h"
+#include "gridwarp/pixels.h"
 
 namespace gridwarp::geometry {
 
@@ -43,6 +44,24 @@ GRIDWARP_PORTABLE Position<L> split(typename L::Value position) {
   return {whole, position - whole};
 }
 
+// The fraction of a tiny negative position rounds up to 1.
+template <class L>
+GRIDWARP_PORTABLE typename L::Value below_one(typename L::Value fraction) {
+  return L::min(fraction, L::splat(1 - std::numeric_limits<typename L::Real>::epsilon() / 2));
+}
+
+// Whether a position is within a cutoff. One that is not finite is not.
+template <class L>
+GRIDWARP_PORTABLE auto is_within(const Position<L>& position, typename L::Real extent,
+                                 Cutoff cutoff) {
+  // The fraction is only compared, since adding it to the whole would round.
+  const auto fraction = below_one<L>(position.fraction);
+  const auto to_first = L::splat(0) - position.whole;
+  const auto to_last = L::splat(extent - 1) - position.whole;
+  if (cutoff == Cutoff::center) return L::both(fraction >= to_first, fraction <= to_last);
+  return L::both(fraction >= to_first - L::splat(0.5), fraction < to_last + L::splat(0.5));
+}
+
 // Nearest in the pixel functions. No rule moves a whole position to another pixel than its tap.
 template <class L>
 GRIDWARP_PORTABLE typename L::Value round_half_up(typename L::Value position) {
@@ -58,7 +77,7 @@ GRIDWARP_PORTABLE Position<L> centred(const Position<L>& position) {
     return position;
   } else {
     const auto carry = L::select(position.fraction >= L::splat(0.5), L::splat(1), L::splat(0));
-    return {position.whole + carry, position.fraction + (L::splat(0.5) - carry)};
+    return {position.whole + carry, below_one<L>(position.fraction + (L::splat(0.5) - carry))};
   }
 }
 
@@ -117,12 +136,6 @@ GRIDWARP_PORTABLE typename L::Value bound(typename L::Value pixel, const Axis<L>
   return L::min(phase, L::splat(turn_of(axis)) - phase);
 }
 
-// The fraction of a tiny negative position rounds up to 1.
-template <class L>
-GRIDWARP_PORTABLE typename L::Value below_one(typename L::Value fraction) {
-  return L::min(fraction, L::splat(1 - std::numeric_limits<typename L::Real>::epsilon() / 2));
-}
-
 // Replaces non-finite and far-off positions by whole ones that read the same. Returns the gain.
 template <class L, class Filter>
 GRIDWARP_PORTABLE typename L::Value clamp_far_off(Position<L>& position, const Axis<L>& axis) {
@@ -138,7 +151,8 @@ GRIDWARP_PORTABLE typename L::Value clamp_far_off(Position<L>& position, const A
   } else {
     position.whole = L::select(usable, position.whole, zero);
   }
-  position.fraction = L::select(usable, below_one<L>(position.fraction), zero);
+  const auto on_pixel = centred<L, Filter>({zero, zero}).fraction;
+  position.fraction = L::select(usable, below_one<L>(position.fraction), on_pixel);
   return L::select(usable, L::splat(1), zero);
 }
 
@@ -164,13 +178,14 @@ GRIDWARP_PORTABLE typename L::Value fold(Position<L>& position, const Axis<L>& a
   return L::select(between_ends, gain, zero);
 }
 
-// On a whole position, only one tap has any weight. The others move to that pixel if they are
-// outside.
+// With a fraction of 0, only one tap has any weight, or all but the last of a spline's. The others
+// move to the position's own pixel if they are outside.
 template <class L, class Filter>
 GRIDWARP_PORTABLE void keep_weightless_taps_inside(const Position<L>& position, const Axis<L>& axis,
                                                    AxisTaps<L, Filter>& taps) {
   const auto zero = L::splat(0);
-  for (auto& pixel : taps.pixel) {
+  for (int tap = Filter::kIsSpline ? Filter::kTaps - 1 : 0; tap < Filter::kTaps; ++tap) {
+    auto& pixel = taps.pixel[tap];
     const auto is_inside = L::both(pixel >= zero, pixel < L::splat(axis.extent));
     pixel = L::select(position.fraction > zero, pixel, L::select(is_inside, pixel, position.whole));
   }

@@ -10,7 +10,7 @@
 #include "core/filter.h"
 #include "core/point_array.h"
 #include "core/projection.h"
-#include "gridwarp/grid_sample.h"
+#include "gridwarp/pixels.h"
 
 namespace gridwarp {
 
@@ -24,6 +24,12 @@ struct Image {
   PointArray array{};
   PerAxis<std::int64_t> stride{};
 };
+
+// For an array whose points are evenly spaced.
+inline Image dense_image(const PointArray& array, const PerAxis<std::int64_t>& extent) {
+  const std::int64_t step = array.points.inner_stride();
+  return {array, {step, step * extent[0], step * extent[0] * extent[1]}};
+}
 
 // What a position is made from. The last two then go through the matrix, if there is one.
 enum class Origin : std::uint8_t {
@@ -53,6 +59,11 @@ struct Sampling {
   double shift = 0;
   bool float64 = false;  // the precision of positions, and the least precision of sums
 
+  // These are about the caller's whole array. The image may be an excerpt of that, or have margins.
+  PerAxis<std::int64_t> whole_extent{1, 1, 1};
+  Cutoff cutoff = Cutoff::none;
+  int margin = 0;  // the pixel of the image that is that array's pixel 0, on each axis
+
   // The weights are differentiated once along each of these.
   std::span<const PointArray> directions{};
 
@@ -76,6 +87,7 @@ struct Sampling {
   }
   [[nodiscard]] int corners() const { return power(taps_per_axis(), rank); }
   [[nodiscard]] bool is_warp() const { return source >= Origin::displacement; }
+  [[nodiscard]] bool has_own_pixels() const { return source == Origin::index && !matrix; }
   [[nodiscard]] bool rounds_half_up() const {
     return mode == Mode::nearest && source != Origin::grid;
   }

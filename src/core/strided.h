@@ -43,6 +43,15 @@ struct Strided {
     return {0, 1, 2, kChannelAxis, kItemAxis};
   }
 
+  // All elements, as nearly in the order of their addresses as the axes allow.
+  [[nodiscard]] FlatAxes in_memory_order() const {
+    std::array axes{0, 1, 2, kChannelAxis, kItemAxis};
+    std::ranges::sort(axes, {}, [&](int axis) { return -std::abs(stride[axis]); });
+    FlatAxes flat;
+    for (const int axis : axes) flat.append(size[axis], stride[axis]);
+    return flat;
+  }
+
   // A dense array of the same sizes and order().
   [[nodiscard]] Strided dense_twin(void* memory, DType type) const {
     return dense(memory, type, size, order());

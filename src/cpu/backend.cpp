@@ -25,6 +25,14 @@ class CpuBackend : public Backend {
     cpu::pull_back(sampling, job, machine_);
   }
 
+  std::byte* take_scratch(Mode /*mode*/, std::int64_t bytes) override {
+    return scratch_.emplace_back(bytes).data();
+  }
+
+  void prefilter(const Prefilter& prefilter, const Strided& array) override {
+    cpu::prefilter(prefilter, array, machine_);
+  }
+
   void pool(const Pooling& pooling, const PoolingOutputs& outputs) override {
     embedding_bag(pooling, outputs, machine_);
   }
@@ -51,6 +59,7 @@ class CpuBackend : public Backend {
   [[nodiscard]] std::string name() const override { return "CPUs"; }
 
   Machine machine_;
+  std::vector<Scratch<std::byte>> scratch_;
 };
 
 }  // namespace

@@ -38,7 +38,7 @@ struct GeometryKernels {
   // The pixel at or below each position. NaN becomes minus infinity.
   void (*whole_pixels)(const Positions<Real>& positions, int axis, Real* pixels);
 
-  // `positions` is scratch, unless the image is an excerpt: then they must have been moved into it.
+  // `positions` is scratch, unless adjusts_positions(): then they must be ready.
   // Boxes require an image that is at least as long on each axis as the filter.
   void (*locate)(const Sampling& sampling, Rows<Real> coordinates, std::int64_t item,
                  const PointSet& points, Positions<Real>& positions, Taps<Real>& taps,

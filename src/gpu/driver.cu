@@ -31,6 +31,14 @@ class GpuBackend : public Backend {
     GRIDWARP_GPU::pull_back(queue_, sampling, job);
   }
 
+  std::byte* take_scratch(Mode /*mode*/, std::int64_t bytes) override {
+    return queue_.take<std::byte>(bytes);
+  }
+
+  void prefilter(const Prefilter& prefilter, const Strided& array) override {
+    GRIDWARP_GPU::prefilter(queue_, prefilter, array);
+  }
+
   void pool(const Pooling& pooling, const PoolingOutputs& outputs) override {
     GRIDWARP_GPU::pool(queue_, pooling, outputs, fault_);
   }

@@ -92,7 +92,7 @@ GRIDWARP_DEVICE void store_pack(T* address, const Pack<T, kWidth>& pack) {
   *reinterpret_cast<Pack<T, kWidth>*>(address) = pack;
 }
 
-// Calls visit(T{}) for a floating type, or with kIntegers for any that can be interpolated. All
+// Calls visit(T{}) for a floating type, or with kIntegers as visit_number() does. All
 // threads take the same branch, so one kernel serves every type for little: put the branch around
 // a batch of loads, and they are still issued together.
 template <class Real, bool kIntegers = true, class Visit>
@@ -102,9 +102,16 @@ GRIDWARP_DEVICE void with_type(DType dtype, const Visit& visit) {
     if (dtype == DType::float64) return visit(double{});
   }
   if constexpr (kIntegers) {
-    if (dtype == DType::uint8) return visit(std::uint8_t{});
+    if (dtype == DType::uint8 || dtype == DType::boolean) return visit(std::uint8_t{});
+    if (dtype == DType::int8) return visit(std::int8_t{});
     if (dtype == DType::int16) return visit(std::int16_t{});
     if (dtype == DType::uint16) return visit(std::uint16_t{});
+  }
+  if constexpr (kIntegers && std::is_same_v<Real, double>) {
+    if (dtype == DType::int32) return visit(std::int32_t{});
+    if (dtype == DType::uint32) return visit(std::uint32_t{});
+    if (dtype == DType::int64) return visit(std::int64_t{});
+    if (dtype == DType::uint64) return visit(std::uint64_t{});
   }
   if (dtype == DType::float16) return visit(Float16{});
   return visit(BFloat16{});

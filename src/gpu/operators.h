@@ -6,7 +6,9 @@
 
 #include "core/attention.h"
 #include "core/bags.h"
+#include "core/prefilter.h"
 #include "core/sampling.h"
+#include "core/strided.h"
 #include "gpu/queue.h"
 
 namespace gridwarp::GRIDWARP_GPU {
@@ -16,6 +18,8 @@ void sample(Queue& queue, const Sampling& sampling, const Image& input, const Po
 void sample_backward(Queue& queue, const Sampling& sampling, const PointArray& grad_output,
                      const Image& input, const std::optional<Image>& grad_input,
                      const std::optional<PointArray>& grad_coordinates, bool deterministic);
+
+void prefilter(Queue& queue, const Prefilter& prefilter, const Strided& array);
 
 void pull_back(Queue& queue, const Sampling& sampling, const PullBack& job);
 

@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
 #include <stdexcept>
+
+#include "reference/spline.h"
 
 namespace gridwarp::reference {
 namespace {
@@ -47,10 +50,13 @@ double polynomial(std::array<double, 4> c, double x, int order) {
   return c[0] + x * (c[1] + x * (c[2] + x * c[3]));
 }
 
+// The error of a weight does not shrink with the weight, as in 1 - fraction.
+double least_size(int order) { return 0.25 * (1 + order); }
+
 }  // namespace
 
 AxisSample::AxisSample(double coordinate, std::int64_t extent, const GridSampleOptions& options,
-                       Units units)
+                       Units units, const PixelRules& rules)
     : mode(options.mode == Mode::label ? Mode::linear : options.mode) {
   const auto n = static_cast<double>(extent);
   Padding padding = options.padding;
@@ -65,11 +71,24 @@ AxisSample::AxisSample(double coordinate, std::int64_t extent, const GridSampleO
   }
   const bool bounds_nearest_tap = units == Units::pixels && mode == Mode::nearest;
 
+  if (rules.cutoff == Cutoff::center) is_cut_off = !(position >= 0 && position <= n - 1);
+  if (rules.cutoff == Cutoff::edge) is_cut_off = !(position >= -0.5 && position < n - 0.5);
+  // A tap of weight 0 must not bring in a fill value that is not finite.
+  const auto is_finite = [](double fill) { return std::isfinite(fill); };
+  const bool has_finite_fill = options.channel_fill.empty()
+                                   ? is_finite(options.fill)
+                                   : std::ranges::all_of(options.channel_fill, is_finite);
+  const bool avoids_fill = units == Units::pixels && padding == Padding::zeros && !has_finite_fill;
+
   if (!std::isfinite(position)) {
     const bool periodic = padding != Padding::zeros && padding != Padding::border;
-    const double far_outside = position > 0 ? n + 10 : -10;
+    const double far_outside = position > 0 ? n + 100 : -100;
     position = periodic ? 0 : far_outside;
     gain = 0;
+  }
+  if (mode >= Mode::spline2) {
+    weigh_spline(position, n, padding, rules.prefilter, avoids_fill);
+    return;
   }
   if (padding == Padding::border && (position < -1 || position >= n)) gain = 0;
   if (!bounds_nearest_tap && mode != Mode::cubic && padding != Padding::zeros &&
@@ -87,19 +106,61 @@ AxisSample::AxisSample(double coordinate, std::int64_t extent, const GridSampleO
   if (mode == Mode::linear) taps = {whole, whole + 1};
   if (mode == Mode::cubic) taps = {whole - 1, whole, whole + 1, whole + 2};
   if (taps.empty()) throw std::logic_error("the reference does not have this mode");
-  // A tap of weight 0 must not bring in a fill value that is not finite.
-  const auto is_finite = [](double fill) { return std::isfinite(fill); };
-  const bool has_finite_fill = options.channel_fill.empty()
-                                   ? is_finite(options.fill)
-                                   : std::ranges::all_of(options.channel_fill, is_finite);
-  if (units == Units::pixels && options.padding == Padding::zeros && !has_finite_fill &&
-      fraction == 0) {
+  if (avoids_fill && fraction == 0) {
     for (double& tap : taps) tap = tap < 0 || tap >= n ? whole : tap;
   }
   for (const double tap : taps) pixels.push_back(bound(tap, n, padding));
 }
 
+// Each coefficient is itself a weighted sum of the endless array that the boundary rule makes. So
+// a spline with its prefilter is one long filter, whose taps on one pixel are added up here.
+void AxisSample::weigh_spline(double position, double n, Padding padding, bool prefilter,
+                              bool avoids_fill) {
+  constexpr std::array kUnfiltered{1.0};
+  const int degree = 2 + static_cast<int>(mode) - static_cast<int>(Mode::spline2);
+  const std::span<const double> impulse = prefilter ? impulse_coefficients(degree) : kUnfiltered;
+  const double whole = std::floor(position);
+  const double first = std::floor(position - whole - (degree - 1) / 2.0);
+  std::map<std::int64_t, Derivatives> by_pixel;
+  for (int tap = 0; tap <= degree; ++tap) {
+    const double distance = position - whole - (first + tap);
+    std::array<double, Derivatives().size()> values{};
+    for (int order = 0; order < std::ssize(values); ++order)
+      values[order] = b_spline(degree, distance, order);
+    for (auto step = 1 - std::ssize(impulse); step < std::ssize(impulse); ++step) {
+      std::int64_t pixel = bound(whole + first + tap + static_cast<double>(step), n, padding);
+      if (pixel == kOutside && avoids_fill && !prefilter && values[0] == 0)
+        pixel = bound(whole + first + tap - std::ceil(degree / 2.0), n, padding);
+      Derivatives& sums = by_pixel[pixel];
+      for (int order = 0; order < std::ssize(values); ++order) {
+        const double part = impulse[std::abs(step)];
+        sums[order].value += values[order] * part;
+        sums[order].size += (std::abs(values[order]) + least_size(order)) * std::abs(part);
+      }
+    }
+  }
+  for (auto& [pixel, sums] : by_pixel) {
+    // A back end leaves out what is below a rounding error, however far off the pixel is.
+    for (int order = 0; order < std::ssize(sums) && prefilter; ++order)
+      sums[order].size += least_size(order);
+    pixels.push_back(pixel);
+    spline_weights_.push_back(sums);
+  }
+  // The weights of the pixels beyond the impulse are below 1e-20, but not 0.
+  for (std::int64_t pixel = 0; prefilter && static_cast<double>(pixel) < n; ++pixel) {
+    if (by_pixel.contains(pixel)) continue;
+    pixels.push_back(pixel);
+    spline_weights_.emplace_back().fill({0, 0x1p-10});
+  }
+}
+
+double AxisSample::size_of_weight(std::size_t tap, int order) const {
+  if (!spline_weights_.empty()) return spline_weights_[tap].at(order).size;
+  return std::abs(weight(tap, order)) + least_size(order);
+}
+
 double AxisSample::weight(std::size_t tap, int order) const {
+  if (!spline_weights_.empty()) return spline_weights_[tap].at(order).value;
   if (mode == Mode::nearest) return polynomial({1, 0, 0, 0}, fraction, order);
   if (mode == Mode::linear) {
     return tap == 0 ? polynomial({1, -1, 0, 0}, fraction, order)

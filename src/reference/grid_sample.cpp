@@ -12,11 +12,6 @@ namespace {
 
 using Direction = std::array<double, 3>;
 
-struct Weight {
-  double value = 0;
-  double size = 0;  // what its rounding error is in proportion to
-};
-
 // One point of the grid.
 struct Point {
   std::vector<AxisSample> axes;  // x first
@@ -28,11 +23,9 @@ struct Point {
     if (next == directions.size()) {
       Weight product{1, 1};
       for (std::size_t axis = 0; axis < axes.size(); ++axis) {
-        const double factor = axes[axis].weight(taps[axis], orders[axis]);
-        const double gain = std::pow(axes[axis].gain, orders[axis]);
-        product.value *= factor * gain;
-        // The error of a weight does not shrink with the weight, as in 1 - fraction.
-        product.size *= (std::abs(factor) + 0.25 * (1 + orders[axis])) * std::abs(gain);
+        const double gain = orders[axis] == 0 ? 1 : std::pow(axes[axis].gain, orders[axis]);
+        product.value *= axes[axis].weight(taps[axis], orders[axis]) * gain;
+        product.size *= axes[axis].size_of_weight(taps[axis], orders[axis]) * std::abs(gain);
       }
       return product;
     }
@@ -45,6 +38,10 @@ struct Point {
       sum.size += std::abs(directions[next][axis]) * term.size;
     }
     return sum;
+  }
+
+  [[nodiscard]] bool is_cut_off() const {
+    return std::ranges::any_of(axes, &AxisSample::is_cut_off);
   }
 
   [[nodiscard]] bool is_wholly_outside() const {
@@ -62,10 +59,12 @@ struct Corner {
 
 std::vector<Corner> corners_of(const Point& point, const Dims& input_shape) {
   const std::size_t rank = point.axes.size();
-  const std::size_t width = point.axes[0].pixels.size();
-  std::vector<Corner> corners(static_cast<std::size_t>(std::pow(width, rank)));
+  std::array<std::size_t, 3> width{1, 1, 1};
+  for (std::size_t axis = 0; axis < rank; ++axis) width[axis] = point.axes[axis].pixels.size();
+  std::vector<Corner> corners(width[0] * width[1] * width[2]);
   for (std::size_t index = 0; index < corners.size(); ++index) {
-    const std::array taps{index % width, index / width % width, index / width / width};
+    const std::array taps{index % width[0], index / width[0] % width[1],
+                          index / width[0] / width[1]};
     Corner& corner = corners[index];
     corner.weight = point.weight(taps, {});
     std::int64_t stride = 1;
@@ -84,7 +83,6 @@ std::vector<Corner> corners_of(const Point& point, const Dims& input_shape) {
 }
 
 double fill_of(const GridSampleOptions& options, std::int64_t channel) {
-  if (options.padding != Padding::zeros) return 0;
   return options.channel_fill.empty() ? options.fill : options.channel_fill[channel];
 }
 
@@ -136,7 +134,7 @@ GridSampleResults grid_sample(const ConstView& input, const ConstView& grid,
 
 GridSampleResults sample_in(Units units, const Tensor& input, const Tensor& grid,
                             const Tensor& upstream, const GridSampleOptions& options,
-                            const std::vector<Tensor>& directions) {
+                            const std::vector<Tensor>& directions, const PixelRules& rules) {
   const int rank = input.shape.size() - 2;
   const std::int64_t channels = input.shape[1];
   const std::int64_t pixels = element_count(Dims(std::span(input.shape).subspan(2)));
@@ -150,7 +148,7 @@ GridSampleResults sample_in(Units units, const Tensor& input, const Tensor& grid
       Point point{{}, std::vector<Direction>(directions.size())};
       for (int axis = 0; axis < rank; ++axis) {
         point.axes.emplace_back(grid.values[coordinates + axis], input.shape[rank + 1 - axis],
-                                options, units);
+                                options, units, rules);
         for (std::size_t which = 0; which < directions.size(); ++which) {
           point.directions[which][axis] = directions[which].values[coordinates + axis];
         }
@@ -159,14 +157,17 @@ GridSampleResults sample_in(Units units, const Tensor& input, const Tensor& grid
       for (std::int64_t channel = 0; channel < channels; ++channel) {
         const Offsets offsets{(item % input.shape[0] * channels + channel) * pixels,
                               (item * channels + channel) * points + index, coordinates};
-        if (options.mode == Mode::label) {
-          results.output.add(
-              offsets.output,
-              heaviest_label(corners, &input.values[offsets.plane], fill_of(options, channel)), 0);
-          continue;
+        const double fill = fill_of(options, channel);
+        const double outside = options.padding == Padding::zeros ? fill : 0;
+        if (point.is_cut_off()) {
+          if (directions.empty()) results.output.add(offsets.output, fill, 0);
+        } else if (options.mode == Mode::label) {
+          results.output.add(offsets.output,
+                             heaviest_label(corners, &input.values[offsets.plane], outside), 0);
+        } else {
+          add_terms(point, corners, input, outside, upstream.values[offsets.output], offsets,
+                    results);
         }
-        add_terms(point, corners, input, fill_of(options, channel), upstream.values[offsets.output],
-                  offsets, results);
       }
     }
   }

@@ -23,6 +23,6 @@ GridSampleResults grid_sample(const ConstView& input, const ConstView& grid,
 // The same, for coordinates in any units. `grid` may have any number of axes of points.
 GridSampleResults sample_in(Units units, const Tensor& input, const Tensor& grid,
                             const Tensor& upstream, const GridSampleOptions& options,
-                            const std::vector<Tensor>& directions);
+                            const std::vector<Tensor>& directions, const PixelRules& rules = {});
 
 }  // namespace gridwarp::reference

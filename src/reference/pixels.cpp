@@ -98,7 +98,8 @@ GridSampleResults resample(const ConstView& input, const Map& map, const ConstVi
   const GridSampleOptions plain{options.mode.value_or(Mode::linear), options.padding, false,
                                 options.fill, options.channel_fill};
   GridSampleResults results =
-      sample_in(Units::pixels, Tensor(input), positions, Tensor(grad_output), plain, directions);
+      sample_in(Units::pixels, Tensor(input), positions, Tensor(grad_output), plain, directions,
+                {options.cutoff, options.prefilter});
   for (const auto part : {&Sums::value, &Sums::magnitude, &Sums::terms})
     put_x_first(results.grad_grid.*part, mapping);
   return results;

@@ -51,14 +51,14 @@ class SamplingPlanner {
 
   void gather(const Strided& image, const Strided& output) {
     const std::vector<Region> windows = builder_.windows_of(whole(image), {image});
-    const bool accumulates =
-        sampling_.mode != Mode::nearest && !std::ranges::all_of(windows, is_first);
+    const bool copies_bits = sampling_.mode == Mode::nearest && image.dtype == output.dtype;
+    const bool accumulates = !copies_bits && !std::ranges::all_of(windows, is_first);
     const Strided target =
         accumulates ? zeroed(builder_.take_like(output, DType::float32)) : output;
     for (const Region& window : windows) {
       for (const Region& region : regions_of(window, image, {target}, fill_limit())) {
         Parameters parameters = parameters_for(window, region).set_flag(kAccumulates, accumulates);
-        set_fill(parameters, region, image.dtype);
+        set_fill(parameters, region, copies_bits ? image.dtype : DType::float32);
         const Sizes size = share_channels(parameters, region, image);
         builder_.dispatch(program(Shader::gather, {image, target}), size,
                           {pixels_of(image, window, region), coordinates_of(coordinates_, region),
@@ -89,7 +89,7 @@ class SamplingPlanner {
     const Strided target = accumulates ? zeroed(take_interleaved(gradient)) : gradient;
     for (const auto& [window, region] : parts) {
       Parameters parameters = parameters_for(window, region).set_flag(kAccumulates, accumulates);
-      set_fill(parameters, region, image.dtype);
+      set_fill(parameters, region, DType::float32);
       Sizes size = region.size;
       size[kChannelAxis] = 1;
       parameters.set(kItemsEach, sums_items ? std::exchange(size[kItemAxis], 1) : 1);
@@ -261,9 +261,7 @@ class SamplingPlanner {
     parameters.set_flag(kFillStride, is_per_channel);
     for (int channel = 0; channel < (is_per_channel ? region.size[kChannelAxis] : 1); ++channel) {
       const double fill = sampling_.fill_of(region.origin[kChannelAxis] + channel);
-      parameters.set(kFill + channel,
-                     static_cast<std::int64_t>(
-                         bits_of(fill, sampling_.mode == Mode::nearest ? dtype : DType::float32)));
+      parameters.set(kFill + channel, static_cast<std::int64_t>(bits_of(fill, dtype)));
     }
   }
 
@@ -294,6 +292,7 @@ class SamplingPlanner {
           .set_flag(kIsReversed, matrix->is_reversed);
     return parameters.set(kOrigin, static_cast<int>(sampling_.source))
         .set_flag(kAvoidsFill, sampling_.avoids_fill)
+        .set(kCutoff, static_cast<int>(sampling_.cutoff))
         .set_real(kShift, sampling_.shift)
         .set(kPadding, static_cast<int>(sampling_.padding))
         .set(kChannels, region.size[kChannelAxis])
@@ -322,6 +321,7 @@ class SamplingPlanner {
 void sample(Builder& builder, const Sampling& sampling, const Image& input,
             const PointArray& output) {
   require_shader_type("input", input.array.dtype, /*allow_uint8=*/true);
+  require_shader_type("the result", output.dtype, /*allow_uint8=*/true);
   SamplingPlanner planner(builder, sampling);
   if (sampling.is_empty()) return;
   planner.gather(strided_image(sampling, input),

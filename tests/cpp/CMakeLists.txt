@@ -10,6 +10,7 @@ add_executable(gridwarp_tests
   properties_test.cpp
   scatter_test.cpp
   sorted_points_test.cpp
+  spline_test.cpp
   threads_test.cpp)
 gridwarp_configure_as_one(gridwarp_tests)
 target_include_directories(gridwarp_tests PRIVATE .)

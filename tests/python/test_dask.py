@@ -172,6 +172,42 @@ def test_a_displacement_in_memory_takes_the_chunks_of_the_input():
         assert lazy.chunks == image.chunks
 
 
+@pytest.mark.parametrize("padding", PADDINGS)
+@pytest.mark.parametrize(
+    ("mode", "cutoff", "dtype"),
+    [
+        ("spline2", None, "f4"),
+        ("spline3", "edge", "f4"),
+        ("spline5", None, "f8"),
+        ("nearest", "center", "f4"),
+    ],
+)
+def test_splines_have_a_halo(random, mode, cutoff, dtype, padding):
+    image = da.from_array(random.integers(-999, 999, (150, 170), np.int16), (25, 34))
+    options = {"mode": mode, "padding_mode": padding, "cutoff": cutoff, "dtype": dtype, "fill": 7}
+    for prefilter in True, False:
+        assert_as_in_memory(
+            image,
+            None,
+            turn(20, image.shape),
+            indexing="ij",
+            layout="HW",
+            prefilter=prefilter,
+            **options,
+        )
+
+
+def test_a_halo_reaches_only_the_next_chunks(random):
+    row, reads = watched(random.random((1, 1, 1000), np.float32), 100)
+    gridwarp.warp(row, matrix=[[1, 0.5]], indexing="ij", mode="spline3")[..., 400:500].compute()
+    assert len(reads) == 3
+
+
+def test_complex_data_stays_lazy(random):
+    image = da.from_array(random.random((9, 8)) + 1j * random.random((9, 8)), 4)
+    assert_as_in_memory(image, None, turn(20, image.shape), indexing="ij", layout="HW", fill=1j)
+
+
 def test_errors_come_before_any_work():
     image, field = da.zeros((4, 5), dtype="u1"), np.zeros((4, 5, 2))
     options = {"indexing": "ij", "layout": "HW", "mode": "linear"}

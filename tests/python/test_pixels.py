@@ -254,7 +254,7 @@ IMAGE, FLOW = np.zeros((1, 1, 4, 5), "f4"), np.zeros((1, 4, 5, 2), "f4")
         ({"displacement": FLOW.transpose(0, 3, 1, 2)}, ValueError, "a last axis of 2"),
         ({"displacement": FLOW.astype(int)}, TypeError, "displacement has type int64"),
         ({"matrix": np.eye(2)}, ValueError, r"matrix has shape \(2, 2\)"),
-        ({"mode": "label"}, TypeError, "needs an integer type"),
+        ({"mode": "label", "fill": 0.5}, ValueError, "needs whole numbers"),
         ({"layout": "HWC"}, ValueError, "layout 'HWC' gives it 3 axes"),
         ({"layout": "HCW"}, ValueError, "side by side"),
         ({"out": IMAGE}, ValueError, "overlap"),
@@ -279,5 +279,5 @@ def test_errors_speak_of_the_arguments_as_they_were_given():
         gridwarp.warp(image, matrix=np.eye(3), indexing="xy", layout="HW", shape=(2**70, 3))
     with pytest.raises(ValueError, match="values has a batch of 2, but points has 3"):
         gridwarp.splat(np.zeros((2, 1, 5), "f4"), points, (3, 4), indexing="xy")
-    with pytest.raises(TypeError, match="values has type int32"):
-        gridwarp.splat(np.zeros((3, 1, 5), "i4"), points, (3, 4), indexing="xy")
+    with pytest.raises(TypeError, match="values has type bool"):
+        gridwarp.splat(np.zeros((3, 1, 5), bool), points, (3, 4), indexing="xy")

@@ -37,13 +37,15 @@ class Operator:
     """A subclass gives the schema, the kernel and the rules.
 
     The schema has the tensors, then the fields of `Options` but `device`, then a flag for each of
-    `wanted`, and then DEVICE.
+    `wanted`, and then DEVICE. Options that released programs lack come after that.
     """
 
     name: ClassVar[str]
     schema: ClassVar[str]
     tensor_count: ClassVar[int]
     Options: ClassVar[Any]
+    # The defaults of those later options, which are the last fields before `device`.
+    later_defaults: ClassVar[tuple[Any, ...]] = ()
     # A registered operator cannot return None. For each of several results, this is the position of
     # the tensor whose type an empty one has instead.
     typed_like: ClassVar[tuple[int, ...]] = ()
@@ -142,14 +144,19 @@ class Operator:
             for name, tensor in zip(self._names, tensors, strict=False):
                 if tensor is not None:
                     require_dense(name, tensor)
-        return _only(self.op(*tensors, *tuple(options)[:-1], *wanted, options.device), wanted)
+        fields = tuple(options)[:-1]
+        count = len(fields) - len(self.later_defaults)
+        flat = (*tensors, *fields[:count], *wanted, options.device, *fields[count:])
+        return _only(self.op(*flat), wanted)
 
     def _split(self, args: Tensors) -> tuple[Tensors, Any, Wanted]:
-        """Undo the flattening. The dispatcher drops the device if it is None."""
-        padded: Values = (*args, None)
-        *rest, device = padded[self.tensor_count : len(self._names)]
-        count = len(self.Options._fields) - 1
-        return args[: self.tensor_count], self.Options(*rest[:count], device), tuple(rest[count:])
+        """Undo the flattening. The dispatcher drops the last arguments if they are the defaults."""
+        defaults = (None, *self.later_defaults)
+        required = len(self._names) - len(defaults)
+        last: Values = (*args[required:], *defaults[len(args) - required :])
+        end = self.tensor_count + len(self.Options._fields) - len(defaults)
+        options = self.Options(*args[self.tensor_count : end], *last[1:], last[0])
+        return args[: self.tensor_count], options, tuple(args[end:required])
 
     def _without_none(self, results: Any, tensors: Tensors) -> Any:
         if not self.typed_like:

@@ -22,6 +22,8 @@ _TENSORS = (
     "Tensor input, Tensor positions, Tensor? directions, Tensor? displacement, Tensor? matrix"
 )
 _OPTIONS = "str mode, str padding_mode, str indexing, float[] fill, bool is_warp, int[] order"
+_LATER = f"{DEVICE}, str? cutoff=None, bool prefilter=True, str? dtype=None"
+_LATER_DEFAULTS = None, True, None
 
 
 class ResampleOptions(NamedTuple):
@@ -31,6 +33,9 @@ class ResampleOptions(NamedTuple):
     fill: Fill
     is_warp: bool
     order: Sequence[int]  # of the result's axes in memory
+    cutoff: str | None
+    prefilter: bool
+    dtype: str | None
     device: str | None
 
 
@@ -69,18 +74,22 @@ def _map(tensors: Tensors, options: ResampleOptions) -> tuple[Any, ...]:
     return options.indexing, None, positions if matrix is None else displacement, matrix, directions
 
 
-def _empty(like: Tensor, shape: Sequence[Any], order: Sequence[int]) -> Tensor:
+def _empty(
+    like: Tensor, shape: Sequence[Any], order: Sequence[int], name: str | None = None
+) -> Tensor:
     if len(order) != len(shape):  # a derivative of splat, which has the order of an image
         order = order_for_points(order, len(shape) - 2)
+    dtype = like.dtype if name is None else getattr(torch, name)
     # Not a permuted view, which autograd would not let anyone change in place.
-    return torch.empty_permuted(shape, list(order), dtype=like.dtype, device=like.device)
+    return torch.empty_permuted(shape, list(order), dtype=dtype, device=like.device)
 
 
 class _Resample(GridSample):
     name = "resample"
-    schema = f"({_TENSORS}, {_OPTIONS}, {DEVICE}) -> Tensor"
+    schema = f"({_TENSORS}, {_OPTIONS}, {_LATER}) -> Tensor"
     tensor_count = 5
     Options = ResampleOptions
+    later_defaults = _LATER_DEFAULTS
 
     def kernel(self, tensors: Tensors, options: Any, _: Wanted) -> Any:
         output = self.fake(tensors, options, ())
@@ -90,7 +99,7 @@ class _Resample(GridSample):
     def fake(self, tensors: Tensors, options: Any, _: Wanted) -> Any:
         input, positions, *_rest = tensors
         shape = output_shape(input.shape, [positions.shape, None, None], None)
-        return _empty(input, shape, options.order)
+        return _empty(input, shape, options.order, options.dtype)
 
     def vmap(self, size: int, dims: Values, tensors: Tensors, options: Any, _: Wanted) -> Any:
         own, other = (item_shape(tensors[at], dims[at])[0] for at in (0, 1))
@@ -102,10 +111,11 @@ class _ResampleBackward(GridSampleBackward):
     name = "resample_backward"
     schema = (
         f"(Tensor grad_output, {_TENSORS}, {_OPTIONS}, "
-        f"bool need_input, bool need_positions, {DEVICE}) -> (Tensor, Tensor)"
+        f"bool need_input, bool need_positions, {_LATER}) -> (Tensor, Tensor)"
     )
     tensor_count = 6
     Options = ResampleOptions
+    later_defaults = _LATER_DEFAULTS
 
     def kernel(self, tensors: Tensors, options: Any, wanted: Wanted) -> Any:
         gradients = self.fake(tensors, options, wanted)

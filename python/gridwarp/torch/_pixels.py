@@ -53,7 +53,7 @@ def resample(
         tensors = (image, displacement if points is None else points, None, None, None)
     else:
         matrix = matrix if matrix.dim() == 3 else matrix[None]
-        is_wide = torch.float64 in (
+        is_wide = options.dtype == "float64" or torch.float64 in (
             image.dtype,
             None if displacement is None else displacement.dtype,
         )
@@ -83,5 +83,7 @@ def splat(
 
 
 def _for_operator(options: PixelOptions, is_warp: bool, order: list[int]) -> ResampleOptions:
-    mode, padding_mode, indexing, fill, device = options
-    return ResampleOptions(mode, padding_mode, indexing, fill, is_warp, order, device)
+    mode, padding_mode, indexing, fill, cutoff, prefilter, dtype, device = options
+    return ResampleOptions(
+        mode, padding_mode, indexing, fill, is_warp, order, cutoff, prefilter, dtype, device
+    )

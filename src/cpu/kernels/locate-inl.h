@@ -23,7 +23,7 @@ class InteriorLocator {
 
   HWY_INLINE InteriorLocator(const Sampling& sampling, Taps<Real>& taps,
                              const BoxRequest<Real>* request)
-      : taps_(taps) {
+      : taps_(taps), extent_(sampling.extent), cutoff_(cutoff_at_edges(sampling)) {
     // A rule that folds gives position 0 no slope, so that pixel counts as an edge.
     const int lowest = kTaps > 1 && folds<Filter>(sampling.padding) ? 1 : 0;
     lowest_ = L::splat(static_cast<Real>(lowest));
@@ -142,6 +142,11 @@ class InteriorLocator {
       const auto first = geometry::first_tap<L, Filter>(starts[axis].centre);
       const auto start = hn::IfThenElseZero(first > L::splat(0), L::min(first, highest_[axis]));
       shift[axis] = first - start;
+      if (cutoff_ != Cutoff::none) {
+        const auto extent = static_cast<Real>(extent_[axis]);
+        shift[axis] = L::select(geometry::is_within<L>(starts[axis].centre, extent, cutoff_),
+                                shift[axis], L::splat(kTaps));
+      }
       const auto meets_image = L::abs(shift[axis]) < L::splat(kTaps);
       is_covered = axis == 0 ? meets_image : L::both(is_covered, meets_image);
       offset = offset + L::to_offset(start) * stride_[axis];
@@ -193,6 +198,8 @@ class InteriorLocator {
   typename L::Offsets stride_[kRank]{};
   Rows<Real> weights_[kRank]{};
   Taps<Real>& taps_;
+  const PerAxis<std::int64_t>& extent_;
+  Cutoff cutoff_;
   Boxes<Real>* boxes_ = nullptr;
   std::int64_t item_stride_ = 0;
   bool with_slopes_ = false;
@@ -207,7 +214,12 @@ class EdgeLocator {
  public:
   using L = Simd<Real>;
 
-  HWY_INLINE explicit EdgeLocator(const Sampling& sampling) {
+  HWY_INLINE explicit EdgeLocator(const Sampling& sampling)
+      : has_cutoff_(sampling.cutoff != Cutoff::none),
+        cutoff_(cutoff_at_edges(sampling)),
+        // An excerpt may have moved a position by a period, after the cutoff.
+        ends_near_image_(has_fill(sampling.padding) ||
+                         (has_cutoff_ && sampling.excerpt == nullptr)) {
     for (int axis = 0; axis < kRank; ++axis) {
       rules_[axis] = {static_cast<Real>(sampling.extent[axis]), sampling.padding,
                       sampling.avoids_fill};
@@ -216,14 +228,21 @@ class EdgeLocator {
   }
 
   [[nodiscard]] HWY_INLINE Region locate(Taps<Real>& taps, int point) const {
-    if (has_fill(rules_[0].padding) && is_far_outside(taps, point)) return Region::outside;
+    if (ends_near_image_ && is_far_outside(taps, point)) return Region::outside;
     Vec<Real> gain[kRank];
     auto covered = L::splat(1);
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis) {
-      const auto along = geometry::centred_taps<L, Filter>(
-          {within_period(load(taps.whole[axis] + point), axis), load(taps.fraction[axis] + point)},
-          rules_[axis]);
+      const geometry::Position<L> position{load(taps.whole[axis] + point),
+                                           load(taps.fraction[axis] + point)};
+      auto along = geometry::centred_taps<L, Filter>(
+          {within_period(position.whole, axis), position.fraction}, rules_[axis]);
+      if (has_cutoff_) {
+        const auto is_within = cutoff_ == Cutoff::none
+                                   ? hn::IsFinite(position.whole)
+                                   : geometry::is_within<L>(position, rules_[axis].extent, cutoff_);
+        for (auto& pixel : along.pixel) pixel = L::select(is_within, pixel, L::splat(-1));
+      }
       GRIDWARP_UNROLL
       for (int tap = 0; tap < Filter::kTaps; ++tap)
         store(L::to_offset(along.pixel[tap]), taps.pixel[axis][tap] + point);
@@ -263,6 +282,9 @@ class EdgeLocator {
 
   geometry::Axis<L> rules_[kRank]{};
   Real scale_[kRank]{};
+  bool has_cutoff_;
+  Cutoff cutoff_;  // none if the positions have been cut off already
+  bool ends_near_image_;
 };
 
 template <class Real, int kRank, class Filter>
@@ -325,7 +347,10 @@ HWY_NOINLINE HWY_FLATTEN void locate_block(const Sampling& sampling, Rows<Real> 
     }
   };
 
-  if (sampling.source == Origin::grid && sampling.float64 == std::is_same_v<Real, double>) {
+  // Splines always come ready, which spares compiling the other ways for each of them.
+  const bool is_ready = Filter::kIsSpline || adjusts_positions(sampling);
+  if (!is_ready && sampling.source == Origin::grid &&
+      sampling.float64 == std::is_same_v<Real, double>) {
     const auto shift = L::splat(static_cast<Real>(sampling.shift));
     Vec<Real> scale[kRank];
     for (int axis = 0; axis < kRank; ++axis)
@@ -335,14 +360,14 @@ HWY_NOINLINE HWY_FLATTEN void locate_block(const Sampling& sampling, Rows<Real> 
                                 shift);
     });
   }
-  if (sampling.source == Origin::points && sampling.excerpt == nullptr) {
+  if (!is_ready && sampling.source == Origin::points) {
     return add_all(std::is_same<Real, float>(), [&](int axis, int point) GRIDWARP_INLINE {
       return Interior::split(load(coordinates[axis] + point));
     });
   }
-  if constexpr (kHasFixedPoint<Real>) {
+  if constexpr (kHasFixedPoint<Real> && !Filter::kIsSpline) {
     const Projection<kRank>* const matrix = matrix_of<kRank>(sampling, item, positions);
-    if (positions.fits_fixed_point && sampling.excerpt == nullptr) {
+    if (!is_ready && positions.fits_fixed_point) {
       const Interior interior(sampling, taps, request);
       return for_each_stretch<Real>(
           sampling, points, [&](int first, int count, const auto& at) GRIDWARP_INLINE {
@@ -363,7 +388,7 @@ HWY_NOINLINE HWY_FLATTEN void locate_block(const Sampling& sampling, Rows<Real> 
           });
     }
   }
-  const Rows<Real> along = sampling.excerpt != nullptr
+  const Rows<Real> along = is_ready
                                ? Rows<Real>{positions.along[0], kRowStride<Real>}
                                : displace<kRank>(sampling, coordinates, item, points, positions);
   const bool is_grid = std::is_same_v<Real, double> && sampling.source == Origin::grid;

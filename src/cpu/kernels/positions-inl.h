@@ -204,10 +204,37 @@ HWY_NOINLINE Rows<Real> displace(const Sampling& sampling, Rows<Real> coordinate
   }
   if (matrix == nullptr) {
     number_points(sampling, points, positions);
-    return coordinates;
+    if (!sampling.has_own_pixels()) return coordinates;
+    for (int axis = 0; axis < kRank; ++axis)
+      std::fill_n(own[axis], whole_vectors<Real>(points.count), 0);
+    return own;
   }
   project(sampling, *matrix, coordinates, points, positions);
   return own;
+}
+
+template <int kRank, class Real>
+void cut_off(const Sampling& sampling, Rows<Real> along, Positions<Real>& positions) {
+  using L = Simd<Real>;
+  const Cutoff cutoff = sampling.cutoff;
+  Real extent[kRank];
+  for (int axis = 0; axis < kRank; ++axis)
+    extent[axis] = static_cast<Real>(sampling.whole_extent[axis]);
+  for (int point = 0, points = positions.points; point < points; point += kLanes<Real>) {
+    auto is_within = hn::FirstN(Full<Real>(), kLanes<Real>);
+    GRIDWARP_UNROLL
+    for (int axis = 0; axis < kRank; ++axis) {
+      auto position = geometry::split<L>(load(along[axis] + point));
+      position.whole = position.whole + load(positions.base[axis] + point);
+      is_within = L::both(is_within, geometry::is_within<L>(position, extent[axis], cutoff));
+    }
+    GRIDWARP_UNROLL
+    for (int axis = 0; axis < kRank; ++axis) {
+      Real* const base = positions.base[axis] + point;
+      store(L::select(is_within, load(base), L::splat(std::numeric_limits<Real>::quiet_NaN())),
+            base);
+    }
+  }
 }
 
 template <class Real>
@@ -216,6 +243,8 @@ void find_positions(const Sampling& sampling, Rows<Real> coordinates, std::int64
   assert(sampling.source != Origin::grid);
   visit_up_to<kMaxSpatialRank>(sampling.rank, [&](auto rank) {
     const Rows<Real> along = displace<rank>(sampling, coordinates, item, points, positions);
+    if (sampling.cutoff != Cutoff::none) cut_off<rank>(sampling, along, positions);
+    if (along.data == positions.along[0] && !sampling.rounds_half_up()) return;
     for (int axis = 0; axis < rank; ++axis) {
       for (int point = 0; point < points.count; point += kLanes<Real>) {
         const auto value = load(along[axis] + point);

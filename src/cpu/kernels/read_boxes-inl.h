@@ -25,7 +25,7 @@ template <class Real>
 struct BoxJob {
   // A copy of the boxes of one vector, for those so near the array's end that loads would pass it.
   struct Copy {
-    static constexpr int kRowBytes = loaded_bytes<Real>(kMaxTaps * kMaxPixelStep);
+    static constexpr int kRowBytes = loaded_bytes<Real>(Cubic::kTaps * kMaxPixelStep);
     Offset<Real> offsets[kLanes<Real>];
     alignas(Real) std::byte pixels[kLanes<Real> * kMaxTaps * kMaxTaps * kRowBytes];
   };
@@ -239,12 +239,13 @@ HWY_INLINE void visit_pixel_format(const Sampling& sampling, const Planes<Real>&
                                    const Visit& visit) {
   const DType dtype = planes.slice.array.dtype;
   const std::int64_t step = std::abs(planes.layout.stride(0));
-  assert(has_box_reader(dtype, kDTypeOf<Real>, kIsSlope) && sampling.rank > 1 &&
-         sampling.taps_per_axis() > 1);
+  assert(has_box_reader(dtype, kDTypeOf<Real>, sampling.taps_per_axis(), kIsSlope) &&
+         sampling.rank > 1 && sampling.taps_per_axis() > 1);
   visit_filter(sampling.mode, [&]<class Filter>(Filter) {
-    visit_interpolable(dtype, [&]<class T>(T type) {
-      if constexpr (Filter::kTaps > 1 && has_box_reader(kDTypeOf<T>, kDTypeOf<Real>, kIsSlope)) {
-        visit_up_to<kMaxPixelStep>(static_cast<int>(step), [&](auto size) {
+    visit_common_type(dtype, [&]<class T>(T type) {
+      if constexpr (Filter::kTaps > 1 &&
+                    has_box_reader(kDTypeOf<T>, kDTypeOf<Real>, Filter::kTaps, kIsSlope)) {
+        visit_up_to<most_pixel_step(Filter::kTaps)>(static_cast<int>(step), [&](auto size) {
           // The smallest boxes have so little work that a loop over one layer would show.
           if constexpr (size == 1 && Filter::kTaps == 2) {
             if (sampling.rank == 2) return visit(type, size, Constant<2>(), std::true_type());

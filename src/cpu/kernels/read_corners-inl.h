@@ -79,7 +79,7 @@ class CornerReader {
 
   HWY_NOINLINE void fetch(int channel, Vec<Real>* pixels) const {
     const PointArray& array = planes_.slice.array;
-    visit_interpolable(array.dtype, [&]<class T>(T) {
+    visit_number<Real>(array.dtype, [&]<class T>(T) {
       const T* const plane = reinterpret_cast<const T*>(image_) + channel * array.channel_stride;
       for (int corner = 0; corner < corners_.count; ++corner) {
         const T* const start = plane + corners_.step_of(corner);

@@ -244,7 +244,7 @@ void move_typed(const Slice& slice, const PointSet& points, Rows<Real> rows) {
 
 template <Flow kFlow, class Real>
 void move_rows(const Slice& slice, const PointSet& points, Rows<Real> rows) {
-  visit_interpolable(slice.array.dtype,
+  visit_number<Real>(slice.array.dtype,
                      [&](auto type) { move_typed<kFlow, decltype(type)>(slice, points, rows); });
 }
 

@@ -22,9 +22,11 @@ std::size_t interval_at(std::span<const Interval> kept, double pixel) {
 // image's.
 double moved(const Sampling& sampling, int axis, double pixel) {
   const Excerpt& excerpt = *sampling.excerpt;
-  const geometry::Axis<OneDouble> whole{static_cast<double>(excerpt.whole_extent[axis]),
+  const geometry::Axis<OneDouble> whole{static_cast<double>(sampling.whole_extent[axis]),
                                         sampling.padding};
-  const geometry::Axis<OneDouble> own{static_cast<double>(sampling.extent[axis]), sampling.padding};
+  const geometry::Axis<OneDouble> own{
+      static_cast<double>(sampling.extent[axis] - std::int64_t{2} * sampling.margin),
+      sampling.padding};
   const auto inside = [&](double at) {
     return at - static_cast<double>(excerpt.dropped[axis][interval_at(excerpt.kept[axis], at)]);
   };

@@ -12,7 +12,6 @@
 namespace gridwarp {
 
 struct Excerpt {
-  PerAxis<std::int64_t> whole_extent{1, 1, 1};
   PerAxis<std::span<const Interval>> kept{};
   PerAxis<std::vector<std::int64_t>> dropped{};  // how many pixels, before each interval
 };
@@ -24,8 +23,9 @@ template <class Real>
 void move_into_excerpt(const Sampling& sampling, const KernelsFor<Real>& kernels,
                        Positions<Real>& positions);
 
-// As gridwarp::find_reach, but with the axes numbered from x.
-std::vector<PerAxis<Interval>> find_reach(const Sampling& sampling,
+// As gridwarp::find_reach, but with the axes numbered from x. The boxes go on for `halo` pixels
+// beyond the taps.
+std::vector<PerAxis<Interval>> find_reach(const Sampling& sampling, int halo,
                                           const PerAxis<std::span<const std::int64_t>>& cuts,
                                           const Machine& machine);
 

@@ -10,16 +10,22 @@ namespace {
 template <int kCorners, class T, class Real>
 void vote_for_lanes(const Corners<Real>& corners, const T* plane, T fill, int first, int count,
                     T* to, std::int64_t step) {
+  using Label = std::conditional_t<std::is_enum_v<T>, float, T>;  // 16-bit floats are only bits
   for (int lane = first; lane < first + count; ++lane, to += step) {
-    T labels[kCorners];
+    Label labels[kCorners];
     Real weights[kCorners];
     for (int corner = 0; corner < kCorners; ++corner) {
-      labels[corner] = corners.all_inside ? plane[corners.offset[0][lane] + corners.step[corner]]
+      labels[corner] =
+          widen<Label>(corners.all_inside ? plane[corners.offset[0][lane] + corners.step[corner]]
                        : corners.inside[corner][lane] != 0 ? plane[corners.offset[corner][lane]]
-                                                           : fill;
+                                                           : fill);
       weights[corner] = corners.weight[corner][lane];
     }
-    *to = vote(labels, weights);
+    if constexpr (std::is_same_v<Label, T>) {
+      *to = vote(labels, weights);
+    } else {
+      *to = narrow<T>(vote(labels, weights));
+    }
   }
 }
 
@@ -63,9 +69,8 @@ void vote_for_block(const Call& call, const Block<Real>& block, const KernelsFor
 template <class Real>
 void vote_for_labels(const Call& call, const Block<Real>& block, const KernelsFor<Real>& kernels,
                      std::int64_t item, const Run& run) {
-  visit_any(call.values.dtype, [&]<class T>(T) {
-    if constexpr (std::is_integral_v<T>) vote_for_block<T>(call, block, kernels, item, run);
-  });
+  visit_any(call.values.dtype,
+            [&]<class T>(T) { vote_for_block<T>(call, block, kernels, item, run); });
 }
 
 template void vote_for_labels(const Call&, const Block<float>&, const KernelsFor<float>&,

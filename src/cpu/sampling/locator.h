@@ -19,6 +19,11 @@ class Locator {
     kernels.geometry.positions(sampling, read_coordinates(sampling, kernels, item, points), item,
                                points, positions_);
     if (sampling.excerpt != nullptr) move_into_excerpt(sampling, kernels, positions_);
+    for (int axis = 0; axis < sampling.rank && sampling.margin != 0; ++axis) {
+      const auto margin = static_cast<Real>(sampling.margin);
+      for (Real& base : std::span(positions_.base[axis], whole_vectors(points.count, kernels)))
+        base += margin;
+    }
     return positions_;
   }
 
@@ -27,10 +32,10 @@ class Locator {
                      const std::optional<BoxRequest<Real>>& request = std::nullopt) {
     const Sampling& sampling = call.sampling;
     find_later_items(sampling.points, points.runs[0]);
-    if (sampling.excerpt != nullptr) find_positions(sampling, kernels, item, points);
-    const Rows<Real> coordinates = sampling.excerpt != nullptr
-                                       ? Rows<Real>{}
-                                       : read_coordinates(sampling, kernels, item, points);
+    const bool is_adjusted = adjusts_positions(sampling);
+    if (is_adjusted) find_positions(sampling, kernels, item, points);
+    const Rows<Real> coordinates =
+        is_adjusted ? Rows<Real>{} : read_coordinates(sampling, kernels, item, points);
     kernels.geometry.locate(sampling, coordinates, item, points, positions_, taps_,
                             request ? &*request : nullptr);
     std::size_t count = 0;
@@ -50,6 +55,10 @@ class Locator {
   }
 
  private:
+  static int whole_vectors(int points, const KernelsFor<Real>& kernels) {
+    return (points + kernels.rows.lanes - 1) & -kernels.rows.lanes;
+  }
+
   Rows<Real> read_coordinates(const Sampling& sampling, const KernelsFor<Real>& kernels,
                               std::int64_t item, const PointSet& points) {
     if (sampling.source == Origin::index) return {};

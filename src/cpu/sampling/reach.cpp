@@ -18,8 +18,9 @@ using Chunk = PerAxis<std::int64_t>;  // its index along each axis
 template <class Real, class Filter>
 class ReachFinder {
  public:
-  ReachFinder(const Sampling& sampling, const PerAxis<std::span<const std::int64_t>>& cuts)
-      : sampling_(sampling), cuts_(cuts) {}
+  ReachFinder(const Sampling& sampling, int halo,
+              const PerAxis<std::span<const std::int64_t>>& cuts)
+      : sampling_(sampling), halo_(halo), cuts_(cuts) {}
 
   void add(const Positions<Real>& positions, const KernelsFor<Real>& kernels) {
     for (int axis = 0; axis < sampling_.rank; ++axis)
@@ -27,7 +28,11 @@ class ReachFinder {
     add_range(positions, 0, positions.points);
   }
 
-  [[nodiscard]] std::vector<Bounds> bounds() const {
+  // Comes last.
+  [[nodiscard]] std::vector<Bounds> bounds() {
+    if (halo_ > 0) {
+      for (const auto& [chunk, bounds] : std::map(found_)) add_halo(bounds);
+    }
     std::vector<Bounds> found;
     found.reserve(found_.size());
     for (const auto& [chunk, bounds] : found_) found.push_back(bounds);
@@ -36,6 +41,7 @@ class ReachFinder {
 
  private:
   static constexpr int kTaps = Filter::kTaps;
+  static constexpr int kCarry = Filter::kIsSpline ? kTaps % 2 : 0;  // see geometry::centred()
 
   // Halves a range of points until it is clear of the boundary, and every chunk of its bounds is
   // sure to be read. So the chunks are exact, and the bounds within them may be larger than need
@@ -47,9 +53,10 @@ class ReachFinder {
     for (int axis = 0; axis < sampling_.rank; ++axis) {
       const auto [lowest, highest] = extremes(pixels_[axis] + first, end - first);
       const double start = static_cast<double>(lowest) - Filter::kLeadingTaps;
-      const double stop = static_cast<double>(highest) - Filter::kLeadingTaps + kTaps;
+      const double stop = static_cast<double>(highest) - Filter::kLeadingTaps + kTaps + kCarry;
       const auto extent = static_cast<double>(sampling_.extent[axis]);
-      if (has_fill(sampling_.padding) && (stop <= 0 || start >= extent)) return;
+      const bool has_outside = has_fill(sampling_.padding) || sampling_.cutoff != Cutoff::none;
+      if (has_outside && (stop + halo_ <= 0 || start - halo_ >= extent)) return;
       is_inside = is_inside && start >= 0 && stop <= extent;
       if (!is_inside) continue;
       bounds[axis] = {static_cast<std::int64_t>(start), static_cast<std::int64_t>(stop)};
@@ -90,7 +97,8 @@ class ReachFinder {
       const auto extent = static_cast<double>(sampling_.extent[axis]);
       const auto taps = geometry::axis_taps<Exact, Filter>(
           {pixels_[axis][point], static_cast<double>(along) - std::floor(along)},
-          {extent, sampling_.padding});
+          // Taps outside have a part of the pixels at the edge, by way of the halo.
+          {extent, halo_ > 0 && has_fill(sampling_.padding) ? Padding::border : sampling_.padding});
       int& count = counts[axis] = 0;
       for (const double tap : taps.pixel) {
         if (tap < 0 || tap >= extent) continue;
@@ -104,6 +112,24 @@ class ReachFinder {
     for (const Interval& z : std::span(runs[2]).first(counts[2])) {
       for (const Interval& y : std::span(runs[1]).first(counts[1])) {
         for (const Interval& x : std::span(runs[0]).first(counts[0])) add_bounds({x, y, z});
+      }
+    }
+  }
+
+  // Adds the bounds, made wider on the axes from kAxis on.
+  template <int kAxis = 0>
+  void add_halo(Bounds bounds) {
+    if constexpr (kAxis == kMaxSpatialRank) {
+      add_bounds(bounds);
+    } else {
+      const std::int64_t extent = sampling_.extent[kAxis];
+      const Interval wider{bounds[kAxis].start - halo_, bounds[kAxis].stop + halo_};
+      // A mirrored halo has no pixels that the part inside lacks.
+      for (const std::int64_t shift : {std::int64_t{0}, extent, -extent}) {
+        bounds[kAxis] = {std::max<std::int64_t>(wider.start + shift, 0),
+                         std::min(wider.stop + shift, extent)};
+        if (bounds[kAxis].start < bounds[kAxis].stop) add_halo<kAxis + 1>(bounds);
+        if (!joins_ends(sampling_.padding)) break;
       }
     }
   }
@@ -149,18 +175,19 @@ class ReachFinder {
   }
 
   const Sampling& sampling_;
+  int halo_;
   const PerAxis<std::span<const std::int64_t>>& cuts_;
   alignas(kCacheLine) Real pixels_[kMaxSpatialRank][kBlockPoints];
   std::map<Chunk, Bounds> found_;
 };
 
 template <class Real, class Filter>
-std::vector<Bounds> reach_with(const Sampling& sampling,
+std::vector<Bounds> reach_with(const Sampling& sampling, int halo,
                                const PerAxis<std::span<const std::int64_t>>& cuts,
                                const Machine& machine) {
   const KernelsFor<Real>& kernels = machine.kernels.in<Real>();
   const Scratch<Locator<Real>> locator(1);
-  ReachFinder<Real, Filter> found(sampling, cuts);
+  ReachFinder<Real, Filter> found(sampling, halo, cuts);
   for (std::int64_t item = 0; item < sampling.coordinates.batch; ++item) {
     for_each_block(0, sampling.points, kBlockPoints, [&](const Run& run) {
       found.add(locator[0].find_positions(sampling, kernels, item, only(run)), kernels);
@@ -171,12 +198,12 @@ std::vector<Bounds> reach_with(const Sampling& sampling,
 
 }  // namespace
 
-std::vector<Bounds> find_reach(const Sampling& sampling,
+std::vector<Bounds> find_reach(const Sampling& sampling, int halo,
                                const PerAxis<std::span<const std::int64_t>>& cuts,
                                const Machine& machine) {
   return visit_filter(sampling.mode, [&]<class Filter>(Filter) {
-    return sampling.suits_float32() ? reach_with<float, Filter>(sampling, cuts, machine)
-                                    : reach_with<double, Filter>(sampling, cuts, machine);
+    return sampling.suits_float32() ? reach_with<float, Filter>(sampling, halo, cuts, machine)
+                                    : reach_with<double, Filter>(sampling, halo, cuts, machine);
   });
 }
 

@@ -4,9 +4,23 @@
 
 #include "core/boundary.h"
 #include "core/strided.h"
-#include "cpu/sampling/blocks.h"
+#include "cpu/sampling/copy.h"
 
 namespace gridwarp::cpu {
+
+namespace {
+
+// Whether a tap outside adds nothing, and a point with no tap inside gives 0. Between the end
+// pixels, linear has no weight outside under any rule, though the rule decides its slope there.
+bool has_zeros_outside(const Call& call) {
+  const Sampling& sampling = call.sampling;
+  const bool stays_inside =
+      sampling.cutoff == Cutoff::center && sampling.mode == Mode::linear && call.is_forward();
+  return (has_fill(sampling.padding) || stays_inside) && sampling.channel_fill.empty() &&
+         sampling.fill == 0 && !std::signbit(sampling.fill);
+}
+
+}  // namespace
 
 template <class Real>
 InputReader<Real>::InputReader(const Call& call, const Schedule& schedule, const Machine& machine)
@@ -17,8 +31,7 @@ InputReader<Real>::InputReader(const Call& call, const Schedule& schedule, const
       has_scatter_(call.grad_input),
       has_channel_fill_(!call.sampling.channel_fill.empty()),
       can_clip_(strategy_.reads_boxes() && !has_scatter_ && call.sampling.taps_per_axis() > 1 &&
-                has_fill(call.sampling.padding) && !has_channel_fill_ && call.sampling.fill == 0 &&
-                !std::signbit(call.sampling.fill)),
+                has_zeros_outside(call)),
       layout_(call.sampling, call.input) {
   const Sampling& sampling = call.sampling;
   const PointArray& array = call.input.array;
@@ -50,18 +63,10 @@ void InputReader<Real>::open(const Call& wave) {
     const std::int64_t items = wave.input.array.batch;
     const std::int64_t channels = sampling.channels;
     const auto array_of = strategy_.reads_boxes() ? planar_array : interleaved_array;
-    const std::int64_t step = strategy_.reads_boxes() ? 1 : channels;
-    image_ = {array_of(staged_.data(), kDTypeOf<Real>, items, sampling.pixels(), channels),
-              {step, step * sampling.extent[0], step * sampling.extent[0] * sampling.extent[1]}};
-    Blocks(items, sampling.pixels(), channels)
-        .run(machine_.threads, [&](std::int64_t item, const Run& run, int /*worker*/) {
-          RowBuffer<Real, kGroupChannels> buffer;
-          for_each_group(channels, [&](std::int64_t channel, int count) {
-            kernels_.rows.write({image_.array, item, channel, count}, only(run),
-                                kernels_.rows.read({wave.input.array, item, channel, count},
-                                                   only(run), buffer.rows()));
-          });
-        });
+    image_ =
+        dense_image(array_of(staged_.data(), kDTypeOf<Real>, items, sampling.pixels(), channels),
+                    sampling.extent);
+    copy_points<Real>(wave.input.array, image_.array, channels, sampling.pixels(), machine_);
   }
   layout_ = BoxLayout(sampling, image_);
 }
@@ -77,7 +82,7 @@ Planes<Real> InputReader<Real>::planes_for(const Slice& slice) const {
 template <class Real>
 bool InputReader<Real>::gather(const Call& wave, const Block<Real>& block, std::int64_t item,
                                const Run& run, Worker<Real>& worker) const {
-  if (wave.sampling.mode == Mode::nearest) {
+  if (wave.sampling.mode == Mode::nearest && strategy_.reads_boxes()) {
     copy_nearest(wave, worker.boxes, fill_pixel_.data(), end_, item, run);
     return true;
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "cpu/sampling/copy.h"
 #include "cpu/sampling/pass.h"
 
 namespace gridwarp::cpu {
@@ -11,10 +12,14 @@ namespace {
 void clear(const PointArray& array, std::int64_t channels, std::int64_t points,
            const Machine& machine) {
   alignas(kCacheLine) float zeros[kBlockPoints] = {};
+  alignas(kCacheLine) double wide_zeros[kBlockPoints] = {};
   const Blocks blocks(array.batch, channels == 0 ? 0 : points, channels);
   blocks.run(machine.threads, [&](std::int64_t item, const Run& run, int /*worker*/) {
     for_each_group(channels, [&](std::int64_t channel, int count) {
-      machine.kernels.float32.rows.write({array, item, channel, count}, only(run), {zeros, 0});
+      const Slice slice{array, item, channel, count};
+      is_wide_integer(array.dtype)
+          ? machine.kernels.float64.rows.write(slice, only(run), {wide_zeros, 0})
+          : machine.kernels.float32.rows.write(slice, only(run), {zeros, 0});
     });
   });
 }
@@ -40,6 +45,13 @@ void run_in(Call& call, const Machine& machine) {
 }
 
 void run(Call call, const Machine& machine) {
+  const Sampling& sampling = call.sampling;
+  if (sampling.has_own_pixels() && sampling.margin == 0) {
+    const auto copy = sampling.float64 ? copy_points<double> : copy_points<float>;
+    return copy(call.grad_input ? call.values : call.input.array,
+                call.grad_input ? call.grad_input->array : call.values, sampling.channels,
+                sampling.points, machine);
+  }
   std::ranges::copy(call.sampling.directions, call.direction_arrays.begin());
   (fits_float32(call) ? run_in<float> : run_in<double>)(call, machine);
 }

@@ -133,7 +133,10 @@ class Chooser {
   }
 
   [[nodiscard]] Reader choose_reader() const {
-    if (copies_bits()) return sampling_.mode == Mode::nearest ? Reader::boxes : Reader::corners;
+    if (copies_bits()) {
+      const bool keeps_type = call_.values.dtype == call_.input.array.dtype;
+      return sampling_.mode == Mode::nearest && keeps_type ? Reader::boxes : Reader::corners;
+    }
     if (forced_ && can_read_with(forced_->reader)) return forced_->reader;
     const PointArray& array = call_.input.array;
     const bool is_as_staged = array.dtype == real_ && array.channel_stride == 1;
@@ -155,14 +158,14 @@ class Chooser {
   [[nodiscard]] bool can_read_with(Reader reader) const {
     const std::int64_t shortest =
         *std::min_element(sampling_.extent.begin(), sampling_.extent.begin() + sampling_.rank);
-    const bool has_boxes =
-        sampling_.rank > 1 && sampling_.directions.empty() && shortest >= sampling_.taps_per_axis();
+    const int taps = sampling_.taps_per_axis();
+    const bool has_boxes = sampling_.rank > 1 && sampling_.directions.empty() && shortest >= taps;
     const bool can_copy = item_bytes_ * (call_.sums_slopes() ? images_ : 1) <= kMostStagedBytes;
     const std::int64_t step = std::abs(BoxLayout(sampling_, call_.input).stride(0));
     switch (reader) {
       case Reader::boxes:
-        return has_boxes && step >= 1 && step <= kMaxPixelStep &&
-               has_box_reader(call_.input.array.dtype, real_, !call_.is_forward());
+        return has_boxes && step >= 1 && step <= most_pixel_step(taps) &&
+               has_box_reader(call_.input.array.dtype, real_, taps, !call_.is_forward());
       case Reader::corners: return true;
       case Reader::staged: return can_copy;
       case Reader::planes: return can_copy && has_boxes;

@@ -31,7 +31,8 @@ inline constexpr int kRowsAhead = 3;
 template <class Real>
 using Offset = std::conditional_t<sizeof(Real) == 4, std::int32_t, std::int64_t>;
 
-// A warp keeps a whole number of pixels apart in `base`, so that the fraction stays exact.
+// A warp keeps a whole number of pixels apart in `base`, so that the fraction stays exact. A
+// point beyond the cutoff has a base of NaN.
 template <class Real>
 struct alignas(kCacheLine) Positions {
   Row<Real> along[kMaxSpatialRank];
@@ -43,6 +44,18 @@ struct alignas(kCacheLine) Positions {
   std::variant<std::monostate, Projection<1>, Projection<2>, Projection<3>> matrix;
   bool fits_fixed_point = false;  // see MatrixLine
 };
+
+// Whether Positions are found, cut off and moved before they are located. Others go straight to
+// taps: those of linear and cubic are within any cutoff wherever they are interior.
+inline bool adjusts_positions(const Sampling& sampling) {
+  return sampling.excerpt != nullptr || sampling.margin != 0 || is_spline(sampling.mode) ||
+         (sampling.cutoff != Cutoff::none && sampling.mode == Mode::nearest);
+}
+
+// The cutoff that is left for the edges to apply.
+inline Cutoff cutoff_at_edges(const Sampling& sampling) {
+  return adjusts_positions(sampling) ? Cutoff::none : sampling.cutoff;
+}
 
 // How one vector of points lies in the image.
 enum class Region : std::uint8_t {
@@ -137,6 +150,10 @@ struct Block {
 // The box reader takes a row of a box in one piece, so its pixels must be close on some axis.
 inline constexpr int kMaxPixelStep = 4;
 
+// The other filters are splines, which nearly always read the planes that their prefilter wrote.
+constexpr bool reads_pictures(int taps) { return taps == Linear::kTaps || taps == Cubic::kTaps; }
+constexpr int most_pixel_step(int taps) { return reads_pictures(taps) ? kMaxPixelStep : 1; }
+
 // The box reader starts with the axis on which pixels are closest, and goes upward in memory there.
 struct BoxLayout {
   BoxLayout(const Sampling& sampling, const Image& image) : window(whole_image(sampling, image)) {
@@ -180,8 +197,9 @@ struct Planes {
 };
 
 // Whether the box reader takes data of that type. Slopes of integers are too rare for more code.
-constexpr bool has_box_reader(DType data, DType real, bool is_slope) {
-  if (!is_floating(data)) return !is_slope;
+constexpr bool has_box_reader(DType data, DType real, int taps, bool is_slope) {
+  if (!reads_pictures(taps)) return data == real;
+  if (!is_floating(data)) return is_common_type(data) && !is_slope;
   return real == DType::float32 ? data != DType::float64 : data >= DType::float32;
 }
 

@@ -40,7 +40,7 @@ bool is_list(const Sampling& sampling) {
 // A lean kernel also forms the offsets of taps that are a little outside, and of the channel after
 // the last, so there is a margin.
 bool fits_lean_offsets(const Strided& array) {
-  constexpr std::int64_t kHalo = 2 * kMaxTaps;
+  constexpr std::int64_t kHalo = 2 * Cubic::kTaps;
   return fits_32_bits(array, {kHalo, kHalo, kHalo, 1, 0});
 }
 
@@ -58,8 +58,10 @@ bool suits_lean_kernels(const SamplingCall& call) {
       sampling.fill != 0 || std::signbit(sampling.fill) || !sampling.channel_fill.empty();
   const bool sums_over_batch = call.grad_coordinates && sampling.coordinates.batch < sampling.batch;
   const Strided coordinates = strided_points(sampling, sampling.coordinates, sampling.rank);
-  return has_lean_filter(sampling) && !has_own_fill && sampling.suits_float32() &&
-         is_floating(dtype) && call.values.dtype == dtype &&
+  const bool has_plain_positions = sampling.cutoff == Cutoff::none && !sampling.has_own_pixels() &&
+                                   is_floating(coordinates.dtype);
+  return has_lean_filter(sampling) && !has_own_fill && has_plain_positions &&
+         sampling.suits_float32() && is_floating(dtype) && call.values.dtype == dtype &&
          !(sampling.matrix && sampling.matrix->is_projective) &&
          !(call.grad_input && call.deterministic) && !sums_over_batch &&
          (!call.grad_coordinates || call.grad_coordinates->dtype != DType::float64) &&

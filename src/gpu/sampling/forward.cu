@@ -82,7 +82,7 @@ struct Gather {
   bool output_has_packs;
 };
 
-// Nearest copies bits, and so takes every type.
+// Nearest copies bits, unless the result has another type.
 template <class Real, int kRank>
 struct Copy {
   using Index = IndexFor<Real>;
@@ -136,7 +136,12 @@ struct Vote {
   GRIDWARP_DEVICE void run(const Task<Index>& task, const Taps& point,
                            const Real (&weights)[Taps::kCorners]) const {
     // With their sign bit flipped, signed labels are in order as unsigned ones.
-    const auto flip = static_cast<Word>(is_signed ? Word{1} << (8 * sizeof(Word) - 1) : 0);
+    constexpr auto kSign = static_cast<Word>(Word{1} << (8 * sizeof(Word) - 1));
+    const Word flip = is_signed ? kSign : 0;
+    // From a float's sign and size to an integer's two's complement, and back.
+    const auto turn = [&](Word bits) GRIDWARP_INLINE_LAMBDA {
+      return is_floating && bits >= kSign ? static_cast<Word>(kSign - bits) : bits;
+    };
     Word* const to =
         reinterpret_cast<Word*>(job.output.data) + job.output.offset_of(task.at, task.item());
     GRIDWARP_NO_UNROLL
@@ -148,15 +153,16 @@ struct Vote {
       GRIDWARP_UNROLL
       for (int corner = 0; corner < Taps::kCorners; ++corner) {
         labels[corner] =
-            flip ^ (((inside >> corner) & 1) != 0 ? plane[point.offset(corner, job.input)]
-                                                  : static_cast<Word>(job.fill.of(channel)));
+            flip ^ turn(((inside >> corner) & 1) != 0 ? plane[point.offset(corner, job.input)]
+                                                      : static_cast<Word>(job.fill.of(channel)));
       }
-      to[channel * job.output.stride[kChannelAxis]] = flip ^ vote(labels, weights);
+      to[channel * job.output.stride[kChannelAxis]] = turn(flip ^ vote(labels, weights));
     }
   }
 
   Forward<Real, std::uint64_t> job;
   int element_size;
+  bool is_floating;
   bool is_signed;
 };
 
@@ -198,17 +204,18 @@ void move_bits(Queue& queue, const SamplingCall& call, More... more) {
 template <class Real, int kRank, class Filter>
 void forward(Queue& queue, const SamplingCall& call) {
   const Strided& input = call.input;
-  if (call.sampling.mode == Mode::label)
-    return move_bits<Real, Vote<Real, kRank>>(queue, call, name_of(input.dtype).starts_with("int"));
-  if constexpr (std::is_same_v<Filter, Nearest>) {
-    move_bits<Real, Copy<Real, kRank>>(queue, call);
-  } else {
-    if constexpr (std::is_same_v<Real, float> && kRank > 1) {
-      if (is_floating(input.dtype) && has_packs(input))
-        return gather<Real, kRank, Filter, kPackWidth>(queue, call.sampling, input, call.values);
-    }
-    gather<Real, kRank, Filter, 1>(queue, call.sampling, input, call.values);
+  const bool has_floats = is_floating(input.dtype);
+  if (call.sampling.mode == Mode::label) {
+    return move_bits<Real, Vote<Real, kRank>>(
+        queue, call, has_floats, has_floats || name_of(input.dtype).starts_with("int"));
   }
+  if constexpr (std::is_same_v<Filter, Nearest>) {
+    if (input.dtype == call.values.dtype) return move_bits<Real, Copy<Real, kRank>>(queue, call);
+  } else if constexpr (std::is_same_v<Real, float> && kRank > 1) {
+    if (has_floats && is_floating(call.values.dtype) && has_packs(input))
+      return gather<Real, kRank, Filter, kPackWidth>(queue, call.sampling, input, call.values);
+  }
+  gather<Real, kRank, Filter, 1>(queue, call.sampling, input, call.values);
 }
 
 }  // namespace

@@ -19,7 +19,9 @@ struct Geometry {
   explicit Geometry(const Sampling& sampling)
       : coordinates(strided_points(sampling, sampling.coordinates, sampling.rank)),
         shift(static_cast<Real>(sampling.shift)),
+        margin(static_cast<Real>(sampling.margin)),
         padding(sampling.padding),
+        cutoff(sampling.cutoff),
         avoids_fill(sampling.avoids_fill),
         float64(sampling.float64),
         source(sampling.source),
@@ -56,7 +58,9 @@ struct Geometry {
   Real extent[kMaxSpatialRank] = {};
   Real scale[kMaxSpatialRank] = {};
   Real shift = 0;
+  Real margin = 0;
   Padding padding = Padding::zeros;
+  Cutoff cutoff = Cutoff::none;
   bool avoids_fill = false;
   bool float64 = false;
   Origin source = Origin::grid;
@@ -88,7 +92,7 @@ class Point {
     if (task.is_active && geometry.source != Origin::index) {
       const Array<Index>& array = geometry.coordinates;
       const Index offset = array.offset_of(task.at, task.item());
-      with_type<Real, false>(array.dtype, [&](auto type) GRIDWARP_INLINE_LAMBDA {
+      with_type<Real>(array.dtype, [&](auto type) GRIDWARP_INLINE_LAMBDA {
         const auto* const first = reinterpret_cast<const decltype(type)*>(array.data) + offset;
         GRIDWARP_UNROLL
         for (int axis = 0; axis < kRank; ++axis)
@@ -103,12 +107,17 @@ class Point {
     if (task.is_active && geometry.matrix.data != nullptr) project(base, coordinate);
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis) {
-      Real position = geometry.position(coordinate[axis], axis);
-      if (std::is_same_v<Filter, Nearest> && geometry.source != Origin::grid)
-        position = geometry::round_half_up<L>(position);
+      const Real position = geometry.position(coordinate[axis], axis);
       geometry::Position<L> parts = geometry::split<L>(position);
       parts.whole += base[axis];
-      locate(axis, parts);
+      const bool is_within =
+          geometry.cutoff == Cutoff::none ||
+          geometry::is_within<L>(parts, geometry.extent[axis] - 2 * geometry.margin,
+                                 geometry.cutoff);
+      if (std::is_same_v<Filter, Nearest> && geometry.source != Origin::grid)
+        parts = {geometry::round_half_up<L>(position) + base[axis], 0};
+      parts.whole += geometry.margin;
+      locate(axis, parts, is_within);
     }
   }
 
@@ -222,7 +231,7 @@ class Point {
     }
   }
 
-  GRIDWARP_DEVICE void locate(int axis, const geometry::Position<L>& position) {
+  GRIDWARP_DEVICE void locate(int axis, const geometry::Position<L>& position, bool is_within) {
     const Real extent = geometry_.extent[axis];
     const geometry::Position<L> centred = geometry::centred<L, Filter>(position);
     geometry::AxisTaps<L, Filter> taps{{}, centred.fraction, 1};
@@ -241,7 +250,7 @@ class Point {
     bool any_inside = false;
     GRIDWARP_UNROLL
     for (int which = 0; which < kTaps; ++which) {
-      const bool inside = taps.pixel[which] >= 0 && taps.pixel[which] < extent;
+      const bool inside = is_within && taps.pixel[which] >= 0 && taps.pixel[which] < extent;
       pixel_[axis][which] = inside ? static_cast<Index>(taps.pixel[which]) : kOutside;
       any_inside = any_inside || inside;
     }

@@ -40,7 +40,7 @@ void main() {
   int end = min(element.channel + parameter(kChannelsEach), parameter(kChannels));
   for (; element.channel < end; ++element.channel) {
     int plane = plane_of(image_slot, element.item, element.channel);
-    if (kFilter == kNearest) {
+    if (kFilter == kNearest && type_of(image_slot) == type_of(result_slot)) {
       copy_nearest(point, plane, element.channel, offset_of(result_slot, element));
     } else {
       interpolate(point, plane, element.channel, offset_of(result_slot, element));

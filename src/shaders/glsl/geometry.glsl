@@ -82,6 +82,17 @@ Position split_and_clamp(AnchoredPosition given, int padding, int extent) {
   return Position(whole, min(rest - floored, 0.99999994), 1.0);
 }
 
+bool is_within_cutoff(AnchoredPosition given, int extent) {
+  if (parameter(kCutoff) == kNoCutoff) return true;
+  if (!is_finite(given.rest) || abs(given.rest) > 536870912.0) return false;
+  float floored = floor(given.rest);
+  int whole = given.base + int(floored);
+  float fraction = given.rest - floored;
+  if (whole >= 0 && whole < extent - 1) return true;
+  if (parameter(kCutoff) == kAtCenter) return whole == extent - 1 && fraction == 0.0;
+  return whole == (fraction < 0.5 ? extent - 1 : -1);
+}
+
 // Moves a position into [0, extent - 1].
 Position fold(Position position, int padding, int extent) {
   if (padding != kBorder) {
@@ -127,12 +138,14 @@ Axis locate(int axis, AnchoredPosition given) {
   }
   result.gain = position.gain * scale;
   result.is_covered = false;
+  bool is_within = is_within_cutoff(given, extent);
   for (int tap = 0; tap < kTaps; ++tap) {
     // A position folded onto the last pixel keeps its second tap outside, with a weight of zero.
     int pixel = first + tap;
     if (!folds && uint(pixel) >= uint(extent)) pixel = bound(pixel, padding, extent);
     // On a whole position only that pixel has weight, and 0 times the fill value may be NaN.
     if (flag(kAvoidsFill) && t == 0.0 && uint(pixel) >= uint(extent)) pixel = position.whole;
+    if (!is_within) pixel = -1;
     bool is_inside = uint(pixel) < uint(extent);
     pixel -= parameter(kWindowOrigin + axis);
     result.pixel[tap] = pixel;
@@ -204,7 +217,7 @@ int offset_in(int slot, Point point, int i, int j, int k) {
   for (int k = 0; k < kTapsZ; ++k) for (int j = 0; j < kTapsY; ++j) for (int i = 0; i < kTaps; ++i)
 // clang-format on
 
-// A float32, but for nearest the bits of an element.
+// A float32, but the bits of an element where nearest copies them.
 int fill_word(int channel) {
   return parameter_at_run_time(kFill + channel * parameter(kFillStride));
 }

@@ -20,6 +20,10 @@ const int kBorder = 1;
 const int kReflection = 2;
 const int kWrap = 4;
 
+// Numbered as Cutoff is.
+const int kNoCutoff = 0;
+const int kAtCenter = 1;
+
 // What a position is made from, numbered as Origin is.
 const int kFromGrid = 0;
 const int kFromDisplacement = 2;
@@ -65,6 +69,7 @@ const int kRegionOrigin = 73;  // three words: the index of the first point
 const int kIsProjective = 76;
 const int kIsReversed = 77;
 const int kAvoidsFill = 78;
+const int kCutoff = 79;
 const int kFill = 80;
 const int kFillWords = 16;
 

@@ -36,8 +36,7 @@ class FuzzedCalls {
   }
 
   void call_pixel_functions() {
-    choose_sampling();
-    const PixelOptions options{mode_, padding_, fill_};
+    const PixelOptions options = choose_pixel_sampling();
     Map map{random_.pick({Indexing::xy, Indexing::ij})};
     const std::int64_t kind = random_.below(4);
     if (kind == 0 || arrays_.spoils()) map.points = coordinates(map_batch_, 3, 5);
@@ -77,8 +76,7 @@ class FuzzedCalls {
 
   // The whole output as one part, from an excerpt that is cut down to what the boxes span.
   void call_parts() {
-    choose_sampling();
-    const PixelOptions options{mode_, padding_, fill_};
+    const PixelOptions options = choose_pixel_sampling();
     Map map{random_.pick({Indexing::xy, Indexing::ij})};
     // A huge batch would be valid for find_reach(), which has no output to limit its work.
     map.displacement =
@@ -276,7 +274,8 @@ class FuzzedCalls {
     return arrays_.input(coordinate_type_, coordinates_shape(batch), [=] { return coordinate; });
   }
 
-  void choose_sampling() {
+  // The reference of a spline takes as long for a point as the image is large.
+  void choose_sampling(bool is_small = false) {
     rank_ = random_.pick({1, 2, 2, 3});
     dtype_ = random_.below(4) > 0 ? floating_type()
                                   : random_.pick({DType::uint8, DType::uint8, DType::int16});
@@ -290,13 +289,26 @@ class FuzzedCalls {
     map_batch_ = shared == 0 ? 1 : batch;
     input_shape_ = {shared == 1 ? 1 : batch, size_up_to(random_.pick({3, 3, 19}))};
     output_shape_ = {batch, input_shape_[1]};
-    const std::int64_t side = rank_ == 1 ? 600 : rank_ == 2 ? 36 : 9;
+    const std::int64_t side = (rank_ == 1 ? 600 : rank_ == 2 ? 36 : 9) * (is_small ? 5 : 10) / 10;
     const bool has_short_axes = random_.below(3) == 0;
     for (int axis = 0; axis < rank_; ++axis) {
       input_shape_.push_back(1 + (has_short_axes ? random_.below(6) : size_up_to(side)));
       output_shape_.push_back(size_up_to(side));
     }
     input_ = values_like(input_shape_);
+  }
+
+  PixelOptions choose_pixel_sampling() {
+    const bool is_spline = random_.below(3) == 0;
+    choose_sampling(is_spline);
+    if (is_spline && mode_ < Mode::label)
+      mode_ = random_.pick({Mode::spline2, Mode::spline3, Mode::spline4, Mode::spline5});
+    PixelOptions options{mode_, padding_, fill_};
+    if (random_.below(2) == 0) options.cutoff = choice<Cutoff>(3);
+    // A huge input can be valid, and its coefficients would not fit. A volume's margins are slow.
+    options.prefilter = random_.below(4) > 0 && !arrays_.has_huge_size() &&
+                        (rank_ < 3 || padding_ > Padding::border);
+    return options;
   }
 
   void attempt(const std::function<void()>& call) {
