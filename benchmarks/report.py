@@ -25,8 +25,10 @@ PACKAGES = {
     "OpenVINO": "openvino",
     "OpenCV": "opencv-python-headless",
     "SciPy": "scipy",
+    "SimpleITK": "simpleitk",
 }
 SWEEP = "pictures"  # the group that is only summarised
+SPLINES = "ndimage"  # which PyTorch does not have
 LEGEND = (
     "A peer's column is its time as a multiple of gridwarp's on as many threads.\n"
     "PyTorch's `grid_sample` gives each thread whole items, so at a batch of 1 it uses one thread "
@@ -75,8 +77,8 @@ def machine() -> str:
     return f"{processor}, `{gridwarp.info()['isa']}` kernels.\n{peers}."
 
 
-def beside_pytorch(rows: Sequence[Row]) -> str:
-    titles, cells = _ratios(rows, ["PyTorch", FLOOR])
+def _times(rows: Sequence[Row], peers: Sequence[str]) -> str:
+    titles, cells = _ratios(rows, peers)
     header = ["Workload", "Shapes", *(f"gridwarp, {_on(n)}, ms" for n in THREAD_COUNTS), *titles]
     lines = [
         [
@@ -87,11 +89,19 @@ def beside_pytorch(rows: Sequence[Row]) -> str:
         ]
         for row, ratios in zip(rows, cells, strict=True)
     ]
+    return _markdown(header, lines, 2)
+
+
+def beside_scipy(rows: Sequence[Row]) -> str:
+    return _times(rows, ["SciPy", "SimpleITK"])
+
+
+def beside_pytorch(rows: Sequence[Row]) -> str:
     means = " and ".join(
         f"{geometric_mean(row.ratio('PyTorch', n) for row in rows):.1f} on {_on(n)}"
         for n in THREAD_COUNTS
     )
-    return f"{_markdown(header, lines, 2)}\n\nGeometric mean against PyTorch: {means}."
+    return f"{_times(rows, ['PyTorch', FLOOR])}\n\nGeometric mean against PyTorch: {means}."
 
 
 def beside_other_peers(rows: Sequence[Row]) -> str:
@@ -129,7 +139,8 @@ def sweep_summary(rows: Sequence[Row]) -> str:
 def text(groups: dict[str, list[Row]]) -> str:
     parts = [machine(), LEGEND]
     for title, rows in groups.items():
-        tables = [sweep_summary] if title == SWEEP else [beside_pytorch, beside_other_peers]
+        special = {SWEEP: [sweep_summary], SPLINES: [beside_scipy]}
+        tables = special.get(title, [beside_pytorch, beside_other_peers])
         parts += [f"### {title}", *(table(rows) for table in tables)] if rows else []
     return "\n\n".join(filter(None, parts))
 
@@ -156,5 +167,5 @@ def write(groups: dict[str, list[Row]], page: Path) -> None:
     start, end = "<!-- make bench: start -->", "<!-- make bench: end -->"
     before, rest = page.read_text().split(start)
     page.write_text(f"{before}{start}\n{text(groups)}\n{end}{rest.split(end)[1]}")
-    rows = [row for title, rows in groups.items() if title != SWEEP for row in rows]
+    rows = [row for title, rows in groups.items() if title not in (SWEEP, SPLINES) for row in rows]
     chart(rows).savefig(page.with_suffix(".png"), dpi=90)

@@ -17,12 +17,14 @@ def run_on_cpu(only: str, page: Path | None) -> None:
     import pictures
     import report
     import sampling
+    import splines
     import warping
 
     groups = {
         "grid_sample": (workloads.SAMPLING, sampling.contenders, median_seconds),
         "warp": (warping.WARPS, warping.contenders, median_seconds),
         report.SWEEP: (pictures.PICTURES, pictures.contenders, seconds_in_bursts),
+        report.SPLINES: (splines.TRANSFORMS, splines.contenders, median_seconds),
         "embedding_bag": (workloads.BAGS, steps.bag_contenders, median_seconds),
     }
     results: dict[str, list[report.Row]] = {title: [] for title in groups}
@@ -34,7 +36,7 @@ def run_on_cpu(only: str, page: Path | None) -> None:
                 use_threads(threads)
                 seconds[threads] = measure(contenders(work))
             row = report.Row(work, seconds)
-            peer = "OpenCV" if title == report.SWEEP else "PyTorch"
+            peer = {report.SWEEP: "OpenCV", report.SPLINES: "SimpleITK"}.get(title, "PyTorch")
             print(*(f" {row.ratio(peer, n):.2f}" for n in THREAD_COUNTS), f"against {peer}")
             results[title].append(row)
     print(f"\n{report.text(results)}")

@@ -81,10 +81,12 @@ def median_seconds(calls: dict[str, Call], seconds: float = SECONDS) -> dict[str
     spent = dict.fromkeys(calls, 0.0)  # with the pauses
     on_openmp, has_pools = ("gridwarp", "PyTorch", FLOOR), gridwarp.get_num_threads() > 1
 
+    main_peer = "PyTorch" if "PyTorch" in calls else "gridwarp"
+
     def is_due(name: str) -> bool:
         if name in on_openmp:
-            return len(times[name]) < 7 or spent["PyTorch"] < seconds
-        return len(times[name]) < 3 or (spent[name] < seconds and is_due("PyTorch"))
+            return len(times[name]) < 7 or spent[main_peer] < seconds
+        return len(times[name]) < 3 or (spent[name] < seconds and is_due(main_peer))
 
     def take_turn(name: str) -> None:
         has_own_pool = has_pools and name not in on_openmp

@@ -35,6 +35,6 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     """Load a submodule on first use, so that `import gridwarp` does not import torch."""
-    if name in ("executorch", "reference", "torch", "tosa"):
+    if name in ("executorch", "ndimage", "reference", "torch", "tosa"):
         return importlib.import_module(f"gridwarp.{name}")
     raise AttributeError(f"module 'gridwarp' has no attribute {name!r}")

@@ -35,6 +35,11 @@ def test_registration(tmp_path):
     assert (tmp_path / "mri.png").exists()
 
 
+def test_applying_transforms(tmp_path):
+    run_example("apply_itk_transforms.py", "-o", tmp_path)
+    assert (tmp_path / "slices.png").read_bytes().startswith(b"\x89PNG")
+
+
 def test_pooling_text():
     guessing, pooling = map(int, re.findall(r"(\d+)% right", run_example("pool_text.py")))
     assert pooling > guessing + 25
