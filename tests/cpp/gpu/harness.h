@@ -163,7 +163,7 @@ inline void choose_no_device() {}
 inline unsigned unhoisted(unsigned bits) { return bits; }
 template <class T>
 const T& reread(const T& argument) {
-  return argument;
+  return argument;  // NOLINT(bugprone-return-const-ref-from-parameter): a kernel holds it
 }
 inline float half_to_float(std::uint16_t bits) { return widen<float>(static_cast<Float16>(bits)); }
 inline std::uint16_t float_to_half(float value) {

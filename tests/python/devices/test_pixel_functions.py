@@ -141,3 +141,13 @@ def test_a_resize_with_a_fill_of_nan_keeps_its_last_pixel(device):
     options = {"indexing": "xy", "layout": "W", "fill": np.nan, "device": device.name}
     result = gridwarp.warp(np.ones(4, "f4"), matrix=[[3 / 19, 0]], shape=(20,), **options)
     assert np.isfinite(result).all()
+
+
+@pytest.mark.parametrize("padding", ["zeros", "mirror"])
+def test_a_spline_passes_through_the_pixels(gpu, padding):
+    image, upstream = torch.randn(2, 2, 3, 4, 5)
+    leaf, still = gpu.put(image, True), gpu.put(torch.zeros(1, 4, 5, 2))
+    options = {"mode": "spline3", "padding_mode": padding, "cutoff": "center"}
+    same = gridwarp.warp(leaf, still, indexing="xy", device=gpu.argument, **options)
+    (gradient,) = torch.autograd.grad(same, leaf, gpu.put(upstream))
+    assert_same_to_rounding([same.detach().cpu(), gradient.cpu()], [image, upstream])
