@@ -15,6 +15,7 @@ OPERATORS = {
     "pixels": "`sample`, `warp`",
     "splines": "their splines",
     "embedding_bag": "`embedding_bag`",
+    "embedding_bags": "`embedding_bags`",
     "deformable_attention": "`deformable_attention`",
 }
 
@@ -23,6 +24,8 @@ def types_by_operator_and_order(device: str) -> dict[tuple[str, int], set[str]]:
     found = defaultdict(set)
     for case in _core.cases("all", device):
         operator, *factors = case.name.split()
+        if operator not in OPERATORS:
+            continue
         (dtype,) = set(factors) & set(TYPES)
         order = sum(int(each[-1]) for each in factors if each.startswith("directions="))
         found[operator, order].add(dtype)

@@ -1,13 +1,16 @@
 add_library(gridwarp
+  api/bag_checks.cpp
   api/checks.cpp
   api/composed_attention.cpp
   api/deformable_attention.cpp
   api/drivers.cpp
   api/embedding_bag.cpp
+  api/embedding_bags.cpp
   api/grid_sample.cpp
   api/names.cpp
   api/parts.cpp
   api/pixels.cpp
+  api/quantized.cpp
   api/route.cpp
   api/sampling.cpp
   api/steps.cpp
@@ -17,6 +20,7 @@ add_library(gridwarp
   cpu/bags/backward.cpp
   cpu/bags/forward.cpp
   cpu/bags/pool.cpp
+  cpu/bags/quantize.cpp
   cpu/bags/range.cpp
   cpu/bags/renorm.cpp
   cpu/bags/sort.cpp
@@ -62,8 +66,8 @@ function(gridwarp_add_kernels isa)
     return()
   endif()
   add_library(gridwarp_${isa} OBJECT
-    cpu/kernels/attention.cpp cpu/kernels/boxes.cpp cpu/kernels/corners.cpp cpu/kernels/geometry.cpp
-    cpu/kernels/table.cpp)
+    cpu/kernels/attention.cpp cpu/kernels/bags.cpp cpu/kernels/boxes.cpp cpu/kernels/corners.cpp
+    cpu/kernels/geometry.cpp cpu/kernels/table.cpp)
   gridwarp_configure(gridwarp_${isa})
   target_include_directories(gridwarp_${isa} SYSTEM PRIVATE ${GRIDWARP_HIGHWAY_DIR})
   target_compile_definitions(gridwarp_${isa} PRIVATE
@@ -129,6 +133,7 @@ if(GRIDWARP_BUILD_TESTS OR GRIDWARP_BUILD_PYTHON OR GRIDWARP_BUILD_BENCHMARKS)
     conformance/pixel_case.cpp
     conformance/pixel_cases.cpp
     conformance/strategies.cpp
+    conformance/tables_cases.cpp
     conformance/tolerance.cpp
     reference/axis.cpp
     reference/deformable_attention.cpp
@@ -136,6 +141,7 @@ if(GRIDWARP_BUILD_TESTS OR GRIDWARP_BUILD_PYTHON OR GRIDWARP_BUILD_BENCHMARKS)
     reference/grid_sample.cpp
     reference/pixels.cpp
     reference/spline.cpp
+    reference/tables.cpp
     reference/tensor.cpp)
   gridwarp_configure_as_one(gridwarp_conformance)
   target_link_libraries(gridwarp_conformance PUBLIC gridwarp Threads::Threads)

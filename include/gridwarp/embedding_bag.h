@@ -33,6 +33,9 @@ struct EmbeddingBagOptions {
   bool include_last_offset = false;           // the last offset ends a bag, and starts none
   std::optional<std::int64_t> padding_idx{};  // a row to leave out; negative counts from the end
   bool scale_grad_by_freq = false;
+  // 8 or 4 if `weight` holds the bytes of a quantized table: see quantized.h. Its type then counts
+  // as float32. Only the CPU reads one, and it has no gradient and no renorm.
+  int bits = 0;
 };
 
 // An absent one is not computed. The last three are int32 or int64.

@@ -6,7 +6,7 @@ find_package(nanobind CONFIG REQUIRED)
 # nanobind's default of -Os would make the shortcuts slower.
 nanobind_add_module(_core NOMINSIZE NB_STATIC NB_SUPPRESS_WARNINGS
   array_shortcut.cpp arrays.cpp conformance.cpp deformable_attention.cpp devices.cpp embedding_bag.cpp
-  grid_sample.cpp layout.cpp module.cpp pixels.cpp place.cpp tosa.cpp
+  grid_sample.cpp layout.cpp module.cpp pixels.cpp place.cpp tables.cpp tosa.cpp
   torch/devices.cpp torch/native_patch.cpp torch/python_patch.cpp torch/route.cpp torch/shim.cpp
   torch/stand_ins.cpp torch/tensors.cpp)
 target_include_directories(_core PRIVATE .)

@@ -33,7 +33,7 @@ void warn_if_fill_saturates(const GridSampleOptions& options, DType dtype);
 // Reads the tuple (input, offsets, per_sample_weights).
 Bags read_bags(const nanobind::tuple& arrays, const Place& place);
 
-// Reads the tuple (mode, include_last_offset, padding_idx, scale_grad_by_freq, ...).
+// Reads the tuple (mode, include_last_offset, padding_idx, scale_grad_by_freq, sparse, bits, ...).
 EmbeddingBagOptions read_bag_options(const nanobind::tuple& fields);
 
 // Reads (shapes, rank, points_per_level, ...), where shapes holds `rank` sizes for each level.
@@ -56,10 +56,14 @@ nb::object grid_forward(nb::handle input, nb::handle grid, nb::handle directions
 nb::tuple bag_forward(nb::handle weight, const nb::tuple& arrays, const nb::tuple& fields,
                       bool need_sizes, bool need_winners);
 
+nb::object tables_forward(const nb::tuple& weights, const nb::tuple& arrays,
+                          const nb::tuple& fields);
+
 void bind_deformable_attention(nanobind::module_& module);
 void bind_devices(nanobind::module_& module);
 void bind_embedding_bag(nanobind::module_& module);
 void bind_grid_sample(nanobind::module_& module);
+void bind_tables(nanobind::module_& module);
 void bind_tosa(nanobind::module_& module);
 void bind_pixels(nanobind::module_& module);
 void bind_array_shortcut(nanobind::module_& module);

@@ -51,11 +51,11 @@ nb::tuple reference_embedding_bag(nb::handle weight, const nb::tuple& arrays,
   const EmbeddingBagOptions options = read_bag_options(fields);
   embedding_bag_backward(upstream, table, bags, std::nullopt, {}, options);
   const auto exact = reference::embedding_bag(table, bags, upstream, options);
-  const DType summed = conformance::sum_type(table.dtype, table.dtype);
-  return nb::make_tuple(to_python(exact.output, table.dtype, summed),
-                        to_python(exact.grad_weight, table.dtype, summed),
+  const DType summed = conformance::sum_type(upstream.dtype, upstream.dtype);
+  return nb::make_tuple(to_python(exact.output, upstream.dtype, summed),
+                        to_python(exact.grad_weight, upstream.dtype, summed),
                         to_python(exact.grad_per_sample_weights,
-                                  bags.per_sample_weights.value_or(table).dtype, summed));
+                                  bags.per_sample_weights.value_or(upstream).dtype, summed));
 }
 
 nb::tuple reference_deformable_attention(nb::handle value, nb::handle locations, nb::handle weights,

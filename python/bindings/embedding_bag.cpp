@@ -3,6 +3,7 @@
 
 #include "arrays.h"
 #include "bindings.h"
+#include "sparse_arrays.h"
 
 namespace gridwarp::python {
 
@@ -13,7 +14,8 @@ Bags read_bags(const nb::tuple& arrays, const Place& place) {
 
 EmbeddingBagOptions read_bag_options(const nb::tuple& fields) {
   return {parse_bag_mode(nb::cast<std::string_view>(fields[0])), nb::cast<bool>(fields[1]),
-          nb::cast<std::optional<std::int64_t>>(fields[2]), nb::cast<bool>(fields[3])};
+          nb::cast<std::optional<std::int64_t>>(fields[2]), nb::cast<bool>(fields[3]),
+          nb::cast<int>(fields[5])};
 }
 
 nb::tuple bag_forward(nb::handle weight, const nb::tuple& arrays, const nb::tuple& fields,
@@ -29,7 +31,7 @@ nb::tuple bag_forward(nb::handle weight, const nb::tuple& arrays, const nb::tupl
   };
   const Dims& indices = bags.indices.shape;
   nb::tuple results = nb::make_tuple(
-      new_array(weight, shape),
+      new_array(weight, shape, options.bits == 0 ? std::nullopt : std::optional(DType::float32)),
       integers(need_sizes, {indices.size() == 1 ? indices[0] : indices[0] * indices[1]}),
       integers(need_sizes, {shape[0]}),
       integers(need_winners || need_sizes, need_winners ? shape : Dims{0}));
@@ -50,31 +52,6 @@ nb::tuple bag_output_shape(nb::handle weight, nb::handle indices, nb::handle off
   return to_tuple(embedding_bag_output_shape({.shape = to_dims(weight)}, bags,
                                              {.include_last_offset = include_last_offset}));
 }
-
-// The arrays of a sparse gradient, made once the kernel knows their length.
-class SparseArrays {
- public:
-  SparseRows make(const Place& place, nb::handle weight, const Dims& shape) {
-    const nb::gil_scoped_acquire locked;
-    rows_ = new_array(weight, {shape[0]}, DType::int64);
-    values_ = new_array(weight, shape);
-    if (place.holds_arrays()) used_ = new_array(weight, {1}, DType::int64);
-    return {place.output("rows", rows_), place.output("values", values_),
-            place.optional_output("used", used_)};
-  }
-
-  // Waits for a device, which has had room for the most rows that there could be.
-  [[nodiscard]] nb::tuple rows_and_values() const {
-    if (used_.is_none()) return nb::make_tuple(rows_, values_);
-    const nb::slice used(nb::cast<Py_ssize_t>(used_.attr("item")()));
-    return nb::make_tuple(rows_[used], values_[used]);
-  }
-
- private:
-  nb::object rows_;
-  nb::object values_;
-  nb::object used_ = nb::none();
-};
 
 // Returns the gradients of the table and of the per-sample weights. A sparse one is (rows, values).
 nb::tuple bag_backward(nb::handle grad_output, nb::handle weight, const nb::tuple& arrays,
@@ -97,11 +74,7 @@ nb::tuple bag_backward(nb::handle grad_output, nb::handle weight, const nb::tupl
       .weight = place.optional_output("grad_weight", to_weight),
       .per_sample_weights = place.optional_output("grad_per_sample_weights", to_sample_weights)};
   SparseArrays sparse;
-  if (is_sparse) {
-    gradients.sparse_weight = [&](std::int64_t count) {
-      return sparse.make(place, weight, {count, columns});
-    };
-  }
+  if (is_sparse) gradients.sparse_weight = sparse.maker(place, weight, columns);
   place.run([&](const Context& context) {
     embedding_bag_backward(upstream, table, bags, winners, gradients, options, context);
   });

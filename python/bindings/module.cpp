@@ -39,6 +39,7 @@ NB_MODULE(_core, module) {
   gw::python::bind_devices(module);
   gw::python::bind_grid_sample(module);
   gw::python::bind_embedding_bag(module);
+  gw::python::bind_tables(module);
   gw::python::bind_deformable_attention(module);
   gw::python::bind_tosa(module);
   gw::python::bind_pixels(module);

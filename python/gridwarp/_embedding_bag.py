@@ -16,11 +16,12 @@ from gridwarp._arrays import (
     require_numpy,
 )
 from gridwarp._options import Bags, bag_options
+from gridwarp._quantized import QuantizedTable, unpacked
 
 
 def embedding_bag(
     input: Array,
-    weight: Array,
+    weight: Array | QuantizedTable,
     offsets: Array | None = None,
     max_norm: float | None = None,
     norm_type: float = 2,
@@ -37,7 +38,7 @@ def embedding_bag(
 
     Args:
         input: the indices, int32 or int64: (L) with `offsets`, or (B, L / B) without.
-        weight: the table, (R, D), of a floating type.
+        weight: the table, (R, D), of a floating type, or a `QuantizedTable`.
         offsets: where each bag starts in `input`.
         max_norm: if given, each indexed row with a greater norm is first scaled down, in place.
         norm_type: the p of that norm.
@@ -50,38 +51,41 @@ def embedding_bag(
         device: where to run host arrays, such as "vulkan" or "cuda:1". None is where they are.
 
     Returns:
-        (B, D), of the kind and type of `weight`, with 0 for an empty bag. A tensor is
-        differentiable.
+        (B, D), of the kind and type of `weight`, or float32 if that is quantized, with 0 for an
+        empty bag. A tensor is differentiable.
 
     Raises:
         BagIndexError: for a bad index or offset, before anything is written. For tensors on a
             CUDA or ROCm device it comes later: see `gridwarp.torch.check_indices`.
     """
     torch = sys.modules.get("torch")
+    stored, bits = unpacked(weight)
     is_common = max_norm is None and device is None
     if is_common and torch is not None and not torch.compiler.is_dynamo_compiling():
         result: Array | None = _core.enter_embedding_bag(
-            weight,
+            stored,
             (input, offsets, per_sample_weights),
-            (mode, include_last_offset, padding_idx, scale_grad_by_freq, sparse, None),
+            (mode, include_last_offset, padding_idx, scale_grad_by_freq, sparse, bits, None),
         )
         if result is not None:
             return result
     options = bag_options(
-        mode, include_last_offset, padding_idx, scale_grad_by_freq, sparse, device
+        mode, include_last_offset, padding_idx, scale_grad_by_freq, sparse, device, bits
     )
-    if (proxy := fx_proxy_among(input, weight, offsets, per_sample_weights)) is not None:
+    if bits and max_norm is not None:
+        raise ValueError("weight is quantized, and so cannot have a max_norm")
+    if (proxy := fx_proxy_among(input, stored, offsets, per_sample_weights)) is not None:
         return cast("Array", as_fx_node(proxy, embedding_bag, locals()))
-    if is_tensor(weight):
+    if is_tensor(stored):
         import gridwarp.torch._embedding_bag as on_tensors
 
         bags = (input, offsets, per_sample_weights)
-        return cast("Array", on_tensors.embedding_bag(weight, bags, options, max_norm, norm_type))
+        return cast("Array", on_tensors.embedding_bag(stored, bags, options, max_norm, norm_type))
 
-    table = as_plain("weight", weight)
-    bags = _read_bags(as_plain, input, offsets, per_sample_weights)
+    table = as_plain("weight", stored)
+    bags = read_bags(as_plain, input, offsets, per_sample_weights)
     if max_norm is not None:
-        target = require_numpy("weight, which max_norm changes,", weight)
+        target = require_numpy("weight, which max_norm changes,", stored)
         if table is not target and not target.flags.writeable:
             raise ValueError("weight, which max_norm changes, is read-only")
         _core.embedding_bag_renorm(table, bags, options, max_norm, norm_type)
@@ -92,7 +96,7 @@ def embedding_bag(
 
 def embedding_bag_forward(
     input: Array,
-    weight: Array,
+    weight: Array | QuantizedTable,
     offsets: Array | None = None,
     *,
     mode: str = "mean",
@@ -106,16 +110,17 @@ def embedding_bag_forward(
     The last three have the type of `input`. `offset2bag` is (L), with -1 for an index in no bag.
     `bag_size` is (B), without padding. `max_indices` is (B, D) for "max", and otherwise empty.
     """
-    options = bag_options(mode, include_last_offset, padding_idx, False, device=device)
-    read = plain_reader_for(weight)
-    bags = _read_bags(read, input, offsets, per_sample_weights)
-    return _core.embedding_bag(read("weight", weight), bags, options, True, mode == "max")
+    stored, bits = unpacked(weight)
+    options = bag_options(mode, include_last_offset, padding_idx, False, False, device, bits)
+    read = plain_reader_for(stored)
+    bags = read_bags(read, input, offsets, per_sample_weights)
+    return _core.embedding_bag(read("weight", stored), bags, options, True, mode == "max")
 
 
 def embedding_bag_backward(
     grad_output: Array,
     input: Array,
-    weight: Array,
+    weight: Array | QuantizedTable,
     offsets: Array | None = None,
     *,
     mode: str = "mean",
@@ -132,26 +137,27 @@ def embedding_bag_backward(
     """Return the gradients of `weight` and `per_sample_weights`, for callers with no autograd.
 
     With `sparse`, the first is (rows, values): each row that a bag uses, once and in increasing
-    order, as int64, and its gradient. It is None without `need_weight`, and the second is None
-    without `per_sample_weights`. "max" finds its winners again unless given `max_indices`. Every
-    back end is deterministic here, whatever `deterministic` says.
+    order, as int64, and its gradient. It is None without `need_weight` or for a quantized table,
+    and the second is None without `per_sample_weights`. "max" finds its winners again unless given
+    `max_indices`. Every back end is deterministic here, whatever `deterministic` says.
     """
+    stored, bits = unpacked(weight)
     options = bag_options(
-        mode, include_last_offset, padding_idx, scale_grad_by_freq, sparse, device
+        mode, include_last_offset, padding_idx, scale_grad_by_freq, sparse, device, bits
     )
-    read = plain_reader_for(weight)
+    read = plain_reader_for(stored)
     return _core.embedding_bag_backward(
         read("grad_output", grad_output),
-        read("weight", weight),
-        _read_bags(read, input, offsets, per_sample_weights),
+        read("weight", stored),
+        read_bags(read, input, offsets, per_sample_weights),
         None if max_indices is None else read("max_indices", max_indices),
         options,
-        bool(need_weight),
+        bool(need_weight) and not bits,
         per_sample_weights is not None,
     )
 
 
-def _read_bags(read: Any, input: object, offsets: object, weights: object) -> Bags:
+def read_bags(read: Any, input: object, offsets: object, weights: object) -> Bags:
     return (
         read("input", input),
         None if offsets is None else read("offsets", offsets),

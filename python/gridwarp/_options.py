@@ -1,7 +1,7 @@
 """The options of each kind of call, checked and named.
 
 The extension reads their fields in this order, and PyTorch's operators take them in it too. Each
-ends with the `device` argument.
+ends with the `device` argument, if the call has one.
 """
 
 from __future__ import annotations
@@ -49,7 +49,14 @@ class BagOptions(NamedTuple):
     padding_idx: int | None
     scale_grad_by_freq: bool
     sparse: bool
+    bits: int  # 0 unless the table is quantized
     device: str | None
+
+
+class TablesOptions(NamedTuple):
+    mode: str
+    bits: tuple[int, ...]  # of each table
+    sparse: bool
 
 
 class AttentionOptions(NamedTuple):
@@ -133,9 +140,8 @@ def bag_options(
     scale_grad_by_freq: Any,
     sparse: Any = False,
     device: Any = None,
+    bits: int = 0,
 ) -> BagOptions:
-    if not isinstance(mode, str):
-        raise TypeError(f"mode is {mode!r}, expected 'sum', 'mean' or 'max'")
     if padding_idx is not None:
         if not isinstance(padding_idx, int):
             if not hasattr(padding_idx, "__index__"):
@@ -145,8 +151,24 @@ def bag_options(
             raise ValueError(f"padding_idx is {padding_idx}, which overflows")
     name = None if device is None else str(device)
     return BagOptions(
-        mode, bool(include_last_offset), padding_idx, bool(scale_grad_by_freq), bool(sparse), name
+        _bag_mode(mode),
+        bool(include_last_offset),
+        padding_idx,
+        bool(scale_grad_by_freq),
+        bool(sparse),
+        bits,
+        name,
     )
+
+
+def tables_options(mode: str, bits: tuple[int, ...], sparse: Any) -> TablesOptions:
+    return TablesOptions(_bag_mode(mode), bits, bool(sparse))
+
+
+def _bag_mode(mode: Any) -> str:
+    if not isinstance(mode, str):
+        raise TypeError(f"mode is {mode!r}, expected 'sum', 'mean' or 'max'")
+    return mode
 
 
 def attention_options(shapes: Any, points_per_level: Any, device: Any = None) -> AttentionOptions:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from gridwarp import _core
 from gridwarp._arrays import as_plain, is_tensor
 from gridwarp._options import attention_options, bag_options, sample_options
+from gridwarp._quantized import unpacked
 
 
 class Expected(NamedTuple):
@@ -77,11 +78,12 @@ def embedding_bag(
         _readable("offsets", offsets),
         _readable("per_sample_weights", per_sample_weights),
     )
+    stored, bits = unpacked(weight)
     results = _core.reference_embedding_bag(
-        _readable("weight", weight),
+        _readable("weight", stored),
         bags,
         _readable("grad_output", grad_output),
-        bag_options(mode, include_last_offset, padding_idx, scale_grad_by_freq),
+        bag_options(mode, include_last_offset, padding_idx, scale_grad_by_freq, bits=bits),
     )
     return EmbeddingBagResults(*(Expected(*result) for result in results))
 

@@ -138,7 +138,7 @@ void Checker::require_writable(const Argument& argument) const {
          ", so its elements overlap");
   }
   for (const Extent& other : seen_) {
-    if (other.name != argument.name && argument.begin < other.end && other.begin < argument.end) {
+    if (argument.begin < other.end && other.begin < argument.end && other.name != argument.name) {
       fail(argument.name, " overlaps ", other.name, " in memory");
     }
   }

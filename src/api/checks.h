@@ -35,8 +35,9 @@ class Checker {
   explicit Checker(std::string_view operator_name, Route* route = nullptr)
       : operator_name_(operator_name), route_(route) {}
 
+  // The parts are copies, so that a loop which may fail can keep its variables in registers.
   template <class Error = ArgumentError, class... Parts>
-  [[noreturn]] void fail(const Parts&... parts) const {
+  [[noreturn, gnu::cold, gnu::noinline]] void fail(Parts... parts) const {
     std::ostringstream message;
     message << operator_name_ << ": ";
     (message << ... << parts);

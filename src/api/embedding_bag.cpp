@@ -2,24 +2,13 @@
 #include "gridwarp/embedding_bag.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
-#include <limits>
 
-#include "api/checks.h"
-#include "core/bags.h"
+#include "api/bag_checks.h"
 #include "cpu/embedding_bag.h"
 
 namespace gridwarp {
 namespace {
-
-Sequence as_sequence(const Argument& argument) {
-  Sequence sequence{argument.placed, argument.dtype, argument.elements};
-  for (int axis = 0; axis < argument.shape.size(); ++axis) {
-    sequence.axes.append(argument.shape[axis], argument.strides[axis]);
-  }
-  return sequence;
-}
 
 // The caller's own array, and not the copy that a device may have.
 Sequence on_host(const Argument& argument) {
@@ -28,15 +17,10 @@ Sequence on_host(const Argument& argument) {
   return sequence;
 }
 
-Matrix as_matrix(const Argument& argument) {
-  return {argument.placed, argument.dtype, size_of(argument.dtype), argument.strides[0],
-          argument.shape[1] == 1 ? 1 : argument.strides[1]};
-}
-
 Dims output_shape(const Checker& check, const Dims& weight, const Bags& bags,
                   const EmbeddingBagOptions& options) {
   const Dims& indices = bags.indices.shape;
-  if (weight.size() != 2) check.fail("weight has shape ", weight, ", expected 2 axes");
+  const std::int64_t columns = table_shape(check, "weight", weight, options.bits)[1];
   if (indices.size() != 1 && indices.size() != 2) {
     check.fail("input has shape ", indices, ", expected indices with 1 or 2 axes");
   }
@@ -46,7 +30,7 @@ Dims output_shape(const Checker& check, const Dims& weight, const Bags& bags,
   }
   if (indices.size() == 1 && !bags.offsets)
     check.fail("input has shape ", indices, ", so it needs offsets");
-  Dims shape{indices[0], weight[1]};
+  Dims shape{indices[0], columns};
   if (bags.offsets) {
     const Dims& offsets = bags.offsets->shape;
     if (offsets.size() != 1) check.fail("offsets has shape ", offsets, ", expected 1 axis");
@@ -59,30 +43,10 @@ Dims output_shape(const Checker& check, const Dims& weight, const Bags& bags,
   return shape;
 }
 
-void require_integers(const Checker& check, std::string_view name, DType dtype) {
-  if (dtype != DType::int32 && dtype != DType::int64) {
-    check.fail<TypeError>(name, " has type ", dtype, ", expected int32 or int64");
-  }
-}
-
-void check_offsets(const Checker& check, const Sequence& offsets, std::int64_t indices) {
-  std::int64_t previous = 0;
-  offsets.for_each_integer(offsets.size, [&](std::int64_t at, std::int64_t offset) {
-    if (at == 0 && offset != 0) check.fail<IndexError>("offset 0 is ", offset, ", expected 0");
-    if (offset < previous) {
-      check.fail<IndexError>("offset ", at, " is ", offset, ", less than the ", previous,
-                             " before it");
-    }
-    if (offset > indices) {
-      check.fail<IndexError>("offset ", at, " is ", offset, ", beyond the ", indices, " indices");
-    }
-    previous = offset;
-  });
-}
-
 void check_rows(const Checker& check, std::string_view what, const Sequence& indices,
                 std::int64_t count, std::int64_t rows, const Context& context) {
-  if (cpu::all_below(indices, count, rows, cpu::Threads(context))) return;
+  const cpu::IndexRange range{count, rows};
+  if (cpu::are_in_range(indices, {&range, 1}, cpu::Threads(context))) return;
   indices.for_each_integer(count, [&](std::int64_t at, std::int64_t index) {
     if (index < 0 || index >= rows) {
       check.fail<IndexError>(what, ' ', at, " is ", index, ", but weight has ", rows, " rows");
@@ -112,7 +76,8 @@ class BagCall {
         context_(context) {
     const Argument indices = check.input("input", bags.indices);
     shape = output_shape(check, weight.shape, bags, options);
-    check.require_floating(weight);
+    dtype = table_type(check, "weight", weight.dtype, options.bits);
+    if (options.bits != 0) require_cpu(check, route, "read a quantized table");
     require_integers(check, "input", indices.dtype);
     pooling = {.mode = options.mode,
                .rows = weight.shape[0],
@@ -120,15 +85,14 @@ class BagCall {
                .bags = shape[0],
                .table = as_matrix(weight),
                .indices = as_sequence(indices),
-               .scale_grad_by_freq = options.scale_grad_by_freq};
-    // Backward sorts by a key that holds both a row and a position.
-    const auto width = [](std::uint64_t count) { return std::bit_width(count); };
-    if (width(pooling.rows) + width(indices.elements) > 64) {
-      check.fail("weight has ", pooling.rows, " rows and input has ", indices.elements,
-                 " indices, which overflows");
-    }
+               .scale_grad_by_freq = options.scale_grad_by_freq,
+               .bits = options.bits};
+    require_sortable(check, "weight", pooling.rows, indices.elements);
     read_options(options);
-    if (bags.per_sample_weights) read_weights(*bags.per_sample_weights, indices.shape);
+    if (bags.per_sample_weights) {
+      pooling.weights = read_sample_weights(check, *bags.per_sample_weights, indices.shape,
+                                            pooling.mode, "weight", dtype);
+    }
     on_host_ = pooling;
     on_host_.indices = on_host(indices);
     if (bags.offsets) {
@@ -169,20 +133,11 @@ class BagCall {
     return [outputs](std::int64_t) { return outputs; };
   }
 
-  // An output of integers, none of which is above `largest`.
-  Sequence integer_output(std::string_view name, const View& view, const Dims& dims,
-                          std::int64_t largest) {
-    require_integers(check, name, view.dtype);
-    if (view.dtype == DType::int32 && largest > std::numeric_limits<std::int32_t>::max()) {
-      check.fail<TypeError>(name, " has type int32, which cannot hold ", largest);
-    }
-    return as_sequence(check.output(name, view, dims, view.dtype));
-  }
-
   Route route;
   Checker check;
   Argument weight;
   Dims shape;
+  DType dtype;  // of the output
   Pooling pooling;
 
  private:
@@ -192,21 +147,12 @@ class BagCall {
   }
 
   SparseGradient check_sparse(const SparseRows& sparse, std::int64_t count) {
-    SparseGradient outputs{
-        integer_output("rows", sparse.rows, {count}, pooling.rows - 1),
-        as_matrix(check.output("values", sparse.values, {count, pooling.columns}, weight.dtype))};
-    if (sparse.used) outputs.used = integer_output("used", *sparse.used, {1}, count);
     if (!sparse.used && !can_read()) check.fail("a sparse gradient on a device needs `used`");
-    if (outputs.used && route.runs_on_cpu()) {
-      outputs.used->for_each_integer(1, [&](std::int64_t, auto& used) {
-        used = static_cast<std::remove_reference_t<decltype(used)>>(count);
-      });
-    }
-    return outputs;
+    return sparse_gradient(check, sparse, count, weight.shape, dtype);
   }
 
   void read_options(const EmbeddingBagOptions& options) {
-    if (options.mode > BagMode::max) check.fail("unknown mode ", static_cast<int>(options.mode));
+    check_mode(check, options.mode);
     if (options.mode == BagMode::max && options.scale_grad_by_freq) {
       check.fail("scale_grad_by_freq cannot be used with mode 'max'");
     }
@@ -216,19 +162,6 @@ class BagCall {
       check.fail("padding_idx is ", padding, ", but weight has ", pooling.rows, " rows");
     }
     pooling.padding = padding < 0 ? padding + pooling.rows : padding;
-  }
-
-  void read_weights(const ConstView& view, const Dims& index_shape) {
-    const Argument weights = check.input("per_sample_weights", view);
-    if (pooling.mode == BagMode::max)
-      check.fail("per_sample_weights cannot be used with mode 'max'");
-    check.require_shape(weights, index_shape);
-    if (weights.dtype != weight.dtype &&
-        (weights.dtype != DType::float32 || size_of(weight.dtype) != 2)) {
-      check.fail<TypeError>("per_sample_weights has type ", weights.dtype, " but weight has type ",
-                            weight.dtype);
-    }
-    pooling.weights = as_sequence(weights);
   }
 
   const Context& context_;
@@ -243,19 +176,19 @@ void forward(const ConstView& weight, const Bags& bags, const EmbeddingBagOutput
   PoolingOutputs checked;
   if (outputs.output) {
     checked.output =
-        as_matrix(call.check.output("output", *outputs.output, call.shape, weight.dtype));
+        as_matrix(call.check.output("output", *outputs.output, call.shape, call.dtype));
   }
   if (outputs.offset2bag) {
     checked.offset2bag =
-        call.integer_output("offset2bag", *outputs.offset2bag, {indices}, pooling.bags - 1);
+        integer_output(call.check, "offset2bag", *outputs.offset2bag, {indices}, pooling.bags - 1);
   }
   if (outputs.bag_size) {
-    checked.bag_size = call.integer_output("bag_size", *outputs.bag_size, {pooling.bags}, indices);
+    checked.bag_size = integer_output(call.check, "bag_size", *outputs.bag_size, {pooling.bags}, indices);
   }
   if (outputs.max_indices) {
     if (pooling.mode != BagMode::max) call.check.fail("max_indices needs mode 'max'");
     checked.max_indices =
-        call.integer_output("max_indices", *outputs.max_indices, call.shape, pooling.rows - 1);
+        integer_output(call.check, "max_indices", *outputs.max_indices, call.shape, pooling.rows - 1);
   }
   call.route.run([&](Backend& backend) { backend.pool(pooling, checked); });
 }
@@ -268,23 +201,21 @@ void backward(const ConstView& grad_output, const ConstView& weight, const Bags&
   const Pooling& pooling = call.pooling;
   const Argument upstream = check.input("grad_output", grad_output);
   check.require_shape(upstream, call.shape);
-  check.require_type(upstream, weight.dtype);
+  check.require_type(upstream, call.dtype);
 
   std::optional<Sequence> winners;
   if (max_indices && pooling.mode == BagMode::max) winners = call.read_winners(*max_indices);
 
+  if (options.bits != 0 && (gradients.weight || gradients.sparse_weight))
+    check.fail("weight is quantized, and so has no gradient");
   PoolingGradients checked;
   if (gradients.weight) {
     if (gradients.sparse_weight) check.fail("gradients has both weight and sparse_weight");
     checked.table =
         as_matrix(check.output("grad_weight", *gradients.weight, weight.shape, weight.dtype));
   }
-  if (gradients.per_sample_weights) {
-    if (!bags.per_sample_weights) check.fail("there are no per_sample_weights to have a gradient");
-    checked.weights =
-        as_sequence(check.output("grad_per_sample_weights", *gradients.per_sample_weights,
-                                 bags.indices.shape, bags.per_sample_weights->dtype));
-  }
+  if (gradients.per_sample_weights)
+    checked.weights = sample_weight_gradient(check, *gradients.per_sample_weights, bags);
   if (gradients.sparse_weight) checked.sparse_table = call.sparse_outputs(gradients.sparse_weight);
   if (!checked.table && !checked.sparse_table && !checked.weights) return;
   call.route.run([&](Backend& backend) {
@@ -295,6 +226,7 @@ void backward(const ConstView& grad_output, const ConstView& weight, const Bags&
 void renorm(const View& weight, const Bags& bags, double max_norm, double norm_type,
             const EmbeddingBagOptions& options, const Context& context, std::size_t* measured) {
   BagCall call("embedding_bag_renorm", weight, bags, options, context, measured, Access::update);
+  if (options.bits != 0) call.check.fail("weight is quantized, and so cannot have a max_norm");
   call.check.require_writable(call.weight);
   if (!(max_norm >= 0)) call.check.fail("max_norm is ", max_norm, ", expected 0 or more");
   if (std::isnan(norm_type)) call.check.fail("norm_type is ", norm_type);

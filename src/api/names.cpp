@@ -82,6 +82,12 @@ constexpr std::array<Spelling<BagMode>, 3> kBagModes{{
     {"max", BagMode::max},
 }};
 
+constexpr std::array<Spelling<Optimizer>, 3> kOptimizers{{
+    {"sgd", Optimizer::sgd},
+    {"adagrad", Optimizer::adagrad},
+    {"rowwise_adagrad", Optimizer::rowwise_adagrad},
+}};
+
 constexpr std::array<Spelling<Indexing>, 2> kIndexings{
     {{"xy", Indexing::xy}, {"ij", Indexing::ij}}};
 
@@ -127,6 +133,8 @@ Padding parse_padding(std::string_view name) { return parse(kPaddings, "padding_
 Indexing parse_indexing(std::string_view name) { return parse(kIndexings, "indexing", name); }
 Cutoff parse_cutoff(std::string_view name) { return parse(kCutoffs, "cutoff", name); }
 BagMode parse_bag_mode(std::string_view name) { return parse(kBagModes, "mode", name); }
+Optimizer parse_optimizer(std::string_view name) { return parse(kOptimizers, "optimizer", name); }
+std::string_view name_of(Optimizer optimizer) { return spell(kOptimizers, optimizer); }
 std::string_view name_of(BagMode mode) { return spell(kBagModes, mode); }
 std::string_view name_of(Mode mode) { return spell(kModes, mode); }
 std::string_view name_of(Padding padding) { return spell(kPaddings, padding); }

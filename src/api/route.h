@@ -22,6 +22,7 @@ class Route {
   Route(const Context& context, Device home, std::size_t* measured);
 
   [[nodiscard]] Device home() const { return home_; }
+  [[nodiscard]] Device target() const { return target_; }
   [[nodiscard]] bool runs_on_cpu() const { return target_.kind == DeviceKind::cpu; }
   [[nodiscard]] bool is_measuring() const { return measured_ != nullptr; }
 

@@ -10,6 +10,7 @@
 #include "conformance/grid_sample_case.h"
 #include "conformance/plain_executor.h"
 #include "conformance/strategies.h"
+#include "conformance/tables_cases.h"
 #include "gridwarp/device.h"
 
 namespace gridwarp::conformance {
@@ -96,6 +97,10 @@ std::vector<Case> list_cases(Coverage coverage, DeviceKind kind) {
   for (Case& one : embedding_bag_cases()) cases.push_back(std::move(one));
   for (Case& one : pixel_cases()) cases.push_back(std::move(one));
   for (Case& one : attention_cases()) cases.push_back(std::move(one));
+  if (kind == DeviceKind::cpu) {
+    for (Case& one : quantized_bag_cases()) cases.push_back(std::move(one));
+    for (Case& one : tables_cases()) cases.push_back(std::move(one));
+  }
   const bool has_strategies = kind == DeviceKind::cuda || kind == DeviceKind::rocm;
   if (has_strategies || coverage != Coverage::factors) {
     for (Case& one : common_grid_sample_cases()) cases.push_back(std::move(one));

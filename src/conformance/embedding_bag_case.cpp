@@ -6,8 +6,8 @@
 #include <numeric>
 
 #include "conformance/judge.h"
-#include "conformance/random.h"
-#include "reference/embedding_bag.h"
+#include "core/packed.h"
+#include "gridwarp/quantized.h"
 
 namespace gridwarp::conformance {
 namespace {
@@ -48,7 +48,8 @@ struct BagArrays {
   Bags bags;
 };
 
-// The rows of the gradient that some bag uses, and their numbers.
+}  // namespace
+
 std::pair<Tensor, Sums> used_rows(const reference::EmbeddingBagResults& exact,
                                   std::int64_t columns) {
   Tensor rows;
@@ -66,7 +67,20 @@ std::pair<Tensor, Sums> used_rows(const reference::EmbeddingBagResults& exact,
   return {rows, values};
 }
 
-}  // namespace
+Array packed_table(const Dims& shape, int bits, Layout layout, Random& random) {
+  Array table(DType::uint8, quantized_shape(shape, bits), layout,
+              [&](std::int64_t) { return static_cast<double>(random.below(256)); });
+  const View& view = table.view();
+  const auto multiple_of = [&](float step) { return static_cast<float>(random.below(200)) * step; };
+  for (std::int64_t row = 0; row < shape[0]; ++row) {
+    visit_bits(bits, [&](auto constant) {
+      PackedRow<constant>{static_cast<std::byte*>(view.data) + row * view.strides[0],
+                          view.strides[1], shape[1]}
+          .set_scaling({multiple_of(std::ldexp(1.0F, -bits - 5)), multiple_of(-0x1p-6F)});
+    });
+  }
+  return table;
+}
 
 Failures EmbeddingBagCase::run(std::span<const Target> targets) const {
   Random random(seed);
@@ -77,7 +91,9 @@ Failures EmbeddingBagCase::run(std::span<const Target> targets) const {
     const double value = random.between(-2, 2);
     return options.mode == BagMode::max ? std::round(value * 16) / 16 : value;
   };
-  const Array table(table_type, table_shape, table_layout, data);
+  const Array table = options.bits == 0
+                          ? Array(table_type, table_shape, table_layout, data)
+                          : packed_table(table_shape, options.bits, table_layout, random);
   const BagArrays arrays(*this, random);
   const Bags& bags = arrays.bags;
   const Dims shape = embedding_bag_output_shape(table.view(), bags, options);
@@ -107,10 +123,20 @@ Failures EmbeddingBagCase::run(std::span<const Target> targets) const {
 
     Array grad_table(table_type, table_shape, table_layout);
     Array grad_weights(weight_type.value_or(table_type), bags.indices.shape, index_layout);
-    EmbeddingBagGradients gradients{grad_table.view()};
+    EmbeddingBagGradients gradients;
+    if (options.bits == 0) gradients.weight = grad_table.view();
     if (weight_type) gradients.per_sample_weights = grad_weights.view();
     embedding_bag_backward(upstream.view(), table.view(), bags, if_max, gradients, options,
                            target.context);
+
+    judge.check(target, "output", std::move(pooled), output);
+    judge.check(target, "output alone", std::move(alone), output);
+    judge.check(target, "offset2bag", std::move(offset2bag), Expected(exact.offset2bag));
+    judge.check(target, "bag_size", std::move(bag_size), Expected(exact.bag_size));
+    if (is_max) judge.check(target, "max_indices", std::move(winners), Expected(exact.max_indices));
+    if (weight_type)
+      judge.check(target, "grad_per_sample_weights", std::move(grad_weights), per_sample);
+    if (options.bits != 0) continue;
 
     Array grad_rows(index_type, rows.shape, index_layout);
     Array grad_values(table_type, row_values.value.shape, table_layout);
@@ -119,17 +145,9 @@ Failures EmbeddingBagCase::run(std::span<const Target> targets) const {
     };
     embedding_bag_backward(upstream.view(), table.view(), bags, std::nullopt,
                            {.sparse_weight = give_rows}, options, target.context);
-
-    judge.check(target, "output", std::move(pooled), output);
-    judge.check(target, "output alone", std::move(alone), output);
-    judge.check(target, "offset2bag", std::move(offset2bag), Expected(exact.offset2bag));
-    judge.check(target, "bag_size", std::move(bag_size), Expected(exact.bag_size));
-    if (is_max) judge.check(target, "max_indices", std::move(winners), Expected(exact.max_indices));
     judge.check(target, "grad_weight", std::move(grad_table), dense);
     judge.check(target, "sparse rows", std::move(grad_rows), Expected(rows));
     judge.check(target, "sparse values", std::move(grad_values), sparse);
-    if (weight_type)
-      judge.check(target, "grad_per_sample_weights", std::move(grad_weights), per_sample);
   }
   return judge.failures();
 }

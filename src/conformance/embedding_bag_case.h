@@ -6,7 +6,8 @@
 
 #include "conformance/array.h"
 #include "conformance/cases.h"
-#include "gridwarp/embedding_bag.h"
+#include "conformance/random.h"
+#include "reference/embedding_bag.h"
 
 namespace gridwarp::conformance {
 
@@ -15,7 +16,7 @@ struct EmbeddingBagCase {
 
   std::uint64_t seed = 0;
   EmbeddingBagOptions options{};
-  DType table_type = DType::float32;
+  DType table_type = DType::float32;  // or that of its values, if it is quantized
   DType index_type = DType::int64;
   DType offset_type = DType::int64;
   std::optional<DType> weight_type{};
@@ -30,6 +31,20 @@ struct EmbeddingBagCase {
   Layout index_layout = Layout::contiguous;   // and that of everything with one axis
 };
 
+inline Layout draw_table_layout(Random& random) {
+  return random.pick({Layout::contiguous, Layout::contiguous, Layout::contiguous, Layout::cropped,
+                      Layout::fortran, Layout::sliced, Layout::reversed});
+}
+
+// The rows of the gradient that some bag uses, and their numbers.
+std::pair<reference::Tensor, reference::Sums> used_rows(const reference::EmbeddingBagResults& exact,
+                                                        std::int64_t columns);
+
+// The bytes of a quantized table with that many rows and columns. Its values are exact in float32,
+// so that ties are the same for every arithmetic.
+Array packed_table(const Dims& shape, int bits, Layout layout, Random& random);
+
 std::vector<Case> embedding_bag_cases();
+std::vector<Case> quantized_bag_cases();  // for the CPU
 
 }  // namespace gridwarp::conformance

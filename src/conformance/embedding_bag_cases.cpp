@@ -14,6 +14,8 @@ enum class Kind : std::uint8_t { ragged, last_offset, rows_2d, single, many, one
 constexpr std::array kKindNames{"ragged", "last_offset", "2d",  "single",
                                 "many",   "one_huge",    "none"};
 
+constexpr int kDraws = 6;  // of each kind
+
 std::vector<std::int64_t> draw_sizes(Kind kind, Random& random) {
   switch (kind) {
     case Kind::rows_2d: {
@@ -31,19 +33,16 @@ std::vector<std::int64_t> draw_sizes(Kind kind, Random& random) {
   return sizes;
 }
 
-Layout draw_layout(Random& random) {
-  return random.pick({Layout::contiguous, Layout::contiguous, Layout::contiguous, Layout::cropped,
-                      Layout::fortran, Layout::sliced, Layout::reversed});
-}
-
-Case draw_case(BagMode mode, DType dtype, Kind kind, Random& random) {
-  EmbeddingBagCase spec{.seed = random.bits(), .options = {mode}, .table_type = dtype};
+Case draw_case(BagMode mode, DType dtype, int bits, Kind kind, Random& random) {
+  EmbeddingBagCase spec{
+      .seed = random.bits(), .options = {.mode = mode, .bits = bits}, .table_type = dtype};
   spec.index_type = random.pick({DType::int64, DType::int32});
   spec.offset_type = random.pick({spec.index_type, spec.index_type, DType::int32});
   const bool is_long = kind == Kind::many || kind == Kind::one_huge;
-  const std::int64_t columns =
+  std::int64_t columns =
       is_long ? random.pick({1, 5, 17, 32})
               : random.pick({0, 1, 2, 3, 7, 12, 16, 33, 64, 83, 100, 128, 301});
+  if (bits == 4) columns += columns % 2;
   const std::int64_t rows = kind == Kind::many && columns < 8 ? 70'000 : random.pick({1, 9, 300});
   spec.table_shape = {rows, columns};
   spec.bag_sizes = draw_sizes(kind, random);
@@ -61,12 +60,13 @@ Case draw_case(BagMode mode, DType dtype, Kind kind, Random& random) {
   }
   spec.skewed = random.below(2) == 0;
   spec.non_finite_data = random.below(3) == 0;
-  spec.table_layout = draw_layout(random);
-  spec.output_layout = draw_layout(random);
-  spec.index_layout = draw_layout(random);
+  spec.table_layout = draw_table_layout(random);
+  spec.output_layout = draw_table_layout(random);
+  spec.index_layout = draw_table_layout(random);
 
   return {
-      {"embedding_bag", factor("", name_of(mode)), factor("", name_of(dtype)),
+      {bits == 0 ? "embedding_bag" : "quantized", factor("", name_of(mode)),
+       bits == 0 ? factor("", name_of(dtype)) : std::to_string(bits) + "-bit",
        kKindNames.at(static_cast<int>(kind)), "columns=" + std::to_string(columns),
        factor("indices=", name_of(spec.index_type)), padding >= 2 ? "padded" : "unpadded",
        factor("weights=", spec.weight_type ? name_of(*spec.weight_type) : "none"),
@@ -83,13 +83,26 @@ Case draw_case(BagMode mode, DType dtype, Kind kind, Random& random) {
 }  // namespace
 
 std::vector<Case> embedding_bag_cases() {
-  constexpr int kDraws = 6;
   Random random(2);
   std::vector<Case> cases;
   for (const BagMode mode : {BagMode::sum, BagMode::mean, BagMode::max}) {
     for (const DType dtype : {DType::float16, DType::bfloat16, DType::float32, DType::float64}) {
       for (std::size_t draw = 0; draw < kDraws * kKindNames.size(); ++draw) {
-        cases.push_back(draw_case(mode, dtype, static_cast<Kind>(draw / kDraws), random));
+        cases.push_back(draw_case(mode, dtype, 0, static_cast<Kind>(draw / kDraws), random));
+      }
+    }
+  }
+  return cases;
+}
+
+std::vector<Case> quantized_bag_cases() {
+  Random random(11);
+  std::vector<Case> cases;
+  for (const BagMode mode : {BagMode::sum, BagMode::mean, BagMode::max}) {
+    for (const int bits : {8, 4}) {
+      for (std::size_t draw = 0; draw < kDraws * kKindNames.size(); ++draw) {
+        cases.push_back(
+            draw_case(mode, DType::float32, bits, static_cast<Kind>(draw / kDraws), random));
       }
     }
   }

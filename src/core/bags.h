@@ -54,6 +54,12 @@ struct Matrix {
   [[nodiscard]] std::byte* at(std::int64_t row, std::int64_t column) const {
     return data + (row * row_stride + column * column_stride) * element_size;
   }
+
+  [[nodiscard]] Matrix from_column(std::int64_t column) const {
+    Matrix rest = *this;
+    if (data != nullptr) rest.data = at(0, column);
+    return rest;
+  }
 };
 
 inline Matrix dense_matrix(void* data, DType dtype, std::int64_t columns) {
@@ -73,6 +79,7 @@ struct Pooling {
   std::optional<Sequence> weights{};
   std::int64_t padding = kNoPadding;
   bool scale_grad_by_freq = false;
+  int bits = 0;  // 8 or 4 if the table holds packed rows, which only the CPU is given
 
   // For the host alone. start_of(bags) is the number of indices that are in a bag. The others must
   // not be read.

@@ -93,6 +93,10 @@ struct BagKernels {
   // products[term] = the term's row of job.source . row `bag` of grad_output, for [first, end)
   void (*dot)(const PoolJob<Real>& job, const Matrix& grad_output, std::int64_t bag,
               std::int64_t first, std::int64_t end, Real* products);
+
+  // Applies job.update to the rows of the segments [first, end). `gradients` has a dense row for
+  // each of them, and is overwritten.
+  void (*update)(const PoolJob<Real>& job, std::int64_t first, std::int64_t end, Real* gradients);
 };
 
 // These take a block of queries of one head. Each row of channels is a whole number of vectors.

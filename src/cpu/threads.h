@@ -14,6 +14,7 @@ namespace gridwarp::cpu {
 
 class Threads {
  public:
+  Threads() = default;  // only the calling one
   explicit Threads(const Context& context);
 
   [[nodiscard]] int count() const { return count_; }
@@ -42,8 +43,8 @@ class Threads {
 
   void share_out(std::int64_t tasks, const std::function<void(std::int64_t, int)>& body) const;
 
-  Executor* executor_;
-  int count_;
+  Executor* executor_ = nullptr;
+  int count_ = 1;
   Scratch<Stretch> stretches_;  // so that a loop allocates nothing; loops therefore cannot nest
 };
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "reference/tables.h"
+
 namespace gridwarp::reference {
 namespace {
 
@@ -48,7 +50,8 @@ std::vector<Bag> read_bags(const Bags& bags, std::int64_t count, std::int64_t ro
 EmbeddingBagResults embedding_bag(const ConstView& weight, const Bags& bags,
                                   const ConstView& grad_output,
                                   const EmbeddingBagOptions& options) {
-  const Tensor table(weight);
+  const Sums entries = table_entries(weight, options.bits);
+  const Tensor& table = entries.value;
   const Tensor upstream(grad_output);
   const std::int64_t count = upstream.shape[0];
   const std::int64_t columns = table.shape[1];
@@ -58,9 +61,6 @@ EmbeddingBagResults embedding_bag(const ConstView& weight, const Bags& bags,
       Tensor(Dims{count}),         Tensor(upstream.shape),
       Tensor(Dims{table.shape[0]})};
   const std::vector<Bag> members = read_bags(bags, count, table.shape[0], options, results);
-  const auto add = [](Sums& sums, std::int64_t index, double term) {
-    sums.add(index, term, std::abs(term));
-  };
 
   for (std::int64_t bag = 0; bag < count; ++bag) {
     if (members[bag].empty()) continue;
@@ -81,11 +81,15 @@ EmbeddingBagResults embedding_bag(const ConstView& weight, const Bags& bags,
       }
       for (const Member& member : pooled) {
         const double frequency = options.scale_grad_by_freq ? results.uses.values[member.row] : 1;
-        add(results.output, at, share * member.weight * value_of(member));
-        add(results.grad_weight, member.row * columns + column,
-            share * member.weight * upstream.values[at] / frequency);
-        add(results.grad_per_sample_weights, member.position,
-            share * value_of(member) * upstream.values[at]);
+        const std::int64_t entry = member.row * columns + column;
+        const auto add_entry = [&](Sums& sums, std::int64_t index, double factor) {
+          sums.add(index, factor * table.values[entry],
+                   std::abs(factor) * entries.magnitude.values[entry]);
+        };
+        add_entry(results.output, at, share * member.weight);
+        add_entry(results.grad_per_sample_weights, member.position, share * upstream.values[at]);
+        const double gradient = share * member.weight * upstream.values[at] / frequency;
+        results.grad_weight.add(entry, gradient, std::abs(gradient));
       }
     }
   }

@@ -11,6 +11,7 @@ add_executable(gridwarp_tests
   scatter_test.cpp
   sorted_points_test.cpp
   spline_test.cpp
+  tables_test.cpp
   threads_test.cpp)
 gridwarp_configure_as_one(gridwarp_tests)
 target_include_directories(gridwarp_tests PRIVATE .)

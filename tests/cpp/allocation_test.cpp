@@ -129,5 +129,33 @@ TEST(Allocation, AFailureLeavesTheResultsOfAttentionUnwritten) {
   });
 }
 
+TEST(Allocation, AFailureLeavesAllTablesAsTheyWere) {
+  const Array first = constant({5, 3}, 1);
+  const Array second = constant({4, 6}, 1);
+  const std::vector<Table> tables{{first.view()}, {second.view()}};
+  const std::vector<TableGradient> updates{{.update = TableUpdate{first.view()}},
+                                           {.update = TableUpdate{second.view()}}};
+  const Array indices = constant({40'000}, 2, DType::int32);
+  const std::int64_t offsets[] = {0, 100, 40'000};
+  const Array upstream = constant({1, 9}, 1);
+  InTurns executor;
+  int failures = 0;
+  for (;; ++failures) {
+    allocations_left = failures;
+    try {
+      embedding_bags_backward(upstream.view(), tables,
+                              {indices.view(), ConstView{offsets, DType::int64, {3}}}, {updates},
+                              {BagMode::max}, {.executor = &executor});
+      break;
+    } catch (const std::bad_alloc&) {
+      ASSERT_TRUE(first.has_same_bytes(constant({5, 3}, 1))) << failures;
+      ASSERT_TRUE(second.has_same_bytes(constant({4, 6}, 1))) << failures;
+    }
+  }
+  allocations_left = -1;
+  EXPECT_GE(failures, 4);
+  EXPECT_FALSE(second.has_same_bytes(constant({4, 6}, 1)));
+}
+
 }  // namespace
 }  // namespace gridwarp::testing

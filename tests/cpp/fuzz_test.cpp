@@ -1,4 +1,5 @@
 #include "fuzz/calls.h"
+#include "fuzz/tables.h"
 #include "fuzz/text.h"
 
 namespace gridwarp::testing {
@@ -22,6 +23,13 @@ TEST(Fuzz, Parts) {
   const std::vector<Isa> isas = available_isas();
   for_each_seed(2000, [&](std::uint64_t seed) {
     FuzzedCalls(seed, {.isa = isas[seed % isas.size()]}).call_parts();
+  });
+}
+
+TEST(Fuzz, Tables) {
+  const std::vector<Isa> isas = available_isas();
+  for_each_seed(2000, [&](std::uint64_t seed) {
+    FuzzedTables(seed, {.isa = isas[seed % isas.size()]}).call();
   });
 }
 

@@ -127,6 +127,23 @@ def data_parallel(_):
             )
 
 
+def parallel_tables(_):
+    offsets = torch.tensor([0, 1, 2])
+    own = torch.tensor([dist.get_rank(), 2])
+    ordinary = gridwarp.torch.EmbeddingTables([(3, 2), (4, 1)])
+    parallel = torch.nn.parallel.DistributedDataParallel(ordinary)
+    parallel(own, offsets).sum().backward()
+    assert ordinary.weights[0].grad[:, 0].tolist() == [0.5, 0.5, 0]
+
+    updating = gridwarp.torch.EmbeddingTables([(3, 2), (4, 1)], optimizer="sgd")
+    with pytest.raises(RuntimeError, match="would drift apart"):
+        torch.nn.parallel.DistributedDataParallel(updating)(own, offsets)
+    updating.is_replicated = False
+    before = updating.weights[0].clone()
+    updating(own, offsets).sum().backward()
+    assert (updating.weights[0] != before).any(1).tolist() == [own[0] == row for row in range(3)]
+
+
 def test_two_processes_give_what_one_does(tmp_path):
     loopback = {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
     ranks = [
@@ -146,7 +163,7 @@ if __name__ == "__main__":
     dist.init_process_group("gloo", f"file://{sys.argv[2]}", rank=int(sys.argv[1]), world_size=2)
     torch.manual_seed(0)
     # First, so that tracing has to register the rules by itself.
-    for check in compiled_sharding, sharded_sampling, sharded_bags, data_parallel:
+    for check in compiled_sharding, sharded_sampling, sharded_bags, data_parallel, parallel_tables:
         check(init_device_mesh("cpu", (2,)))
     dist.barrier()
     # Gloo's threads outlive destroy_process_group(), and one that drops a tensor while the

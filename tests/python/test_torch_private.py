@@ -39,6 +39,14 @@ def test_no_other_file_reaches_into_pytorch():
     assert found == {"_private.py"}
 
 
+def test_the_items_of_a_parameter_list():
+    parameters = torch.nn.ParameterList([torch.ones(1), torch.zeros(2), torch.ones(3)])
+    parameters[1] = torch.zeros(4)
+    assert [len(each) for each in _private.items_of(parameters)] == [1, 4, 3]
+    torch.nn.utils.parametrize.register_parametrization(parameters, "0", torch.nn.Sigmoid())
+    assert _private.items_of(parameters)[0] < 1
+
+
 def test_an_old_pytorch_gets_one_clear_error(run_python):
     program = """
         import sys, torch, gridwarp

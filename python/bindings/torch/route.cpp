@@ -126,6 +126,17 @@ nb::object enter_embedding_bag(nb::handle weight, const nb::tuple& bags, const n
   });
 }
 
+// `fields` are those of TablesOptions. This takes only a call on the CPU that needs no gradient.
+nb::object enter_embedding_bags(const nb::tuple& tables, const nb::tuple& bags,
+                                const nb::tuple& fields) {
+  std::vector<nb::handle> tensors{bags[2], bags[0], bags[1]};
+  for (const nb::handle table : tables) tensors.push_back(table);
+  if (std::any_of(tensors.begin() + 1, tensors.end(), std::mem_fn(&nb::handle::is_none)) ||
+      way_for(tensors) != Way::kernel || home_of(tables[0]) != Device{})
+    return nb::none();
+  return run_or_none(tensors, [&] { return tables_forward(tables, bags, fields); });
+}
+
 // `find` gives the address of one of PyTorch's C functions, or 0.
 void open_torch(nb::handle find, const nb::kwargs& parts) {
   const auto keep = [&](const char* name) { return nb::object(parts[name]).release(); };
@@ -153,6 +164,7 @@ void bind_torch_route(nb::module_& module) {
   });
   module.def("enter_grid_sample", enter_grid_sample, any, any, any, any, any);
   module.def("enter_embedding_bag", enter_embedding_bag, any, any, any);
+  module.def("enter_embedding_bags", enter_embedding_bags);
 }
 
 }  // namespace gridwarp::python

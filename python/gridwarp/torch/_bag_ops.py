@@ -11,12 +11,14 @@ from torch import Tensor
 
 from gridwarp import _core
 from gridwarp._options import BagOptions, Bags
+from gridwarp._quantized import columns_of
 from gridwarp.torch._operator import DEVICE, LIBRARY, Operator, Tensors, Values, Wanted, is_sharded
 from gridwarp.torch._tensors import add, shape_only
 
 _BAGS = "Tensor input, Tensor? offsets, Tensor? per_sample_weights"
 # Not "mode": PyTorch's functionalization has an argument of that name itself.
 _OPTIONS = "str pooling, bool include_last_offset, SymInt? padding_idx, bool scale_grad_by_freq"
+_LAST = f"{DEVICE}, int bits=0"
 _ONLY_WEIGHT, _ONLY_SAMPLE_WEIGHTS = (True, False), (False, True)
 
 
@@ -39,20 +41,29 @@ def _row_counts(table: Tensor, upstream: Tensor, bags: Values, options: BagOptio
     return _pool_backward(tensors, _plain(options, "sum"), _ONLY_WEIGHT)[0]
 
 
-def _coalesced(rows: Tensor, values: Tensor, weight: Tensor) -> Tensor:
+def coalesced(rows: Tensor, values: Tensor, weight: Tensor) -> Tensor:
     return torch.sparse_coo_tensor(
         rows[None], values, weight.shape, is_coalesced=True, check_invariants=False
     )
 
 
+def empty_gradient(weight: Tensor, is_sparse: bool) -> Tensor:
+    """What a fake kernel gives for the gradient of a table."""
+    if not is_sparse:
+        return weight.new_empty(weight.shape)
+    rows = weight.new_empty(0, dtype=torch.int64)
+    return coalesced(rows, weight.new_empty(0, weight.shape[1]), weight)
+
+
 class _EmbeddingBag(Operator):
     name = "embedding_bag"
     schema = (
-        f"(Tensor weight, {_BAGS}, {_OPTIONS}, bool sparse, bool need_max_indices, {DEVICE}) "
+        f"(Tensor weight, {_BAGS}, {_OPTIONS}, bool sparse, bool need_max_indices, {_LAST}) "
         "-> (Tensor, Tensor)"
     )
     tensor_count = 4
     Options = BagOptions
+    later_defaults = (0,)
     typed_like = (0, 1)
 
     def kernel(self, tensors: Tensors, options: Any, wanted: Wanted) -> Any:
@@ -68,8 +79,9 @@ class _EmbeddingBag(Operator):
         ones = None if offsets is None else [1] * offsets.dim()
         _core.embedding_bag_shape([1] * weight.dim(), [1] * input.dim(), ones, has_last)
         bags = input.shape[0] if offsets is None else offsets.shape[0] - int(has_last)
-        shape = (bags, weight.shape[1])
-        return weight.new_empty(shape), input.new_empty(shape) if need_winners else None
+        shape = (bags, columns_of(weight, options.bits))
+        output = weight.new_empty(shape, dtype=torch.float32 if options.bits else None)
+        return output, input.new_empty(shape) if need_winners else None
 
     def saved(self, tensors: Tensors, options: Any, results: Any) -> Tensors:
         (weight, input, offsets, sample_weights), (_, winners) = tensors, results
@@ -101,11 +113,12 @@ class _EmbeddingBagBackward(Operator):
     name = "embedding_bag_backward"
     schema = (
         f"(Tensor grad_output, Tensor weight, {_BAGS}, Tensor? max_indices, {_OPTIONS}, "
-        f"bool sparse, bool need_weight, bool need_per_sample_weights, {DEVICE}) "
+        f"bool sparse, bool need_weight, bool need_per_sample_weights, {_LAST}) "
         "-> (Tensor, Tensor)"
     )
     tensor_count = 6
     Options = BagOptions
+    later_defaults = (0,)
     typed_like = (1, 1)
 
     def kernel(self, tensors: Tensors, options: Any, wanted: Wanted) -> Any:
@@ -115,18 +128,13 @@ class _EmbeddingBagBackward(Operator):
         )
         if options.sparse and to_weight is not None:
             rows, values = to_weight
-            to_weight = _coalesced(rows, values, weight)
+            to_weight = coalesced(rows, values, weight)
         return to_weight, to_sample_weights
 
     def fake(self, tensors: Tensors, options: Any, wanted: Wanted) -> Any:
-        _, weight, input, _offsets, sample_weights, _winners = tensors
+        _, weight, _input, _offsets, sample_weights, _winners = tensors
         need_weight, need_sample_weights = wanted
-        to_weight = None
-        if need_weight and options.sparse:
-            rows = input.new_empty(0, dtype=torch.int64)
-            to_weight = _coalesced(rows, weight.new_empty(0, weight.shape[1]), weight)
-        elif need_weight:
-            to_weight = weight.new_empty(weight.shape)
+        to_weight = empty_gradient(weight, options.sparse) if need_weight else None
         return to_weight, (
             sample_weights.new_empty(sample_weights.shape) if need_sample_weights else None
         )
@@ -173,7 +181,7 @@ _pool_backward = _EmbeddingBagBackward()
 
 
 def renorm(weight: Tensor, bags: Bags, options: BagOptions, max_norm: float, p: float) -> None:
-    *shared, _sparse, device = options
+    *shared, _sparse, _bits, device = options
     with torch.no_grad():
         torch.ops.gridwarp.embedding_bag_renorm_(
             weight.detach(), *bags, *shared, max_norm, p, device
@@ -183,7 +191,7 @@ def renorm(weight: Tensor, bags: Bags, options: BagOptions, max_norm: float, p: 
 def _renorm(weight: Tensor, input: Tensor, offsets: Any, sample_weights: Any, *rest: Any) -> None:
     # The dispatcher drops the device if it is None.
     mode, has_last, padding_idx, by_frequency, max_norm, p, device, *_ = (*rest, None)
-    options = BagOptions(mode, has_last, padding_idx, by_frequency, False, device)
+    options = BagOptions(mode, has_last, padding_idx, by_frequency, False, 0, device)
     _core.embedding_bag_renorm(weight, (input, offsets, sample_weights), options, max_norm, p)
     torch.autograd.graph.increment_version(weight)
 

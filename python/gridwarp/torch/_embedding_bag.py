@@ -25,6 +25,8 @@ def embedding_bag(
     if sample_weights is not None:
         require_tensor("per_sample_weights", sample_weights)
     if _onnx.is_exporting():
+        if options.bits:
+            raise ValueError("weight is quantized, which does not export to ONNX")
         return F.embedding_bag(
             input,
             weight,
@@ -40,9 +42,9 @@ def embedding_bag(
         )
     if input.is_nested:
         bags, options = _unnested(*bags), options._replace(include_last_offset=True)
-    if (options.sparse or max_norm is not None) and is_sharded(weight):
+    if (options.sparse or options.bits or max_norm is not None) and is_sharded(weight):
         raise ValueError(
-            "weight is a DTensor, which can have neither max_norm nor a sparse gradient"
+            "weight is a DTensor, which cannot be quantized, or have max_norm or a sparse gradient"
         )
     if max_norm is not None:
         renorm(weight, bags, options, float(max_norm), float(norm_type))

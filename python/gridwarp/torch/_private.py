@@ -130,6 +130,17 @@ def mark_coalesced_afterwards(node: Any) -> None:
         torch.autograd.Variable._execution_engine.queue_callback(mark)
 
 
+# Modules
+
+
+def items_of(parameters: torch.nn.ParameterList) -> tuple[Any, ...]:
+    """Iterating over the list would take a microsecond for each."""
+    items = tuple(parameters._parameters.values())
+    # A parametrization, or a replica's plain tensor, is kept elsewhere.
+    is_plain = type(parameters) is torch.nn.ParameterList and len(items) == len(parameters)
+    return items if is_plain else tuple(parameters)
+
+
 # The dispatcher
 
 

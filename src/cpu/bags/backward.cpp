@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <cstring>
+#include <vector>
 
 #include "cpu/bags/bag_terms.h"
 #include "cpu/bags/integers.h"
@@ -9,77 +11,35 @@
 namespace gridwarp::cpu {
 namespace {
 
-// The row that won each element of the output, as given or found again.
-template <class Real>
-class Winners {
- public:
-  Winners(const Pooling& pooling, const BagTerms<Real>& terms, const std::optional<Sequence>& given,
-          const Machine& machine) {
-    if (pooling.mode != BagMode::max) return;
-    if (given) {
-      given_.emplace(*given).read();
-      return;
-    }
-    found_ = Scratch<std::int64_t>(pooling.bags * pooling.columns);
-    PoolJob<Real> job = terms.job(pooling);
-    job.winners = found_.data();
-    Pool<Real>(job, machine).run();
-  }
-
-  [[nodiscard]] const std::int64_t* data() const { return given_ ? given_->data() : found_.data(); }
-
- private:
-  std::optional<DenseIntegers> given_;
-  Scratch<std::int64_t> found_;
-};
-
-template <class Real>
-void table_gradient(const Pooling& pooling, const BagTerms<Real>& terms, const Matrix& grad_output,
-                    const std::optional<Sequence>& max_indices, const PoolingGradients& gradients,
-                    const Machine& machine) {
-  const Winners<Real> winners(pooling, terms, max_indices, machine);
-  const RowTerms<Real> by_row(pooling, terms.segments(), gradients.table.has_value(),
-                              machine.threads);
-  std::optional<SparseGradient> sparse;
-  if (!gradients.table) sparse = gradients.sparse_table(by_row.segments().count);
-
-  // A row's frequency is the length of its segment.
-  const Reduction summing = pooling.scale_grad_by_freq ? Reduction::mean : Reduction::sum;
-  Pool<Real>({.reduction = pooling.mode == BagMode::max ? Reduction::sum_where_won : summing,
-              .segments = by_row.segments(),
-              .columns = pooling.columns,
-              .source = grad_output,
-              .target = sparse ? sparse->values : gradients.table.value_or(Matrix{}),
-              .won_by = winners.data(),
-              .keys = by_row.keys()},
-             machine)
-      .run();
-  if (sparse) fill_integers(sparse->rows, [&](std::int64_t at) { return by_row.keys()[at]; });
+bool is_wanted(const GradientTarget& target) {
+  return target.dense || target.sparse || target.update;
 }
 
-// For each term, the product of its row of the table with its bag's upstream gradient.
-template <class Real>
-Scratch<Real> term_products(const Pooling& pooling, const BagTerms<Real>& terms,
-                            const Matrix& grad_output, const Machine& machine) {
-  const Segments<Real>& bags = terms.segments();
-  Scratch<Real> products(bags.terms());
-  const PoolJob<Real> job = terms.job(pooling);
-  const std::int64_t task_terms = terms_per_task(pooling.columns);
-  machine.threads.parallel_for(
-      divide_up(bags.terms(), task_terms), [&](std::int64_t task, int /*worker*/) {
-        std::int64_t first = task * task_terms;
-        const std::int64_t end = std::min(first + task_terms, bags.terms());
-        std::int64_t bag =
-            std::upper_bound(bags.starts, bags.starts + bags.count, first) - bags.starts - 1;
-        for (; first < end; first = bags.starts[++bag]) {
-          const std::int64_t stop = std::min(bags.starts[bag + 1], end);
-          machine.kernels.in<Real>().bags.dot(job, grad_output, bag, first, stop, products.data());
-          if (pooling.mode != BagMode::mean) continue;
-          for (auto term = first; term < stop; ++term)
-            products[term] /= static_cast<Real>(bags.size_of(bag));
-        }
-      });
-  return products;
+void clear_rows(const Matrix& matrix, std::int64_t first, std::int64_t end, std::int64_t columns) {
+  if (first == end) return;
+  if (matrix.column_stride == 1 && matrix.row_stride == columns) {
+    std::memset(matrix.at(first, 0), 0, (end - first) * columns * matrix.element_size);
+    return;
+  }
+  visit_word(matrix.element_size, [&](auto word) {
+    for (std::int64_t row = first; row < end; ++row) {
+      for (std::int64_t column = 0; column < columns; ++column)
+        std::memset(matrix.at(row, column), 0, sizeof(word));
+    }
+  });
+}
+
+void clear_unused_rows(const PooledTable& table, const Matrix& gradient,
+                       std::span<const std::int64_t> used, const Threads& threads) {
+  if (table.columns == 0) return;
+  const auto clear = [&](std::int64_t row, std::int64_t end) {
+    for (auto key = std::ranges::lower_bound(used, row); key != used.end() && *key < end; ++key) {
+      clear_rows(gradient, row, *key, table.columns);
+      row = *key + 1;
+    }
+    clear_rows(gradient, row, end, table.columns);
+  };
+  for_each_chunk(table.rows, threads, clear, divide_up(kTaskWork, table.columns));
 }
 
 // Padding, and indices that are in no bag, get 0.
@@ -97,27 +57,185 @@ void write_weight_gradient(const Pooling& pooling, const Real* products, const S
 }
 
 template <class Real>
-void backward(const Pooling& pooling, const Matrix& grad_output,
-              const std::optional<Sequence>& max_indices, const PoolingGradients& gradients,
-              const Machine& machine) {
-  // In this order, all allocation comes before any write.
-  const BagTerms<Real> terms(pooling);
-  Scratch<Real> products;
-  if (gradients.weights) products = term_products(pooling, terms, grad_output, machine);
-  if (gradients.table || gradients.sparse_table) {
-    table_gradient(pooling, terms, grad_output, max_indices, gradients, machine);
+class BagBackward {
+ public:
+  BagBackward(const Pooling& pooling, std::span<const PooledTable> tables,
+              const Matrix& grad_output, const Machine& machine)
+      : pooling_(pooling),
+        tables_(tables),
+        grad_output_(grad_output),
+        machine_(machine),
+        terms_(pooling, machine.threads) {}
+
+  // In this order, all allocation and all reading of the tables come before any write.
+  void run(const std::optional<Sequence>& max_indices, std::span<const GradientTarget> targets,
+           const std::optional<Sequence>& grad_weights) {
+    if (grad_output_.column_stride != 1 && terms_.segments().terms() > pooling_.bags)
+      copy_upstream();
+    Scratch<Real> products;
+    if (grad_weights) products = term_products();
+    if (std::ranges::any_of(targets, is_wanted)) {
+      if (pooling_.mode == BagMode::max) find_winners(max_indices);
+      sum_rows(targets, transpose(targets));
+    }
+    if (grad_weights) write_weight_gradient(pooling_, products.data(), *grad_weights);
   }
-  if (gradients.weights) write_weight_gradient(pooling, products.data(), *gradients.weights);
-}
+
+ private:
+  [[nodiscard]] std::int64_t bags_each() const { return pooling_.bags / std::ssize(tables_); }
+
+  [[nodiscard]] std::int64_t all_columns() const {
+    return tables_.back().first_column + tables_.back().columns;
+  }
+
+  // Each row is read once for each term, and the kernels are quick only on adjacent columns. The
+  // gradient of a plain sum of the output, whose strides are 0, needs this.
+  void copy_upstream() {
+    const Matrix given = grad_output_;
+    const std::int64_t columns = all_columns();
+    upstream_copy_ = Scratch<std::byte>(bags_each() * columns * given.element_size);
+    grad_output_ = dense_matrix(upstream_copy_.data(), given.dtype, columns);
+    const auto copy = [&](std::int64_t first, std::int64_t end) {
+      visit_word(given.element_size, [&](auto word) {
+        for (std::int64_t bag = first; bag < end; ++bag) {
+          for (std::int64_t column = 0; column < columns; ++column)
+            std::memcpy(grad_output_.at(bag, column), given.at(bag, column), sizeof(word));
+        }
+      });
+    };
+    for_each_chunk(bags_each(), machine_.threads, copy, terms_per_task(columns));
+  }
+
+  [[nodiscard]] Matrix upstream_of(std::int64_t table) const {
+    return grad_output_.from_column(tables_[table].first_column);
+  }
+
+  // For each term, the product of its row of the table with its bag's upstream gradient.
+  [[nodiscard]] Scratch<Real> term_products() const {
+    const Segments<Real>& bags = terms_.segments();
+    Scratch<Real> products(bags.terms());
+    const auto multiply = [&](std::int64_t first, std::int64_t end) {
+      std::int64_t table = -1;
+      PoolJob<Real> job;
+      bags.for_each_stretch(first, end, [&](auto bag, auto start, auto stop) {
+        while (bag >= (table + 1) * job.segments.count) job = terms_.job(tables_, ++table);
+        machine_.kernels.template in<Real>().bags.dot(
+            job, upstream_of(table), bag - table * job.segments.count, start, stop, products.data());
+        if (pooling_.mode != BagMode::mean) return;
+        for (auto term = start; term < stop; ++term)
+          products[term] /= static_cast<Real>(bags.size_of(bag));
+      });
+    };
+    const auto widest = std::ranges::max(tables_, {}, &PooledTable::columns).columns;
+    for_each_chunk(bags.terms(), machine_.threads, multiply, terms_per_task(widest));
+    return products;
+  }
+
+  // The row that won each element of the output, as a dense matrix for each table in turn.
+  void find_winners(const std::optional<Sequence>& given) {
+    if (given) {
+      given_winners_ = DenseIntegers(*given);
+      given_winners_.read();
+      winners_ = given_winners_.data();
+      return;
+    }
+    found_winners_ = Scratch<std::int64_t>(bags_each() * all_columns());
+    winners_ = found_winners_.data();
+    std::vector<PoolJob<Real>> jobs;
+    for (std::int64_t table = 0; table < std::ssize(tables_); ++table)
+      jobs.emplace_back(terms_.job(tables_, table)).winners = winners_of(table);
+    Pool<Real>(std::move(jobs), machine_).run();
+  }
+
+  [[nodiscard]] std::int64_t* winners_of(std::int64_t table) const {
+    return winners_ == nullptr ? nullptr : winners_ + bags_each() * tables_[table].first_column;
+  }
+
+  // A table with more than a thread's share of the terms gets all threads. The others get one each.
+  [[nodiscard]] std::vector<RowTerms<Real>> transpose(
+      std::span<const GradientTarget> targets) const {
+    const Threads& threads = machine_.threads;
+    const std::int64_t terms = terms_.segments().terms();
+    std::vector<RowTerms<Real>> by_row(tables_.size());
+    const auto transpose_one = [&](std::int64_t table, const Threads& team) {
+      by_row[table] = RowTerms<Real>(terms_.job(tables_, table).segments, pooling_.mode,
+                                     tables_[table].rows, team);
+    };
+    std::vector<std::int64_t> small;
+    for (std::int64_t table = 0; table < std::ssize(tables_); ++table) {
+      if (!is_wanted(targets[table])) continue;
+      const std::int64_t own = terms_.job(tables_, table).segments.terms();
+      if (terms < kChunkElements || own * threads.count() >= terms) {
+        transpose_one(table, threads);
+      } else {
+        small.push_back(table);
+      }
+    }
+    threads.parallel_for(std::ssize(small), [&](std::int64_t task, int /*worker*/) {
+      transpose_one(small[task], Threads());
+    });
+    return by_row;
+  }
+
+  void sum_rows(std::span<const GradientTarget> targets,
+                const std::vector<RowTerms<Real>>& by_row) const {
+    // A row's frequency is the length of its segment.
+    const Reduction summing = pooling_.scale_grad_by_freq ? Reduction::mean : Reduction::sum;
+    std::vector<PoolJob<Real>> jobs;
+    std::vector<SparseGradient> sparse(tables_.size());
+    for (std::int64_t table = 0; table < std::ssize(tables_); ++table) {
+      const GradientTarget& target = targets[table];
+      if (!is_wanted(target)) continue;
+      PoolJob<Real>& job = jobs.emplace_back(PoolJob<Real>{
+          .reduction = pooling_.mode == BagMode::max ? Reduction::sum_where_won : summing,
+          .segments = by_row[table].segments(),
+          .columns = tables_[table].columns,
+          .source = upstream_of(table),
+          .keys = by_row[table].keys(),
+          .target = target.dense.value_or(Matrix{}),
+          .is_target_keyed = target.dense.has_value(),
+          .update = target.update ? &*target.update : nullptr,
+          .won_by = winners_of(table)});
+      if (!target.sparse) continue;
+      sparse[table] = target.sparse(job.segments.count);
+      job.target = sparse[table].values;
+    }
+    Pool<Real> pool(std::move(jobs), machine_);
+
+    for (std::int64_t table = 0; table < std::ssize(tables_); ++table) {
+      const std::span<const std::int64_t> used(by_row[table].keys(),
+                                               by_row[table].segments().count);
+      fill_integers(sparse[table].rows, [&](std::int64_t at) { return used[at]; });
+      if (const auto& count = sparse[table].used)
+        fill_integers(*count, [&](std::int64_t /*at*/) { return used.size(); });
+      if (const auto& dense = targets[table].dense)
+        clear_unused_rows(tables_[table], *dense, used, machine_.threads);
+    }
+    pool.run();
+  }
+
+  const Pooling& pooling_;
+  std::span<const PooledTable> tables_;
+  Matrix grad_output_;
+  Scratch<std::byte> upstream_copy_;
+  const Machine& machine_;
+  BagTerms<Real> terms_;
+  DenseIntegers given_winners_{Sequence{}};
+  Scratch<std::int64_t> found_winners_;
+  std::int64_t* winners_ = nullptr;
+};
 
 }  // namespace
 
-void embedding_bag_backward(const Pooling& pooling, const Matrix& grad_output,
-                            const std::optional<Sequence>& max_indices,
-                            const PoolingGradients& gradients, const Machine& machine) {
-  (pooling.table.dtype == DType::float64 ? backward<double> : backward<float>)(pooling, grad_output,
-                                                                               max_indices,
-                                                                               gradients, machine);
+void embedding_bags_backward(const Pooling& pooling, std::span<const PooledTable> tables,
+                             const Matrix& grad_output, const std::optional<Sequence>& max_indices,
+                             std::span<const GradientTarget> targets,
+                             const std::optional<Sequence>& grad_weights, const Machine& machine) {
+  const auto run = [&]<class Real>(Real /*type*/) {
+    BagBackward<Real>(pooling, tables, grad_output, machine)
+        .run(max_indices, targets, grad_weights);
+  };
+  tables[0].matrix.dtype == DType::float64 ? run(double{}) : run(float{});
 }
 
 }  // namespace gridwarp::cpu

@@ -18,15 +18,20 @@ void write_offset2bag(const Pooling& pooling, const Sequence& target) {
 }
 
 template <class Real>
-void forward(const Pooling& pooling, const PoolingOutputs& outputs, const Machine& machine) {
-  const BagTerms<Real> terms(pooling);
+void pool_tables(const Pooling& pooling, std::span<const PooledTable> tables,
+                 const PoolingOutputs& outputs, const Machine& machine) {
+  const BagTerms<Real> terms(pooling, machine.threads);
   if (outputs.output || outputs.max_indices) {
-    PoolJob<Real> job = terms.job(pooling);
-    job.target = outputs.output.value_or(Matrix{});
-    std::optional<DenseIntegers> winners;
-    if (outputs.max_indices) job.winners = winners.emplace(*outputs.max_indices).data();
-    Pool<Real>(job, machine).run();
-    if (winners) winners->write_back();
+    std::vector<PoolJob<Real>> jobs(tables.size());
+    for (std::int64_t table = 0; table < std::ssize(tables); ++table) {
+      jobs[table] = terms.job(tables, table);
+      jobs[table].target =
+          outputs.output.value_or(Matrix{}).from_column(tables[table].first_column);
+    }
+    const DenseIntegers winners(outputs.max_indices.value_or(Sequence{}));
+    jobs[0].winners = winners.data();
+    Pool<Real>(std::move(jobs), machine).run();
+    winners.write_back();
   }
   if (outputs.offset2bag) write_offset2bag(pooling, *outputs.offset2bag);
   if (outputs.bag_size) {
@@ -37,9 +42,10 @@ void forward(const Pooling& pooling, const PoolingOutputs& outputs, const Machin
 
 }  // namespace
 
-void embedding_bag(const Pooling& pooling, const PoolingOutputs& outputs, const Machine& machine) {
-  (pooling.table.dtype == DType::float64 ? forward<double> : forward<float>)(pooling, outputs,
-                                                                             machine);
+void embedding_bags(const Pooling& pooling, std::span<const PooledTable> tables,
+                    const PoolingOutputs& outputs, const Machine& machine) {
+  const bool is_float64 = tables[0].matrix.dtype == DType::float64;
+  (is_float64 ? pool_tables<double> : pool_tables<float>)(pooling, tables, outputs, machine);
 }
 
 }  // namespace gridwarp::cpu

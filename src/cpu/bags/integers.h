@@ -21,7 +21,8 @@ void fill_integers(const Sequence& target, ValueAt value_at) {
 class DenseIntegers {
  public:
   explicit DenseIntegers(const Sequence& array) : array_(array) {
-    if (array.dtype != DType::int64 || !array.is_dense()) copy_ = Scratch<std::int64_t>(array.size);
+    if (array.size > 0 && (array.dtype != DType::int64 || !array.is_dense()))
+      copy_ = Scratch<std::int64_t>(array.size);
   }
 
   [[nodiscard]] std::int64_t* data() const {

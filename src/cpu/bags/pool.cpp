@@ -2,111 +2,171 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "core/element.h"
 
 namespace gridwarp::cpu {
 namespace {
 
-// The first segment at or after that much work. A segment counts as one more than its terms.
+// Gradients are pooled this many numbers at a time, so that the update finds them in the L1 cache.
+constexpr std::int64_t kGradientRoom = 2048;
+
+// The first segment at or after that much of the job's work. A segment counts as one more than its
+// terms.
 template <class Real>
-std::int64_t segment_after(const Segments<Real>& segments, std::int64_t work) {
+std::int64_t segment_after(const PoolJob<Real>& job, std::int64_t work) {
+  const Segments<Real>& segments = job.segments;
   const std::int64_t* const starts = segments.starts;
+  const std::int64_t mark = segments.first_term() + divide_up(work, work_per_term(job.columns));
   return std::partition_point(
              starts, starts + segments.count,
-             [&](const std::int64_t& start) { return start + (&start - starts) < work; }) -
+             [&](const std::int64_t& start) { return start + (&start - starts) < mark; }) -
          starts;
 }
 
 }  // namespace
 
 template <class Real>
-Pool<Real>::Pool(const PoolJob<Real>& job, const Machine& machine)
-    : job_(job), machine_(machine), task_terms_(terms_per_task(job.columns)) {
-  const Segments<Real>& segments = job.segments;
-  for (std::int64_t segment = 0; segment < segments.count; ++segment) {
-    if (segments.size_of(segment) <= kPieceTerms) continue;
-    first_pieces_.push_back(std::ssize(pieces_));
-    for (auto term = segments.starts[segment]; term < segments.starts[segment + 1];
-         term += kPieceTerms) {
-      pieces_.push_back({segment, term});
+Pool<Real>::Pool(std::vector<Job> jobs, const Machine& machine)
+    : jobs_(std::move(jobs)), machine_(machine), kernels_(machine.kernels.in<Real>().bags) {
+  std::erase_if(jobs_, [](const Job& job) { return job.columns == 0; });
+  work_ends_.reserve(jobs_.size());
+  std::int64_t work = 0;
+  for (const Job& job : jobs_) {
+    work += (job.segments.terms() + job.segments.count) * work_per_term(job.columns);
+    work_ends_.push_back(work);
+    if (job.update != nullptr) room_ = std::max({room_, kGradientRoom, job.columns});
+  }
+  if (room_ > 0) gradients_ = Scratch<Real>(room_ * machine.threads.count());
+  cut_long_segments();
+}
+
+template <class Real>
+void Pool<Real>::cut_long_segments() {
+  std::int64_t numbers = 0;
+  bool has_winners = false;
+  for (const Job& job : jobs_) {
+    has_winners = has_winners || job.winners != nullptr;
+    const Segments<Real>& segments = job.segments;
+    // Probes that are kPieceTerms apart cannot miss a long segment.
+    for (std::int64_t probe = segments.first_term(); probe < segments.end_term();) {
+      const std::int64_t* const end =
+          std::upper_bound(segments.starts, segments.starts + segments.count, probe);
+      const std::int64_t segment = end - segments.starts - 1;
+      probe = std::max(probe + kPieceTerms, *end);
+      if (segments.size_of(segment) <= kPieceTerms) continue;
+      first_pieces_.push_back(std::ssize(pieces_));
+      for (std::int64_t term = segments.starts[segment]; term < *end; term += kPieceTerms) {
+        pieces_.push_back({&job, segment, term, numbers});
+        numbers += job.columns;
+      }
     }
   }
   if (pieces_.empty()) return;
-  partial_ = Scratch<Real>(std::ssize(pieces_) * job.columns);
-  if (job.winners != nullptr)
-    partial_winners_ = Scratch<std::int64_t>(std::ssize(pieces_) * job.columns);
+  partial_ = Scratch<Real>(numbers);
+  if (has_winners) partial_winners_ = Scratch<std::int64_t>(numbers);
 }
 
 template <class Real>
 void Pool<Real>::run() {
-  if (job_.columns == 0) return;
+  if (jobs_.empty()) return;
   const std::int64_t pieces = std::ssize(pieces_);
-  const std::int64_t stretches =
-      divide_up(job_.segments.terms() + job_.segments.count, task_terms_);
-  machine_.threads.parallel_for(pieces + stretches, [&](std::int64_t task, int /*worker*/) {
-    task < pieces ? run_piece(task) : run_short_segments(task - pieces);
+  const std::int64_t tasks = divide_up(work_ends_.back(), kTaskWork);
+  machine_.threads.parallel_for(pieces + tasks, [&](std::int64_t task, int worker) {
+    task < pieces ? run_piece(pieces_[task]) : run_task(task - pieces, worker);
   });
-  machine_.threads.parallel_for(std::ssize(first_pieces_), [&](std::int64_t task, int /*worker*/) {
-    merge(first_pieces_[task]);
+  machine_.threads.parallel_for(std::ssize(first_pieces_), [&](std::int64_t task, int worker) {
+    merge(pieces_[first_pieces_[task]], worker);
   });
 }
 
 template <class Real>
-void Pool<Real>::run_short_segments(std::int64_t task) const {
-  const Segments<Real>& segments = job_.segments;
-  const std::int64_t end = segment_after(segments, (task + 1) * task_terms_);
-  for (std::int64_t first = segment_after(segments, task * task_terms_); first < end;) {
-    std::int64_t stop = pieces_.empty() ? end : first;
-    while (stop < end && segments.size_of(stop) <= kPieceTerms) ++stop;
-    machine_.kernels.template in<Real>().bags.pool(job_, first, stop);
-    first = stop + 1;
+void Pool<Real>::run_task(std::int64_t task, int worker) const {
+  const std::int64_t from = task * kTaskWork;
+  const std::int64_t to = from + kTaskWork;
+  for (auto index = std::ranges::upper_bound(work_ends_, from) - work_ends_.begin();
+       index < std::ssize(jobs_); ++index) {
+    const Job& job = jobs_[index];
+    const std::int64_t before = index == 0 ? 0 : work_ends_[index - 1];
+    if (before >= to) break;
+    std::int64_t first = from <= before ? 0 : segment_after(job, from - before);
+    const std::int64_t end =
+        to >= work_ends_[index] ? job.segments.count : segment_after(job, to - before);
+    while (first < end) {
+      std::int64_t stop = pieces_.empty() ? end : first;
+      while (stop < end && job.segments.size_of(stop) <= kPieceTerms) ++stop;
+      run_short_segments(job, first, stop, worker);
+      first = stop + 1;
+    }
   }
 }
 
 template <class Real>
-void Pool<Real>::run_piece(std::int64_t index) const {
-  const auto [segment, first_term] = pieces_[index];
-  const Segments<Real>& whole = job_.segments;
-  const std::array starts{first_term,
-                          std::min(first_term + kPieceTerms, whole.starts[segment + 1])};
-  PoolJob<Real> piece = job_;
-  piece.segments = {1, starts.data(), whole.rows, whole.weights};
-  piece.target = dense_matrix(&partial_[index * job_.columns], kDTypeOf<Real>, job_.columns);
-  if (job_.reduction == Reduction::mean) piece.reduction = Reduction::sum;
-  if (job_.winners != nullptr) piece.winners = &partial_winners_[index * job_.columns];
-  // Every piece starts from the segment's first row, so that NaN survives only from there.
-  piece.seed = &whole.rows[whole.starts[segment]];
-  piece.keys = nullptr;
-  piece.first_key = job_.key_of(segment);
-  machine_.kernels.template in<Real>().bags.pool(piece, 0, 1);
+PoolJob<Real> Pool<Real>::redirected(const Job& job, std::int64_t first, Real* results) {
+  Job rest = job;
+  rest.segments.count -= first;
+  rest.segments.starts += first;
+  if (job.keys != nullptr) rest.keys += first;
+  rest.target = dense_matrix(results, kDTypeOf<Real>, job.columns);
+  rest.is_target_keyed = false;
+  return rest;
 }
 
 template <class Real>
-void Pool<Real>::merge(std::int64_t first_piece) const {
-  const std::int64_t segment = pieces_[first_piece].segment;
-  const std::int64_t terms = job_.segments.size_of(segment);
-  const std::int64_t columns = job_.columns;
-  const std::int64_t end = (first_piece + divide_up(terms, kPieceTerms)) * columns;
+void Pool<Real>::run_short_segments(const Job& job, std::int64_t first, std::int64_t end,
+                                    int worker) const {
+  if (job.update == nullptr) return kernels_.pool(job, first, end);
+  for (const std::int64_t rows = room_ / job.columns; first < end; first += rows) {
+    const std::int64_t count = std::min(rows, end - first);
+    kernels_.pool(redirected(job, first, gradients_of(worker)), 0, count);
+    kernels_.update(job, first, first + count, gradients_of(worker));
+  }
+}
+
+template <class Real>
+void Pool<Real>::run_piece(const Piece& piece) const {
+  const Job& job = *piece.job;
+  const Segments<Real>& whole = job.segments;
+  const std::array starts{
+      piece.first_term, std::min(piece.first_term + kPieceTerms, whole.starts[piece.segment + 1])};
+  Job part = redirected(job, piece.segment, &partial_[piece.partial]);
+  part.segments = {1, starts.data(), whole.rows, whole.weights};
+  if (job.reduction == Reduction::mean) part.reduction = Reduction::sum;
+  if (job.winners != nullptr) part.winners = &partial_winners_[piece.partial];
+  // Every piece starts from the segment's first row, so that NaN survives only from there.
+  part.seed = &whole.rows[whole.starts[piece.segment]];
+  kernels_.pool(part, 0, 1);
+}
+
+template <class Real>
+void Pool<Real>::merge(const Piece& first_piece, int worker) const {
+  const Job& job = *first_piece.job;
+  const std::int64_t segment = first_piece.segment;
+  const std::int64_t terms = job.segments.size_of(segment);
+  const std::int64_t columns = job.columns;
+  const std::int64_t end = first_piece.partial + divide_up(terms, kPieceTerms) * columns;
   for (std::int64_t column = 0; column < columns; ++column) {
-    std::int64_t best = first_piece * columns + column;
+    std::int64_t best = first_piece.partial + column;
     double result = partial_[best];
     for (std::int64_t at = best + columns; at < end; at += columns) {
-      if (job_.reduction != Reduction::max) {
+      if (job.reduction != Reduction::max) {
         result += partial_[at];
       } else if (partial_[at] > result) {
         result = partial_[at];
         best = at;
       }
     }
-    if (job_.reduction == Reduction::mean) result /= static_cast<double>(terms);
-    if (job_.winners != nullptr) job_.winners[segment * columns + column] = partial_winners_[best];
-    if (job_.target.data == nullptr) continue;
-    visit_floating(job_.target.dtype, [&](auto type) {
+    if (job.reduction == Reduction::mean) result /= static_cast<double>(terms);
+    if (job.winners != nullptr) job.winners[segment * columns + column] = partial_winners_[best];
+    if (job.update != nullptr) gradients_of(worker)[column] = static_cast<Real>(result);
+    if (job.target.data == nullptr) continue;
+    visit_floating(job.target.dtype, [&](auto type) {
       using T = decltype(type);
-      *reinterpret_cast<T*>(job_.target.at(segment, column)) = narrow<T>(result);
+      *reinterpret_cast<T*>(job.target.at(job.target_row(segment), column)) = narrow<T>(result);
     });
   }
+  if (job.update != nullptr) kernels_.update(job, segment, segment + 1, gradients_of(worker));
 }
 
 template class Pool<float>;

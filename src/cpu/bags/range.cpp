@@ -1,22 +1,40 @@
+#include <algorithm>
 #include <atomic>
 
+#include "cpu/bags/chunks.h"
 #include "cpu/embedding_bag.h"
 
 namespace gridwarp::cpu {
+namespace {
 
-bool all_below(const Sequence& indices, std::int64_t count, std::int64_t rows,
-               const Threads& threads) {
-  constexpr std::int64_t kTaskIndices = 16 << 10;
-  std::atomic<bool> all = true;
-  threads.parallel_for(divide_up(count, kTaskIndices), [&](std::int64_t task, int /*worker*/) {
-    // With no branch: a bad index sets the top bit of one term or the other.
-    const auto last = static_cast<std::uint64_t>(rows - 1);
-    std::uint64_t bits = 0;
-    const auto add = [&](std::int64_t /*at*/, std::int64_t index) {
-      bits |= static_cast<std::uint64_t>(index) | (last - static_cast<std::uint64_t>(index));
+// With no branch: a bad index sets the top bit of one term or the other.
+bool are_rows(const Sequence& indices, std::int64_t first, std::int64_t end, std::int64_t rows) {
+  bool all = true;
+  const auto check = [&]<class T>(T /*type*/) {
+    using Bits = std::make_unsigned_t<T>;
+    const auto last =
+        static_cast<Bits>(std::min<std::int64_t>(rows - 1, std::numeric_limits<T>::max()));
+    Bits bits = 0;
+    const auto add = [&](std::int64_t /*at*/, T index) {
+      bits |= static_cast<Bits>(index) | (last - static_cast<Bits>(index));
     };
-    indices.for_each_integer(std::min((task + 1) * kTaskIndices, count), add, task * kTaskIndices);
-    if (bits >> 63 != 0) all = false;
+    indices.for_each<T>(end, add, first);
+    all = static_cast<T>(bits) >= 0;
+  };
+  indices.dtype == DType::int32 ? check(std::int32_t{}) : check(std::int64_t{});
+  return all;
+}
+
+}  // namespace
+
+bool are_in_range(const Sequence& indices, std::span<const IndexRange> ranges,
+                  const Threads& threads) {
+  std::atomic<bool> all = true;
+  for_each_chunk(ranges.back().end, threads, [&](std::int64_t first, std::int64_t end) {
+    for (auto range = std::ranges::upper_bound(ranges, first, {}, &IndexRange::end); first < end;
+         first = range++->end) {
+      if (!are_rows(indices, first, std::min(range->end, end), range->rows)) all = false;
+    }
   });
   return all;
 }

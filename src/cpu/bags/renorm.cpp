@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "core/renorm.h"
 #include "cpu/bags/bag_terms.h"
 #include "cpu/bags/pool.h"
@@ -13,22 +11,20 @@ void renorm(const Pooling& pooling, double max_norm, double norm_type, const Thr
   Pooling indexed = pooling;
   indexed.padding = kNoPadding;
   indexed.weights.reset();
-  const BagTerms<float> terms(indexed);
+  const BagTerms<float> terms(indexed, threads);
   const std::int64_t count = terms.segments().terms();
   const SortedRows sorted(terms.segments().rows, count, pooling.rows, threads);
   const Matrix& table = pooling.table;
-  const std::int64_t task_terms = terms_per_task(pooling.columns);
-  visit_floating(table.dtype, [&](auto type) {
-    threads.parallel_for(divide_up(count, task_terms), [&](std::int64_t task, int /*worker*/) {
-      for (auto index = task * task_terms; index < std::min((task + 1) * task_terms, count);
-           ++index) {
+  visit_floating(table.dtype, [&]<class T>(T /*type*/) {
+    const auto renorm_rows = [&](std::int64_t first, std::int64_t end) {
+      for (std::int64_t index = first; index < end; ++index) {
         if (!sorted.starts_row(index)) continue;
-        using T = decltype(type);
         const TableRow<T> row{reinterpret_cast<T*>(table.at(sorted.row(index), 0)),
                               table.column_stride, pooling.columns};
         row.renorm(max_norm, norm_type);
       }
-    });
+    };
+    for_each_chunk(count, threads, renorm_rows, terms_per_task(pooling.columns));
   });
 }
 

@@ -4,13 +4,13 @@
 #include <bit>
 #include <utility>
 
+#include "cpu/bags/chunks.h"
 #include "cpu/counting_sort.h"
 
 namespace gridwarp::cpu {
 namespace {
 
 constexpr int kMostDigitBits = 15;  // the counts still fit the L2 cache
-constexpr std::int64_t kLeastChunk = 16 << 10;
 
 int bits_for(std::int64_t count) {
   return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count)));
@@ -21,7 +21,7 @@ template <class KeyAt>
 void sort_by_digit(const KeyAt& key_at, std::int64_t count, int shift, int bits,
                    std::uint64_t* sorted, const Threads& threads) {
   const std::int64_t digits = std::int64_t{1} << bits;
-  CountingSort sort(threads.workers_for(count / std::max(kLeastChunk, digits)), digits);
+  CountingSort sort(threads.workers_for(count / std::max(kChunkElements, digits)), digits);
   const auto for_each_key = [&](int chunk, const auto& visit) {
     const KeyAt key_of = key_at;  // copies, which the stores cannot alias
     const std::uint64_t mask = digits - 1;

@@ -38,14 +38,45 @@ HWY_INLINE hn::Vec<Tag> load_widened(Tag tag, const T* from) {
   }
 }
 
-// `most` is at least `count`, and lets the loop unroll where it is a constant.
+// Whether store_narrowed() takes the type.
 template <class T>
-HWY_INLINE void prefetch_columns(const T* first, int most, int count) {
-  constexpr int kPerLine = kCacheLine / sizeof(T);
+constexpr bool kNarrowsVectors = !std::is_same_v<T, Float16> || kHasHalfInstructions;
+
+template <class Tag, class T>
+HWY_INLINE void store_narrowed(hn::Vec<Tag> value, Tag tag, T* to) {
+  if constexpr (std::is_same_v<T, hn::TFromD<Tag>>) {
+    hn::StoreU(value, tag, to);
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
+    // As detail::narrow_to_bfloat() does it.
+    const hn::RebindToUnsigned<Tag> words;
+    const hn::Rebind<std::uint16_t, Tag> halves;
+    const auto bits = hn::BitCast(words, value);
+    const auto is_odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(words, 1));
+    const auto rounded =
+        hn::IfThenElse(hn::RebindMask(words, hn::IsNaN(value)), hn::Set(words, 0x7FC0),
+                       hn::ShiftRight<16>(bits + hn::Set(words, 0x7FFF) + is_odd));
+    hn::StoreU(hn::DemoteTo(halves, hn::BitCast(hn::RebindToSigned<Tag>(), rounded)), halves,
+               reinterpret_cast<std::uint16_t*>(to));
+  } else {
+    const hn::Rebind<hwy::float16_t, Tag> halves;
+    hn::StoreU(hn::DemoteTo(halves, value), halves, reinterpret_cast<hwy::float16_t*>(to));
+  }
+}
+
+// Prefetches the lines that start within `most` bytes, and the one that ends `bytes`. The first
+// lets the loop unroll where it is a constant.
+HWY_INLINE void prefetch_bytes(const std::byte* first, std::int64_t most, std::int64_t bytes) {
   const auto address = reinterpret_cast<std::uintptr_t>(first);
   GRIDWARP_UNROLL
-  for (int column = 0; column < most; column += kPerLine) prefetch(address + column * sizeof(T));
-  if (address % kCacheLine != 0) prefetch(address + count * sizeof(T) - 1);
+  for (std::int64_t at = 0; at < most; at += kCacheLine) prefetch(address + at);
+  prefetch(address + bytes - 1);
+}
+
+// Covers a row with blocks that fit a buffer of kBlockPoints, and calls visit(first, count).
+template <class Visit>
+HWY_INLINE void for_each_block(std::int64_t columns, const Visit& visit) {
+  for (std::int64_t first = 0; first < columns; first += kBlockPoints)
+    visit(first, static_cast<int>(std::min<std::int64_t>(kBlockPoints, columns - first)));
 }
 
 // Moves `count` columns of one row of a matrix, of any strides, to or from `values`.
@@ -73,20 +104,25 @@ struct Columns {
     return vector == kCount - 1 ? count - kWidth : vector * kWidth;
   }
 
-  HWY_INLINE void store(const Vectors& vectors, Real* to) const {
+  template <class T>
+  HWY_INLINE void store(const Vectors& vectors, T* to) const {
     GRIDWARP_UNROLL
     for (int vector = 0; vector < kCount; ++vector)
-      hn::StoreU(vectors[vector], Tag(), to + start_of(vector));
+      store_narrowed(vectors[vector], Tag(), to + start_of(vector));
   }
 
+  // Takes a target of any type and strides. Likely is the type that it most likely has.
+  template <class Likely>
   HWY_INLINE void write(const Vectors& vectors, const Matrix& target, std::int64_t row) const {
-    if (target.dtype == kDTypeOf<Real> && target.column_stride == 1) {
-      store(vectors, reinterpret_cast<Real*>(target.at(row, first)));
-    } else {
-      Real values[kMost];
-      store(vectors, values);
-      move_columns<Flow::to_array>(target, row, first, values, count);
+    if constexpr (kNarrowsVectors<Likely>) {
+      if (target.dtype == kDTypeOf<Likely> && target.column_stride == 1) {
+        store(vectors, reinterpret_cast<Likely*>(target.data) + row * target.row_stride + first);
+        return;
+      }
     }
+    Real values[kMost];
+    store(vectors, values);
+    move_columns<Flow::to_array>(target, row, first, values, count);
   }
 };
 

@@ -1,7 +1,7 @@
 // The gradient of per-sample weights: products of table rows with one upstream row.
 #pragma once
 
-#include "cpu/kernels/bag_columns-inl.h"
+#include "cpu/kernels/bag_decoders-inl.h"
 
 namespace gridwarp::cpu::HWY_NAMESPACE {
 
@@ -23,29 +23,29 @@ void dot_terms(const PoolJob<Real>& job, const Matrix& grad_output, std::int64_t
                std::int64_t first, std::int64_t end, Real* products) {
   const Matrix& table = job.source;
   const std::int64_t* const rows = job.segments.rows;
-  const std::int64_t last = job.segments.terms() - 1;
+  const std::int64_t last = job.segments.end_term() - 1;
   std::fill(products + first, products + end, 0);
-  for (std::int64_t column = 0; column < job.columns; column += kBlockPoints) {
-    const auto count = static_cast<int>(std::min<std::int64_t>(kBlockPoints, job.columns - column));
+  for_each_block(job.columns, [&](std::int64_t column, int count) {
     alignas(kCacheLine) Real upstream[kBlockPoints];
     move_columns<Flow::to_rows>(grad_output, bag, column, upstream, count);
+    if (table.column_stride != 1 || job.bits != 0) {
+      for (std::int64_t term = first; term < end; ++term) {
+        alignas(kCacheLine) Real copy[kBlockPoints];
+        read_columns(job, rows[term], column, copy, count);
+        products[term] += dot_product(copy, upstream, count);
+      }
+      return;
+    }
     visit_table_type<Real>(table.dtype, [&](auto type) {
       using T = decltype(type);
+      const std::int64_t bytes = count * sizeof(T);
       for (std::int64_t term = first; term < end; ++term) {
-        if (table.column_stride == 1) {
-          const auto* const later =
-              reinterpret_cast<const T*>(table.at(rows[std::min(term + kLookahead, last)], column));
-          prefetch_columns(later, count, count);
-          products[term] += dot_product(reinterpret_cast<const T*>(table.at(rows[term], column)),
-                                        upstream, count);
-        } else {
-          alignas(kCacheLine) Real copy[kBlockPoints];
-          move_columns<Flow::to_rows>(table, rows[term], column, copy, count);
-          products[term] += dot_product(copy, upstream, count);
-        }
+        prefetch_bytes(table.at(rows[std::min(term + kLookahead, last)], column), bytes, bytes);
+        products[term] +=
+            dot_product(reinterpret_cast<const T*>(table.at(rows[term], column)), upstream, count);
       }
     });
-  }
+  });
 }
 
 }  // namespace gridwarp::cpu::HWY_NAMESPACE

@@ -21,6 +21,7 @@
 
 #include "core/boundary.h"
 #include "core/element.h"
+#include "core/packed.h"
 #include "cpu/kernels.h"
 
 namespace gridwarp::cpu::HWY_NAMESPACE {
@@ -32,6 +33,8 @@ template <class Real>
 BoxKernels<Real> box_kernels();
 template <class Real>
 CornerKernels<Real> corner_kernels();
+template <class Real>
+BagKernels<Real> bag_kernels();
 template <class Real>
 AttentionKernels<Real> attention_kernels();
 

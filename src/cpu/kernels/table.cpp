@@ -2,8 +2,6 @@
 
 HWY_BEFORE_NAMESPACE();
 
-#include "cpu/kernels/bag_dot-inl.h"
-#include "cpu/kernels/bag_pool-inl.h"
 #include "cpu/kernels/rows-inl.h"
 
 HWY_AFTER_NAMESPACE();
@@ -17,7 +15,7 @@ KernelsFor<Real> all_kernels() {
           .geometry = geometry_kernels<Real>(),
           .boxes = box_kernels<Real>(),
           .corners = corner_kernels<Real>(),
-          .bags = {pool<Real>, dot_terms<Real>},
+          .bags = bag_kernels<Real>(),
           .attention = attention_kernels<Real>()};
 }
 

@@ -47,7 +47,16 @@ class FuzzedArrays {
     return damaged(make(dtype, shape, [] { return 1; }, spoils()));
   }
 
-  [[nodiscard]] const std::deque<std::vector<std::byte>>& memory() const { return memory_; }
+  // A call may be refused only if it is spoiled, and must then write nothing.
+  void attempt(const std::function<void()>& call) const {
+    const auto before = memory_;
+    try {
+      call();
+    } catch (const ArgumentError& error) {
+      EXPECT_TRUE(is_spoiled_) << error.what();
+      EXPECT_TRUE(memory_ == before) << "written before: " << error.what();
+    }
+  }
 
  private:
   View make(DType dtype, Dims shape, const Values& values, bool may_repeat) {

@@ -29,8 +29,8 @@ class FuzzedCalls {
     const GridSampleGradients gradients{
         arrays_.output(dtype_, input_shape_),
         arrays_.output(coordinate_type_, coordinates_shape(map_batch_))};
-    attempt([&] { grid_sample(input_, grid, output, options, context_); });
-    attempt([&] { grid_sample_backward(upstream, input_, grid, gradients, options, context_); });
+    arrays_.attempt([&] { grid_sample(input_, grid, output, options, context_); });
+    arrays_.attempt([&] { grid_sample_backward(upstream, input_, grid, gradients, options, context_); });
     if (has_reference())
       expect_samples(reference::grid_sample(input_, grid, upstream, options), output, gradients);
   }
@@ -51,13 +51,13 @@ class FuzzedCalls {
     const View output = arrays_.output(dtype_, output_shape_);
     const PixelGradients gradients{arrays_.output(dtype_, input_shape_),
                                    arrays_.output(coordinate_type_, coordinates_shape(map_batch_))};
-    attempt([&] { resample(input_, map, output, options, context_); });
-    attempt([&] { resample_backward(upstream, input_, map, gradients, options, context_); });
+    arrays_.attempt([&] { resample(input_, map, output, options, context_); });
+    arrays_.attempt([&] { resample_backward(upstream, input_, map, gradients, options, context_); });
     if (has_reference())
       expect_samples(reference::resample(input_, map, upstream, options), output,
                      {gradients.input, gradients.positions});
     if (!is_floating(dtype_))
-      attempt([&] { resample(input_, map, output, {Mode::label, padding_}, context_); });
+      arrays_.attempt([&] { resample(input_, map, output, {Mode::label, padding_}, context_); });
 
     // No output limits the points of these two, so a huge number would be valid, and take hours.
     if (arrays_.has_huge_size()) return;
@@ -65,12 +65,12 @@ class FuzzedCalls {
       MatrixGradients pulled{.matrix = arrays_.output(DType::float64, matrix_shape)};
       if (map.displacement)
         pulled.displacement = arrays_.output(coordinate_type_, coordinates_shape(map_batch_));
-      attempt([&] { matrix_backward(*gradients.positions, map, pulled, context_); });
+      arrays_.attempt([&] { matrix_backward(*gradients.positions, map, pulled, context_); });
     } else if (map.points) {
       Dims shape = input_shape_;
       shape[0] = output_shape_[0];
       const View sums = arrays_.output(dtype_, shape);
-      attempt([&] { splat(upstream, *map.points, map.indexing, sums, options, context_); });
+      arrays_.attempt([&] { splat(upstream, *map.points, map.indexing, sums, options, context_); });
     }
   }
 
@@ -100,7 +100,7 @@ class FuzzedCalls {
     const View upstream = values_like(output_shape_);
     const View output = arrays_.output(dtype_, output_shape_);
     std::vector<Intervals> boxes;
-    attempt([&] { boxes = find_reach(part, map, cuts, options, context_); });
+    arrays_.attempt([&] { boxes = find_reach(part, map, cuts, options, context_); });
 
     std::vector<Intervals> kept;
     View excerpt = input_;
@@ -117,7 +117,7 @@ class FuzzedCalls {
       }
       kept.push_back({span});
     }
-    attempt([&] { warp_part(part, excerpt, kept, map, output, options, context_); });
+    arrays_.attempt([&] { warp_part(part, excerpt, kept, map, output, options, context_); });
     if (has_reference())
       expect_sums(reference::resample(input_, map, upstream, options).output, output);
   }
@@ -154,8 +154,8 @@ class FuzzedCalls {
     if (bags.per_sample_weights) gradients.per_sample_weights = arrays_.output(dtype_, shape);
     std::optional<ConstView> winners;
     if (arrays_.spoils()) winners = arrays_.input(integer, pooled, numbers(0, 100, 1));
-    attempt([&] { embedding_bag(weight, bags, outputs, options, context_); });
-    attempt([&] {
+    arrays_.attempt([&] { embedding_bag(weight, bags, outputs, options, context_); });
+    arrays_.attempt([&] {
       embedding_bag_backward(upstream, weight, bags, winners, gradients, options, context_);
     });
     if (has_reference()) {
@@ -166,7 +166,7 @@ class FuzzedCalls {
         expect_sums(exact.grad_per_sample_weights, *gradients.per_sample_weights);
     }
     const View rows = arrays_.output(dtype_, table);
-    attempt(
+    arrays_.attempt(
         [&] { embedding_bag_renorm(rows, bags, 0.5, random_.pick({1, 2, 3}), options, context_); });
   }
 
@@ -206,8 +206,8 @@ class FuzzedCalls {
     const AttentionGradients gradients{arrays_.output(dtype_, value_shape),
                                        arrays_.output(coordinate_type_, location_shape),
                                        arrays_.output(coordinate_type_, sample_shape)};
-    attempt([&] { deformable_attention(value, pyramid, locations, weights, output, context_); });
-    attempt([&] {
+    arrays_.attempt([&] { deformable_attention(value, pyramid, locations, weights, output, context_); });
+    arrays_.attempt([&] {
       deformable_attention_backward(upstream, value, pyramid, locations, weights, gradients,
                                     context_);
     });
@@ -309,16 +309,6 @@ class FuzzedCalls {
     options.prefilter = random_.below(4) > 0 && !arrays_.has_huge_size() &&
                         (rank_ < 3 || padding_ > Padding::border);
     return options;
-  }
-
-  void attempt(const std::function<void()>& call) {
-    const auto before = arrays_.memory();
-    try {
-      call();
-    } catch (const ArgumentError& error) {
-      EXPECT_TRUE(arrays_.is_spoiled()) << error.what();
-      EXPECT_TRUE(arrays_.memory() == before) << "written before: " << error.what();
-    }
   }
 
   [[nodiscard]] bool has_reference() const { return !arrays_.is_spoiled() && !is_wild_; }
