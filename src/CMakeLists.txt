@@ -28,6 +28,7 @@ add_library(gridwarp
   cpu/process.cpp
   cpu/sampling/excerpt.cpp
   cpu/sampling/label.cpp
+  cpu/sampling/matrix_reach.cpp
   cpu/sampling/nearest.cpp
   cpu/sampling/order.cpp
   cpu/sampling/pass.cpp

@@ -36,6 +36,13 @@ GRIDWARP_API std::vector<Intervals> find_reach(const WarpPart& part, const Map& 
                                                const PixelOptions& options = {},
                                                const Context& context = {});
 
+// The same, but for a map with no displacement it takes no time for each point. Its boxes may then
+// be somewhat larger, and in a few more cells.
+GRIDWARP_API std::vector<Intervals> bound_reach(const WarpPart& part, const Map& map,
+                                                std::span<const std::vector<std::int64_t>> cuts,
+                                                const PixelOptions& options = {},
+                                                const Context& context = {});
+
 // `kept` has rising intervals for each axis, which must cover the boxes. `excerpt` is the input
 // with all else cut out of each axis. Its pixels outside the boxes may hold anything, but a
 // prefilter needs them to be finite and no larger than the others, such as zeros.

@@ -141,7 +141,7 @@ Pairs reach_of_part(const nb::tuple& part_fields, const nb::tuple& arrays,
   const Options options(fields);
   const Unlocked unlocked;
   Pairs boxes;
-  for (const Intervals& box : find_reach(part, map, cuts, options)) {
+  for (const Intervals& box : bound_reach(part, map, cuts, options)) {
     boxes.emplace_back();
     for (const auto& [start, stop] : box) boxes.back().emplace_back(start, stop);
   }
@@ -175,7 +175,7 @@ void bind_pixels(nb::module_& module) {
   module.def("resample", pixel_forward);
   module.def("resample_backward", pixel_backward);
   module.def("matrix_backward", pull_back, any, any, any, any_or_none);
-  module.def("find_reach", reach_of_part);
+  module.def("bound_reach", reach_of_part);
   module.def("warp_part", forward_part);
   module.def("splat", spread);
   module.def("spline_filter", filter_spline);

@@ -28,7 +28,8 @@ def is_chunked(value: object) -> bool:
     """Whether it is a Dask or Zarr array."""
     if isinstance(value, np.ndarray) or is_tensor(value):
         return False
-    kinds = (getattr(sys.modules.get(name), "Array", None) for name in ("dask.array", "zarr"))
+    modules = "dask.array", "dask.array.core", "zarr"
+    kinds = (getattr(sys.modules.get(name), "Array", None) for name in modules)
     return any(kind is not None and isinstance(value, kind) for kind in kinds)
 
 

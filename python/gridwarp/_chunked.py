@@ -1,234 +1,201 @@
-"""warp on Dask arrays, whose axes are (N, C, *S) by now.
+"""warp on Dask arrays.
 
-What an output chunk needs is only known once its displacement is. So the input is no dependency of
-the task, which fetches the chunks that it reaches by itself, one at a time.
+Where the map is known beforehand, the graph says which input chunks each task needs. Under a lazy
+displacement only the task can tell, and so it fetches them by itself: see _fetcher.py.
+
+With `array.query-planning`, `dask.array` has another class of arrays. This works on those of
+`dask.array.core` in either case, and converts at the start and the end.
 """
 
 from __future__ import annotations
 
-import bisect
 import functools
 import itertools
 import math
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from concurrent.futures import CancelledError
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import dask
 import dask.array as da
 import numpy as np
-from dask.delayed import delayed
-from dask.layers import ArraySliceDep
-from dask.local import get_sync
-from dask.optimization import cull
+from dask.array import core
+from dask.highlevelgraph import HighLevelGraph, Layer, MaterializedLayer
 from dask.utils import parse_bytes
-from numpy.typing import NDArray
 
-from gridwarp import _core
+from gridwarp import _core, _parts
 from gridwarp._arrays import as_plain, is_chunked
+from gridwarp._fetcher import Fetcher, is_persisted_on_workers
+from gridwarp._layout import Layout
 from gridwarp._options import PixelOptions
+from gridwarp._result_chunks import result_chunks, working_chunks
 
-Interval = tuple[int, int]
-Box = Sequence[Interval]
-
-_LONGEST_CELL = 128  # so that two far ends of a long chunk do not count as all of it
+Tasks = dict[Any, tuple[Any, ...]]  # each is a function, and the keys of its arguments
 
 
 def as_dask(name: str, value: Any) -> Any:
-    if not isinstance(value, da.Array):
-        value = da.from_zarr(value) if is_chunked(value) else da.from_array(as_plain(name, value))
+    if not is_chunked(value):
+        value = core.from_array(as_plain(name, value))
+    elif not dask.base.is_dask_collection(value):
+        value = core.from_zarr(value)
+    elif not isinstance(value, core.Array):
+        (first_name, *_), *_ = dask.core.flatten(value.__dask_keys__())
+        value = core.Array(dict(value.__dask_graph__()), first_name, value.chunks, value.dtype)
     if any(math.isnan(size) for size in value.shape):
         raise ValueError(f"{name} has chunks of unknown size; call its compute_chunk_sizes()")
     return value
 
 
-def warp(image: Any, displacement: Any, matrix: Any, size: Any, options: PixelOptions) -> Any:
+def as_configured(array: Any) -> Any:
+    """Return an array of the class that `dask.array` has."""
+    if isinstance(array, da.Array):
+        return array
+    # A collection can be rebuilt around any graph that has its keys.
+    template = da.empty(array.shape, dtype=array.dtype, chunks=array.chunks)
+    template = template.map_blocks(_named, array.name, dtype=array.dtype)
+    rebuild, arguments = template.__dask_postpersist__()
+    keys = (dask.core.flatten(each.__dask_keys__()) for each in (template, array))
+    (optimized,) = dask.base.optimize(array)
+    aliases = {own: (np.asarray, key) for own, key in zip(*keys, strict=True)}
+    return rebuild({**optimized.__dask_graph__(), **aliases}, *arguments)
+
+
+def _named(block: Any, _name: str) -> Any:
+    """Only makes the keys of a template differ from those of others."""
+    return block
+
+
+def warp(
+    image: Any,
+    displacement: Any,
+    matrix: Any,
+    size: Any,
+    options: PixelOptions,
+    layout: Layout,
+    chunks: Any,
+) -> Any:
+    """The arrays have the kernels' axes. `chunks` and the result have those of the layout."""
     shapes = tuple(None if each is None else each.shape for each in (None, displacement, matrix))
     shape = _core.resample_shape(image.shape, shapes, size)
-    job = _Job(image, matrix, options)
-    job.check(None if displacement is None else displacement.dtype)
+    most_bytes = parse_bytes(dask.config.get("gridwarp.max-reach", "256MiB"))
+    planner = _parts.Planner(image, matrix, options, most_bytes)
+    planner.check(None if displacement is None else displacement.dtype)
+    is_lazy = is_chunked(displacement)
+    chunks = result_chunks(chunks, shape, image, displacement if is_lazy else None, planner, layout)
+    blocks = chunks if is_lazy else working_chunks(chunks, displacement, planner)
 
-    chunks = [_chunks_like(image, axis, size) for axis, size in enumerate(shape)]
-    axes = "nc" + "zyx"[: len(shape) - 2]
-    of_displacement = None
-    if displacement is not None:
-        if not isinstance(displacement, da.Array):
-            of_batch = 1 if len(displacement) == 1 else chunks[0]
-            displacement = da.from_array(displacement, (of_batch, *chunks[2:], -1))
-        if len(displacement) == 1:
-            displacement, of_displacement = displacement[0], axes[2:] + "d"
-        else:
-            chunks[0], of_displacement = displacement.chunks[0], "n" + axes[2:] + "d"
-        chunks[2:] = displacement.chunks[-len(shape) + 1 : -1]
-    chunks = da.core.normalize_chunks(tuple(chunks), shape)
-    token = dask.base.tokenize(image, displacement, matrix, chunks, options, job.most_bytes)
-    return da.blockwise(
-        _Job.run,
-        axes,
-        *(delayed(job, name=f"warp-input-{token}", traverse=False), None),
-        *(ArraySliceDep(chunks), axes),
-        *(displacement, of_displacement),
-        name=f"warp-{token}",
-        new_axes=dict(zip(axes, chunks, strict=True)),
-        align_arrays=False,
-        concatenate=True,
-        meta=np.empty((0,) * len(shape), job.result_type),
-    )
+    name = "warp-" + dask.base.tokenize(image, displacement, matrix, blocks, options, most_bytes)
+    layer: Layer
+    if is_lazy:
+        items = 1 if len(displacement) == 1 else chunks[0]
+        displacement = displacement.rechunk((items, *chunks[2:], -1))
+        layer = _FetchingLayer(name, chunks, planner, image, displacement)
+    else:
+        own = None if displacement is None else displacement.copy()
+        layer = _PlannedLayer(name, blocks, planner, image.name, own)
+    graph = HighLevelGraph.from_collections(name, layer, [displacement if is_lazy else image])
+    meta = np.empty((0,) * len(shape), options.dtype or planner.dtype)
+    result = core.Array(graph, name, blocks, meta=meta).rechunk(chunks, method="tasks")
+    return as_configured(layout.from_kernel(result))
 
 
-def _chunks_like(image: Any, axis: int, size: int) -> Any:
-    if image.shape[axis] == size and 0 not in image.chunks[axis]:
-        return image.chunks[axis]
-    # A spatial axis that the input has in one chunk may be far longer in the output.
-    is_whole = axis >= 2 and image.numblocks[axis] == 1
-    return max(image.chunksize[axis], _LONGEST_CELL if is_whole else 1)
+class _BlockLayer(Layer):
+    """Makes the tasks of a block only once it is known to be needed."""
 
+    has_legacy_tasks = False  # or else Dask would make all tasks, to list their keys
 
-class _Job:
-    def __init__(self, image: Any, matrix: Any, options: PixelOptions) -> None:
-        self.graph, self.name = image.__dask_graph__(), image.name
-        self.shape, self.dtype = image.shape, image.dtype.newbyteorder("=")
-        self.result_type = np.dtype(options.dtype or self.dtype)
-        self.edges = [[0, *itertools.accumulate(sizes)] for sizes in image.chunks]
-        self.cuts = [
-            [
-                cut
-                for start, stop in itertools.pairwise(edges)
-                for cut in range(start, stop, _LONGEST_CELL)
-            ]
-            for edges in self.edges[2:]
-        ]
-        self.matrix, self.options = matrix, options
-        self.most_bytes = parse_bytes(dask.config.get("gridwarp.max-reach", "256MiB"))
-        self.is_on_workers = bool(_futures_of(image))
+    def __init__(self, name: str, chunks: Any, planner: _parts.Planner) -> None:
+        super().__init__()
+        self.name, self.planner = name, planner
+        self.blocks = [list(itertools.pairwise([0, *itertools.accumulate(c)])) for c in chunks]
 
-    def check(self, displacement_type: Any) -> None:
-        """Raise now what each task would, by a call with no points."""
-        rank = len(self.shape) - 2
-        nothing = np.empty((1, *[0] * rank, rank), np.dtype(displacement_type).newbyteorder("="))
-        image = np.empty((1, self.shape[1], *[1] * rank), self.dtype)
-        matrix = (
-            None if self.matrix is None else np.zeros(self.matrix.shape[-2:], self.matrix.dtype)
-        )
-        result = np.empty((*image.shape[:2], *[0] * rank), self.result_type)
-        _core.resample(
-            image, (self.options.indexing, None, nothing, matrix, None), result, True, self.options
-        )
+    def tasks_of(self, index: _parts.Index, block: _parts.Region) -> Tasks:
+        raise NotImplementedError
 
-    def run(self, region: tuple[slice, ...], displacement: Any) -> NDArray[Any]:
-        result = np.empty([part.stop - part.start for part in region], self.result_type)
-        if displacement is not None:
-            displacement = as_plain("displacement", np.asarray(displacement))
-            displacement = displacement if displacement.ndim == result.ndim else displacement[None]
-        if result.size:
-            self._fill(result, [part.start for part in region], displacement)
-        return result
+    def is_materialized(self) -> bool:
+        return False
 
-    def _fill(self, result: NDArray[Any], origin: list[int], displacement: Any) -> None:
-        items, channels = (slice(origin[at], origin[at] + result.shape[at]) for at in (0, 1))
-        # The journey to a worker may have left it unaligned.
-        matrix = None if self.matrix is None else as_plain("matrix", self.matrix)
-        if matrix is not None and matrix.ndim == 3 and len(matrix) > 1:
-            matrix = matrix[items]
-        part = (self.shape[2:], origin[2:], result.shape[2:], self.dtype.name)
-        arrays = (self.options.indexing, None, displacement, matrix, None)
-        boxes = _core.find_reach(part, arrays, self.cuts, self.options)
-        kept = [_merged([box[axis] for box in boxes]) for axis in range(len(self.cuts))]
-        leading = [
-            (0, 1) if self.shape[0] == 1 else (items.start, items.stop),
-            (channels.start, channels.stop),
-        ]
-        sizes = [
-            sum(stop - start for start, stop in each)
-            for each in ([leading[0]], [leading[1]], *kept)
-        ]
+    def get_output_keys(self) -> set[Any]:
+        return set(itertools.product([self.name], *(range(len(each)) for each in self.blocks)))
 
-        if math.prod(sizes) * self.dtype.itemsize > self.most_bytes and result.size > 1:
-            # Items and channels go first, as halving them always halves the reach.
-            axis = next((at for at in (0, 1) if result.shape[at] > 1), int(np.argmax(result.shape)))
-            half = result.shape[axis] // 2
-            for piece in slice(0, half), slice(half, None):
-                own = displacement
-                if displacement is not None and (axis > 1 or (axis == 0 and len(displacement) > 1)):
-                    own = displacement[(slice(None),) * max(axis - 1, 0) + (piece,)]
-                start = [*origin[:axis], origin[axis] + piece.start, *origin[axis + 1 :]]
-                self._fill(result[(slice(None),) * axis + (piece,)], start, own)
-            return
+    def cull(self, keys: set[Any], all_hlg_keys: Any) -> tuple[Layer, dict[Any, set[Any]]]:  # noqa: ARG002
+        tasks = self._tasks_for(keys)
+        dependencies = {key: set(task[1:]) for key, task in tasks.items()}
+        return MaterializedLayer(tasks, self.annotations), dependencies
 
-        excerpt = np.zeros(sizes, self.dtype)
-        self._gather(
-            excerpt, [[leading[0]], [leading[1]], *kept], [[*leading, *box] for box in boxes]
-        )
-        fill = self.options.fill
-        options = self.options._replace(fill=fill if len(fill) == 1 else fill[channels])
-        _core.warp_part(part, excerpt, kept, arrays, result, options)
-
-    def _gather(
-        self, excerpt: NDArray[Any], kept: Sequence[Sequence[Interval]], boxes: Sequence[Box]
-    ) -> None:
-        by_chunk = defaultdict(list)
-        for box in boxes:
-            for pieces in itertools.product(*map(_pieces, box, self.edges, kept)):
-                index, source, target = zip(*pieces, strict=True)
-                by_chunk[index].append((source, target))
-        for index, copies in by_chunk.items():
-            chunk = self._fetch((self.name, *index))
-            for source, target in copies:
-                excerpt[target] = chunk[source]
+    def _tasks_for(self, keys: set[Any]) -> Tasks:
+        tasks: Tasks = {}
+        for key in keys:
+            if isinstance(key, tuple) and key[0] == self.name:
+                block = tuple(each[at] for each, at in zip(self.blocks, key[1:], strict=True))
+                tasks |= self.tasks_of(key[1:], block)
+        return tasks
 
     @functools.cached_property
-    def _tasks(self) -> dict[Any, Any]:
-        """Made once on each worker. Culling the layered graph would walk all of it each time."""
-        return dict(self.graph)
+    def _all_tasks(self) -> Tasks:
+        return self._tasks_for(self.get_output_keys())
 
-    def _fetch(self, key: tuple[Any, ...]) -> Any:
-        tasks, _ = cull(self._tasks, [key])
-        if not self.is_on_workers:
-            return get_sync(tasks, key)
-        from distributed import worker_client
+    def __getitem__(self, key: Any) -> Any:
+        return self._all_tasks[key]
 
-        try:
-            with worker_client() as client:
-                return client.get(tasks, key)
-        except CancelledError as error:
-            raise RuntimeError(
-                "the input of warp has left the cluster; keep the persisted array in a variable "
-                "until the warp has finished"
-            ) from error
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._all_tasks)
+
+    def __len__(self) -> int:
+        return len(self._all_tasks)
 
 
-def _futures_of(image: Any) -> Any:
-    try:
-        from distributed import futures_of
-    except ImportError:
-        return []
-    return futures_of(image)
+class _PlannedLayer(_BlockLayer):
+    def __init__(
+        self, name: str, chunks: Any, planner: _parts.Planner, input_name: str, displacement: Any
+    ) -> None:
+        super().__init__(name, chunks, planner)
+        self.input_name, self.displacement = input_name, displacement
+
+    def tasks_of(self, index: _parts.Index, block: _parts.Region) -> Tasks:
+        planner, key = self.planner, (self.name, *index)
+        field = None if self.displacement is None else _parts.field_in(self.displacement, block)
+        parts = list(planner.parts(block, field, True))
+        if len(parts) == 1:
+            return self._tasks_of_part(key, parts[0])
+        keys = [(f"part-{self.name}", *index, number) for number in range(len(parts))]
+        dtype, regions = planner.options.dtype or planner.dtype, [part.region for part in parts]
+        tasks = {key: (partial(_parts.joined, block, dtype, regions), *keys)}
+        for own, part in zip(keys, parts, strict=True):
+            tasks |= self._tasks_of_part(own, part)
+        return tasks
+
+    def _tasks_of_part(self, key: tuple[Any, ...], part: _parts.Part) -> Tasks:
+        chunks = [(self.input_name, *read.chunk) for read in part.reads]
+        if self.planner.chunk_bytes(part) <= self.planner.most_bytes:
+            return {key: (part.from_chunks, *chunks)}
+        # The chunks are too large to be held at once, so a task for each cuts its pieces out.
+        cuts = {
+            (f"cut-{key[0]}", *key[1:], number): (read.copies_of, chunk)
+            for number, (read, chunk) in enumerate(zip(part.reads, chunks, strict=True))
+        }
+        return {key: (part.from_pieces, *cuts), **cuts}
 
 
-def _merged(intervals: list[Interval]) -> list[Interval]:
-    """An axis keeps one pixel even if nothing is read."""
-    merged: list[Interval] = []
-    for start, stop in sorted(intervals):
-        if merged and start <= merged[-1][1]:
-            merged[-1] = merged[-1][0], max(stop, merged[-1][1])
-        else:
-            merged.append((start, stop))
-    return merged or [(0, 1)]
-
-
-def _pieces(
-    interval: Interval, edges: Sequence[int], kept: Sequence[Interval]
-) -> Iterator[tuple[int, slice, slice]]:
-    """Yield each chunk that an interval touches, and the piece in that and in the excerpt."""
-    start, stop = interval
-    place = sum(min(end, start) - begin for begin, end in kept if begin < start)
-    while start < stop:
-        index = bisect.bisect_right(edges, start) - 1
-        length = min(stop, edges[index + 1]) - start
-        yield (
-            index,
-            slice(start - edges[index], start - edges[index] + length),
-            slice(place, place + length),
+class _FetchingLayer(_BlockLayer):
+    def __init__(
+        self, name: str, chunks: Any, planner: _parts.Planner, image: Any, displacement: Any
+    ) -> None:
+        super().__init__(name, chunks, planner)
+        self.field_name, self.has_one_field = displacement.name, len(displacement) == 1
+        # As a task, it lasts for one computation, and so does its cache.
+        self.start_fetcher = partial(
+            Fetcher, image.__dask_graph__(), image.name, is_persisted_on_workers(image), planner
         )
-        start, place = start + length, place + length
+
+    def tasks_of(self, index: _parts.Index, block: _parts.Region) -> Tasks:
+        field = (self.field_name, 0 if self.has_one_field else index[0], *index[2:], 0)
+        fetcher = f"input-{self.name}"
+        return {
+            fetcher: (self.start_fetcher,),
+            (self.name, *index): (partial(_warp_block, block), field, fetcher),
+        }
+
+
+def _warp_block(block: _parts.Region, displacement: Any, fetcher: Fetcher) -> Any:
+    return _parts.fetching(fetcher.planner, block, np.asarray(displacement), fetcher.fetch)

@@ -108,6 +108,7 @@ def warp(
     layout: str | None = None,
     out: Array | None = None,
     device: str | None = None,
+    chunks: Any = None,
 ) -> Array:
     """Return `out[p] = input[matrix @ (p + displacement[p])]`, in the memory order of `input`.
 
@@ -116,10 +117,14 @@ def warp(
         matrix: (D, D + 1) or (D + 1, D + 1), or one for each item. It maps output to input, and
             may be a nested list.
         shape: P, in array order. None is that of `displacement`, `out` or else `input`.
+        chunks: those of a lazy result. None follows the arrays, and "auto" suits the matrix and the
+            input's chunks. Anything else is as for `dask.array.from_array`.
 
     The other arguments are those of `sample`. `indexing` holds for the matrix too. If `input` or
     `displacement` is a Dask or Zarr array, the result is a lazy Dask array.
     """
+    if chunks is not None and not (is_chunked(input) or is_chunked(displacement)):
+        raise ValueError("chunks is for a Dask or Zarr input or displacement, and there is none")
     if isinstance(input, np.ndarray) and cutoff is None and prefilter is True and dtype is None:
         where = indexing, None, displacement, matrix, shape
         result: Array | None = _core.try_resample(
@@ -142,6 +147,7 @@ def warp(
             prefilter=prefilter,
             layout=layout,
             device=device,
+            chunks=chunks,
         )
         return cast("Array", by_parts(call, input, fill=fill, dtype=dtype, out=out))
     options = pixel_options(mode, padding_mode, indexing, fill, device, cutoff, prefilter, dtype)
@@ -149,9 +155,8 @@ def warp(
     if is_chunked(input) or is_chunked(displacement):
         if out is not None or device not in (None, "cpu"):
             raise ValueError("the warp of a chunked array is lazy, and takes no out and no device")
-        return cast(
-            "Array", _lazily(input, displacement, matrix, size, options, Layout(layout, indexing))
-        )
+        axes = Layout(layout, indexing)
+        return cast("Array", _lazily(input, displacement, matrix, size, options, axes, chunks))
     return cast("Array", _resample(input, (None, displacement, matrix), size, options, layout, out))
 
 
@@ -277,7 +282,13 @@ def _read_matrix(matrix: Any, image: Any) -> Any:
 
 
 def _lazily(
-    input: Any, displacement: Any, matrix: Any, size: Any, options: PixelOptions, axes: Layout
+    input: Any,
+    displacement: Any,
+    matrix: Any,
+    size: Any,
+    options: PixelOptions,
+    axes: Layout,
+    chunks: Any,
 ) -> Any:
     from gridwarp import _chunked
 
@@ -289,7 +300,7 @@ def _lazily(
         matrix = _read_matrix(matrix, image).copy()
     axes.check_matrix(matrix)
     axes.check_rank(image, displacement, matrix)
-    return axes.from_kernel(_chunked.warp(image, displacement, matrix, size, options))
+    return _chunked.warp(image, displacement, matrix, size, options, axes, chunks)
 
 
 def _on_arrays(

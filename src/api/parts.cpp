@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "api/pixel_call.h"
+#include "core/boundary.h"
 #include "cpu/sampling/excerpt.h"
 
 namespace gridwarp {
@@ -42,12 +43,30 @@ void require_one_for_each_axis(const PixelCall& call, std::string_view name, std
     call.check.fail(name, " has ", count, " axes, expected ", call.sampling.rank);
 }
 
-}  // namespace
+// An excerpt that is one box of the input is an image like any other, at a shift that an affine
+// matrix can take. The kernels are quicker on that. Returns the entries to which the new matrix
+// points.
+std::vector<double> shift_matrix_into(const Excerpt& box, MatrixArray& matrix, int rank) {
+  std::vector<double> entries;
+  for (std::int64_t item = 0; item < matrix.batch; ++item) {
+    for (int row = 0; row < rank; ++row) {
+      for (int column = 0; column <= rank; ++column)
+        entries.push_back(matrix.get(matrix.offset_of(item, row, column, rank)));
+      entries.back() -= static_cast<double>(box.kept[row][0].start);
+    }
+  }
+  matrix = {.data = reinterpret_cast<std::byte*>(entries.data()),
+            .batch = matrix.batch,
+            .batch_stride = matrix.batch == 1 ? 0 : rank * (rank + 1),
+            .row_stride = rank + 1,
+            .column_stride = 1};
+  return entries;
+}
 
-std::vector<Intervals> find_reach(const WarpPart& part, const Map& map,
-                                  std::span<const std::vector<std::int64_t>> cuts,
-                                  const PixelOptions& options, const Context& context) {
-  PixelCall call("find_reach", {}, map, false, context, nullptr);
+std::vector<Intervals> reach_of(bool is_exact, const WarpPart& part, const Map& map,
+                                std::span<const std::vector<std::int64_t>> cuts,
+                                const PixelOptions& options, const Context& context) {
+  PixelCall call(is_exact ? "find_reach" : "bound_reach", {}, map, false, context, nullptr);
   PixelOptions unfilled = options;  // the fill has no say in this
   unfilled.fill = 0;
   unfilled.channel_fill = {};
@@ -57,13 +76,31 @@ std::vector<Intervals> find_reach(const WarpPart& part, const Map& map,
   require_one_for_each_axis(call, "cuts", cuts.size());
   if (!std::ranges::all_of(cuts, std::ranges::is_sorted))
     call.check.fail("cuts must rise on each axis");
-  PerAxis<std::span<const std::int64_t>> from_x;
+  cpu::Cuts from_x;
   std::ranges::reverse_copy(cuts, from_x.begin());
-  const int halo = call.prefilters ? horizon_of(call.sampling.mode, call.sampling.float64) : 0;
+  // At the horizon, what is left out is as large as a rounding. A little further it flips none.
+  constexpr int kSpare = 4;
+  const int halo =
+      call.prefilters ? horizon_of(call.sampling.mode, call.sampling.float64) + kSpare : 0;
+  auto found = is_exact ? std::nullopt : cpu::bound_reach(call.sampling, halo, from_x);
+  if (!found) found = cpu::find_reach(call.sampling, halo, from_x, cpu::machine_for(context));
   std::vector<Intervals> boxes;
-  for (const auto& box : cpu::find_reach(call.sampling, halo, from_x, cpu::machine_for(context)))
-    boxes.emplace_back(box.rend() - call.sampling.rank, box.rend());
+  for (const auto& box : *found) boxes.emplace_back(box.rend() - call.sampling.rank, box.rend());
   return boxes;
+}
+
+}  // namespace
+
+std::vector<Intervals> find_reach(const WarpPart& part, const Map& map,
+                                  std::span<const std::vector<std::int64_t>> cuts,
+                                  const PixelOptions& options, const Context& context) {
+  return reach_of(true, part, map, cuts, options, context);
+}
+
+std::vector<Intervals> bound_reach(const WarpPart& part, const Map& map,
+                                   std::span<const std::vector<std::int64_t>> cuts,
+                                   const PixelOptions& options, const Context& context) {
+  return reach_of(false, part, map, cuts, options, context);
 }
 
 void warp_part(const WarpPart& part, const ConstView& excerpt, std::span<const Intervals> kept,
@@ -96,7 +133,16 @@ void warp_part(const WarpPart& part, const ConstView& excerpt, std::span<const I
       call.check.fail("excerpt has shape ", input.shape, ", but kept has ", pixels,
                       " pixels on spatial axis ", own);
   }
-  sampling.excerpt = &known;
+  // A periodic rule, a prefilter and a cutoff depend on where the input really ends.
+  const bool is_box = std::ranges::all_of(kept, [](const auto& axis) { return axis.size() == 1; });
+  std::vector<double> shifted;
+  if (is_box && sampling.matrix && !sampling.matrix->is_projective &&
+      !is_periodic(sampling.padding) && !call.prefilters && sampling.cutoff == Cutoff::none) {
+    shifted = shift_matrix_into(known, *sampling.matrix, sampling.rank);
+    sampling.whole_extent = sampling.extent;
+  } else {
+    sampling.excerpt = &known;
+  }
   const PointArray result = as_values(call.check.output("output", output, shape, call.result_type));
   call.route.run([&](Backend& backend) { call.steps(backend).sample(as_image(input), result); });
 }

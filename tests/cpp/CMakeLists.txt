@@ -8,6 +8,7 @@ add_executable(gridwarp_tests
   fuzz_test.cpp
   large_test.cpp
   properties_test.cpp
+  reach_test.cpp
   scatter_test.cpp
   sorted_points_test.cpp
   spline_test.cpp

@@ -1,17 +1,20 @@
 """warp on Dask and Zarr arrays."""
 
+import gc
 import itertools
+import tracemalloc
 
 import dask
 import dask.array as da
 import numpy as np
 import pytest
 import zarr
+from dask.callbacks import Callback
 from distributed import Client, futures_of
 from tolerance import assert_same_to_rounding
 
 import gridwarp
-from gridwarp import _chunked
+from gridwarp import _core
 
 PADDINGS = ["zeros", "border", "reflection", "mirror", "wrap"]
 CHUNKS = {1: ((9, 1, 17, 30),), 2: ((7, 1, 12, 9), (5, 20, 8)), 3: ((3, 8), (6, 1, 6), (4, 4, 7))}
@@ -89,9 +92,9 @@ def test_it_equals_the_warp_in_memory(random, rank, mode, padding):
 @pytest.mark.parametrize("batches", list(itertools.product([1, 3], repeat=3)), ids=str)
 @pytest.mark.parametrize("reach", ["1MiB", "600B"])
 def test_batches_channels_and_splitting(random, batches, reach, monkeypatch):
-    sizes, warp_part = [], _chunked._core.warp_part
+    sizes, warp_part = [], _core.warp_part
     monkeypatch.setattr(
-        _chunked._core, "warp_part", lambda *args: (sizes.append(args[1].nbytes), warp_part(*args))
+        _core, "warp_part", lambda *args: (sizes.append(args[1].nbytes), warp_part(*args))
     )
     image = da.from_array(random.normal(size=(batches[0], 14, 17, 3)), (2, 8, 9, 2))
     field = da.from_array(random.normal(size=(batches[1], 10, 12, 2)), (2, 10, 7, 2))
@@ -121,6 +124,113 @@ def test_a_chunk_reads_only_what_it_reaches(random):
         reads.clear()
         gridwarp.warp(image, matrix=matrix, padding_mode=padding, **options).blocks[0, 0].compute()
         assert sorted(reads) == expected
+
+
+TILT = np.array([[0.8, 0, -0.6, 22], [0, 1, 0, 0], [0.6, 0, 0.8, -6]])
+
+
+@pytest.mark.parametrize("chunks", [None, "auto"])
+@pytest.mark.parametrize("stored", [(1, 24, 60), (8, 8, 20)], ids=["planes", "cubes"])
+@pytest.mark.parametrize("kind", ["matrix", "field", "lazy field"])
+def test_each_chunk_is_read_once(random, kind, stored, chunks):
+    image, reads = watched(random.random((40, 24, 60), np.float32), stored)
+    points = np.stack(np.indices(image.shape), -1)
+    field = points @ TILT[:, :3].T + TILT[:, 3] - points
+    lazy_field = da.from_array(field, (*stored, 3))
+    arguments = {"matrix": (None, TILT), "field": (field,), "lazy field": (lazy_field,)}[kind]
+    options = {"indexing": "ij", "layout": "DHW"}
+    lazy = gridwarp.warp(image, *arguments, chunks=chunks, **options)
+    result = lazy.compute(scheduler="threads")
+    assert len(reads) == len(set(reads))
+    expected = gridwarp.warp(image.compute(), *dask.compute(*arguments), **options)
+    assert_same_to_rounding(result, expected)
+
+
+@pytest.mark.parametrize("reach", ["20kB", "3kB"])
+@pytest.mark.parametrize("stored", [(1, 24, 60), (10, 12, 20)], ids=["planes", "cubes"])
+def test_no_task_holds_more_than_the_limit_allows(random, stored, reach):
+    image, reads = watched(random.random((40, 24, 60), np.float32), stored)
+    held = []
+
+    def note(key, _graph, state):
+        if "warp" in key[0] and "cut" not in key[0]:
+            values = [state["cache"][each] for each in state["dependencies"][key]]
+            held.append(sum(each.nbytes for each in dask.core.flatten(values)))
+
+    with dask.config.set({"gridwarp.max-reach": reach}), Callback(pretask=note):
+        assert_as_in_memory(image, None, TILT, indexing="ij", layout="DHW")
+    assert len(reads) <= 2 * image.npartitions  # once for the warp in memory
+    block = np.prod(stored) * 4
+    assert 0 < max(held) <= dask.utils.parse_bytes(reach) + block
+
+
+@pytest.mark.parametrize("chunks", [None, "auto"])
+def test_a_volume_is_not_held_whole(chunks):
+    image = da.random.default_rng(0).random((2048, 128, 128), np.float32, chunks=(1, 128, 128))
+    lazy = gridwarp.warp(
+        image, matrix=TILT * [1, 1, 0.1, 0], indexing="ij", layout="DHW", chunks=chunks
+    )
+    assert peak_bytes(lazy.sum().compute) < image.nbytes * 0.6
+
+
+def peak_bytes(call):
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def test_a_few_values_of_a_huge_warp_cost_little():
+    def compute():
+        row = da.ones(10**9, dtype="f4", chunks=10**6)
+        lazy = gridwarp.warp(row, matrix=[[1, 0.5]], indexing="ij", layout="W")
+        assert lazy[5 * 10**8 :][:10].compute().tolist() == [1] * 10
+
+    assert peak_bytes(compute) < 40e6
+
+
+def test_a_stride_and_very_many_chunks(random):
+    values = random.random(30_000)
+    row, reads = watched(values, 10)
+    lazy = gridwarp.warp(
+        row, matrix=[[256, 0]], indexing="ij", layout="W", mode="nearest", shape=[100]
+    )
+    assert_same_to_rounding(lazy.compute(), values[:25600:256])
+    assert len(reads) == 100
+
+
+def test_chunks_are_given_in_the_axes_of_the_layout():
+    image, options = da.zeros((20, 30, 3), chunks=5), {"matrix": np.eye(3), "indexing": "ij"}
+    lazy = gridwarp.warp(image, layout="HWC", chunks=(8, -1, 2), **options)
+    assert lazy.chunks == ((8, 8, 4), (30,), (2, 1))
+    assert gridwarp.warp(image, layout="HWC", chunks="auto", **options).numblocks == (1, 1, 1)
+    with pytest.raises(ValueError, match=r"chunks is \(4, 4\), for the shape \(20, 30, 3\)"):
+        gridwarp.warp(image, layout="HWC", chunks=(4, 4), **options)
+    with pytest.raises(ValueError, match="chunks is for a Dask or Zarr"):
+        gridwarp.warp(np.zeros((2, 2)), layout="HW", chunks="auto", **options)
+
+
+def test_with_query_planning(run_python):
+    program = """
+        import dask
+        dask.config.set({"array.query-planning": True})
+        import dask.array as da, numpy as np, zarr, gridwarp
+
+        values = np.arange(120.0).reshape(10, 12)
+        field, options = np.full((10, 12, 2), 0.5), {"indexing": "ij", "layout": "HW"}
+        image = da.from_array(values, chunks=4) + 0
+        for scale, *arguments in [
+            (1, image, field),
+            (1, image, da.from_array(field, chunks=3)),
+            (1, zarr.array(values, chunks=(5, 5)), None, [[1, 0, 0.5], [0, 1, 0.5]]),
+            (1j, image * 1j, field),
+        ]:
+            lazy = gridwarp.warp(*arguments, **options)
+            expected = scale * gridwarp.warp(values, field, **options)
+            print(isinstance(lazy, da.Array), np.allclose((lazy + 0).compute(), expected), end=" ")
+    """
+    assert run_python(program).split() == ["True"] * 8
 
 
 @pytest.mark.parametrize("far", [2**19, 2**26])
@@ -155,10 +265,18 @@ def test_zarr_and_persisted_arrays_on_a_cluster(random, tmp_path):
         assert np.array_equal(gridwarp.warp(persisted, **options).compute(), expected)
 
 
+def test_a_matrix_keeps_its_persisted_input():
+    with Client(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
+        options = {"matrix": np.eye(3), "indexing": "ij", "layout": "HW"}
+        running = gridwarp.warp(da.ones((4, 4), chunks=2).persist(), **options).persist()
+        gc.collect()
+        assert running.compute().all()
+
+
 def test_a_persisted_input_that_was_dropped_is_named():
     with Client(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
         image = da.ones((4, 4), chunks=2).persist()
-        lazy = gridwarp.warp(image, matrix=np.eye(3), indexing="ij", layout="HW")
+        lazy = gridwarp.warp(image, da.zeros((4, 4, 2), chunks=2), indexing="ij", layout="HW")
         for future in futures_of(image):
             future.release()
         with pytest.raises(RuntimeError, match="keep the persisted array"):

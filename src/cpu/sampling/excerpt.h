@@ -23,11 +23,17 @@ template <class Real>
 void move_into_excerpt(const Sampling& sampling, const KernelsFor<Real>& kernels,
                        Positions<Real>& positions);
 
+using Bounds = PerAxis<Interval>;
+using Cuts = PerAxis<std::span<const std::int64_t>>;
+
 // As gridwarp::find_reach, but with the axes numbered from x. The boxes go on for `halo` pixels
 // beyond the taps.
-std::vector<PerAxis<Interval>> find_reach(const Sampling& sampling, int halo,
-                                          const PerAxis<std::span<const std::int64_t>>& cuts,
-                                          const Machine& machine);
+std::vector<Bounds> find_reach(const Sampling& sampling, int halo, const Cuts& cuts,
+                               const Machine& machine);
+
+// The same for gridwarp::bound_reach, if the map is one that it can bound.
+std::optional<std::vector<Bounds>> bound_reach(const Sampling& sampling, int halo,
+                                               const Cuts& cuts);
 
 }  // namespace cpu
 }  // namespace gridwarp

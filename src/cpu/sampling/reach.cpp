@@ -1,26 +1,20 @@
-// Which pixels a call reads, as their bounds in each chunk of the image.
+// Which pixels a call reads, as their bounds in each cell of the image.
 #include <algorithm>
-#include <map>
-#include <tuple>
 
 #include "core/geometry.h"
 #include "core/lane.h"
 #include "cpu/sampling/blocks.h"
-#include "cpu/sampling/excerpt.h"
 #include "cpu/sampling/locator.h"
+#include "cpu/sampling/reached_cells.h"
 
 namespace gridwarp::cpu {
 namespace {
 
-using Bounds = PerAxis<Interval>;
-using Chunk = PerAxis<std::int64_t>;  // its index along each axis
-
 template <class Real, class Filter>
 class ReachFinder {
  public:
-  ReachFinder(const Sampling& sampling, int halo,
-              const PerAxis<std::span<const std::int64_t>>& cuts)
-      : sampling_(sampling), halo_(halo), cuts_(cuts) {}
+  ReachFinder(const Sampling& sampling, int halo, ReachedCells& cells)
+      : sampling_(sampling), halo_(halo), cells_(cells) {}
 
   void add(const Positions<Real>& positions, const KernelsFor<Real>& kernels) {
     for (int axis = 0; axis < sampling_.rank; ++axis)
@@ -28,28 +22,17 @@ class ReachFinder {
     add_range(positions, 0, positions.points);
   }
 
-  // Comes last.
-  [[nodiscard]] std::vector<Bounds> bounds() {
-    if (halo_ > 0) {
-      for (const auto& [chunk, bounds] : std::map(found_)) add_halo(bounds);
-    }
-    std::vector<Bounds> found;
-    found.reserve(found_.size());
-    for (const auto& [chunk, bounds] : found_) found.push_back(bounds);
-    return found;
-  }
-
  private:
   static constexpr int kTaps = Filter::kTaps;
   static constexpr int kCarry = Filter::kIsSpline ? kTaps % 2 : 0;  // see geometry::centred()
 
-  // Halves a range of points until it is clear of the boundary, and every chunk of its bounds is
-  // sure to be read. So the chunks are exact, and the bounds within them may be larger than need
+  // Halves a range of points until it is clear of the boundary, and every cell of its bounds is
+  // sure to be read. So the cells are exact, and the bounds within them may be larger than need
   // be.
   void add_range(const Positions<Real>& positions, int first, int end) {
     Bounds bounds{{{0, 1}, {0, 1}, {0, 1}}};
     bool is_inside = true;
-    bool reads_each_chunk = true;
+    bool reads_each_cell = true;
     for (int axis = 0; axis < sampling_.rank; ++axis) {
       const auto [lowest, highest] = extremes(pixels_[axis] + first, end - first);
       const double start = static_cast<double>(lowest) - Filter::kLeadingTaps;
@@ -60,11 +43,11 @@ class ReachFinder {
       is_inside = is_inside && start >= 0 && stop <= extent;
       if (!is_inside) continue;
       bounds[axis] = {static_cast<std::int64_t>(start), static_cast<std::int64_t>(stop)};
-      reads_each_chunk =
-          reads_each_chunk && (lowest == highest || chunk_at(axis, bounds[axis].start) ==
-                                                        chunk_at(axis, bounds[axis].stop - 1));
+      reads_each_cell =
+          reads_each_cell && (lowest == highest || cells_.cells_in(axis, bounds[axis]) == 1);
     }
-    if (is_inside && (reads_each_chunk || has_known_chunks(bounds))) return add_bounds(bounds);
+    if (is_inside && (reads_each_cell || cells_.has_each_cell_of(bounds)))
+      return cells_.add(bounds);
     if (end - first == 1) return add_point(positions, first);
     add_range(positions, first, (first + end) / 2);
     add_range(positions, (first + end) / 2, end);
@@ -111,95 +94,35 @@ class ReachFinder {
     }
     for (const Interval& z : std::span(runs[2]).first(counts[2])) {
       for (const Interval& y : std::span(runs[1]).first(counts[1])) {
-        for (const Interval& x : std::span(runs[0]).first(counts[0])) add_bounds({x, y, z});
+        for (const Interval& x : std::span(runs[0]).first(counts[0])) cells_.add({x, y, z});
       }
     }
-  }
-
-  // Adds the bounds, made wider on the axes from kAxis on.
-  template <int kAxis = 0>
-  void add_halo(Bounds bounds) {
-    if constexpr (kAxis == kMaxSpatialRank) {
-      add_bounds(bounds);
-    } else {
-      const std::int64_t extent = sampling_.extent[kAxis];
-      const Interval wider{bounds[kAxis].start - halo_, bounds[kAxis].stop + halo_};
-      // A mirrored halo has no pixels that the part inside lacks.
-      for (const std::int64_t shift : {std::int64_t{0}, extent, -extent}) {
-        bounds[kAxis] = {std::max<std::int64_t>(wider.start + shift, 0),
-                         std::min(wider.stop + shift, extent)};
-        if (bounds[kAxis].start < bounds[kAxis].stop) add_halo<kAxis + 1>(bounds);
-        if (!joins_ends(sampling_.padding)) break;
-      }
-    }
-  }
-
-  void add_bounds(const Bounds& bounds) {
-    std::ignore = all_pieces(bounds, [&](const Chunk& chunk, const Bounds& piece) {
-      Bounds& known = found_.try_emplace(chunk, piece).first->second;
-      for (int axis = 0; axis < kMaxSpatialRank; ++axis) widen(known[axis], piece[axis]);
-      return true;
-    });
-  }
-
-  [[nodiscard]] bool has_known_chunks(const Bounds& bounds) const {
-    return all_pieces(bounds, [&](const Chunk& chunk, const Bounds& /*piece*/) {
-      return found_.contains(chunk);
-    });
-  }
-
-  // Calls visit(chunk, the piece of the bounds in it) for as long as that returns true.
-  template <int kAxis = 0, class Visit>
-  [[nodiscard]] bool all_pieces(Bounds bounds, const Visit& visit, Chunk chunk = {}) const {
-    if constexpr (kAxis == kMaxSpatialRank) {
-      return visit(chunk, bounds);
-    } else {
-      for (const std::int64_t stop = bounds[kAxis].stop; bounds[kAxis].start < stop;
-           bounds[kAxis].start = bounds[kAxis].stop) {
-        chunk[kAxis] = chunk_at(kAxis, bounds[kAxis].start);
-        bounds[kAxis].stop = chunk[kAxis] < std::ssize(cuts_[kAxis])
-                                 ? std::min(stop, cuts_[kAxis][chunk[kAxis]])
-                                 : stop;
-        if (!all_pieces<kAxis + 1>(bounds, visit, chunk)) return false;
-      }
-      return true;
-    }
-  }
-
-  static void widen(Interval& interval, const Interval& other) {
-    interval = {std::min(interval.start, other.start), std::max(interval.stop, other.stop)};
-  }
-
-  [[nodiscard]] std::int64_t chunk_at(int axis, std::int64_t pixel) const {
-    return std::ranges::upper_bound(cuts_[axis], pixel) - cuts_[axis].begin();
   }
 
   const Sampling& sampling_;
   int halo_;
-  const PerAxis<std::span<const std::int64_t>>& cuts_;
+  ReachedCells& cells_;
   alignas(kCacheLine) Real pixels_[kMaxSpatialRank][kBlockPoints];
-  std::map<Chunk, Bounds> found_;
 };
 
 template <class Real, class Filter>
-std::vector<Bounds> reach_with(const Sampling& sampling, int halo,
-                               const PerAxis<std::span<const std::int64_t>>& cuts,
+std::vector<Bounds> reach_with(const Sampling& sampling, int halo, const Cuts& cuts,
                                const Machine& machine) {
   const KernelsFor<Real>& kernels = machine.kernels.in<Real>();
   const Scratch<Locator<Real>> locator(1);
-  ReachFinder<Real, Filter> found(sampling, halo, cuts);
+  ReachedCells cells(sampling, cuts);
+  ReachFinder<Real, Filter> found(sampling, halo, cells);
   for (std::int64_t item = 0; item < sampling.coordinates.batch; ++item) {
     for_each_block(0, sampling.points, kBlockPoints, [&](const Run& run) {
       found.add(locator[0].find_positions(sampling, kernels, item, only(run)), kernels);
     });
   }
-  return found.bounds();
+  return cells.finish(halo);
 }
 
 }  // namespace
 
-std::vector<Bounds> find_reach(const Sampling& sampling, int halo,
-                               const PerAxis<std::span<const std::int64_t>>& cuts,
+std::vector<Bounds> find_reach(const Sampling& sampling, int halo, const Cuts& cuts,
                                const Machine& machine) {
   return visit_filter(sampling.mode, [&]<class Filter>(Filter) {
     return sampling.suits_float32() ? reach_with<float, Filter>(sampling, halo, cuts, machine)
