@@ -1,6 +1,9 @@
 """`gridwarp warp`, from file to file."""
 
+import signal
 import struct
+import subprocess
+import sys
 import zlib
 
 import imagecodecs
@@ -122,11 +125,44 @@ def test_ways_to_type_a_matrix(tmp_path, contents):
         ("1 0\n0 1", "2 x 2"),
         ("1 0 x\n0 1 0", "'x'"),
         ("1 0 1e999\n0 1 0", "not finite"),
+        ("0,1,2\n1.0,0.0,0.0\n0.0,1.0,0.0", "numbers of the columns"),
+        ("0,1,2\n1,0,0\n0,1,0", "numbers of the columns"),
+        (",0,1,2\n0,1.0,0.0,0.0\n1,0.0,1.0,0.0", "numbers of the columns"),
+        ("0,1.0,0.0,0.0\n1,0.0,1.0,0.0\n2,0.0,0.0,1.0", "numbers of the rows"),
+        ("1,5 0 0\n0 1,5 0\n0 0 1,0", "decimal commas"),
+        ("matrix(1, 0, 0, 1, 5, 7)", "SVG or CSS"),
+        ("#Insight Transform File V1.0\nParameters: 1 0 0 1 5 7", "ITK"),
+        ("1\n0\n0\n1\n5\n7", "world file"),
+        ("1 0 0\n0 1 0\n5 7 1", "transpose"),
+        pytest.param("1" * 60_000 + "x", "where a number should be", id="digits"),
+        pytest.param("1\n1 2\n" * 10_000, "rows of 1, 2, 1, 2, 1, 2, 1, 2, ... n", id="ragged"),
+        pytest.param("1 0 0\n0 1 0" + " " * 70_000, "64 KiB", id="large"),
     ],
 )
 def test_a_bad_matrix(tmp_path, refusal, text, message):
     (tmp_path / "matrix.txt").write_text(text)
     assert message in refusal("photo.png -o out.png --matrix matrix.txt")
+
+
+def test_matrices_that_only_look_ambiguous(tmp_path):
+    for text in "0 1 2\n1 0 0\n0 0 1", "0 1 2\n1 0 0", "1 0 0\n0 1 0\n0.001 0 1":
+        (tmp_path / "matrix.txt").write_text(text)
+        assert np.array_equal(read_matrix(tmp_path / "matrix.txt"), np.loadtxt("matrix.txt"))
+
+
+def test_a_complex_matrix(refusal):
+    np.save("matrix.npy", np.eye(3) * 1j)
+    assert "holds complex128" in refusal("photo.png -o out.png --matrix matrix.npy")
+
+
+def test_a_signal_during_the_write_leaves_nothing(tmp_path):
+    program = """if True:
+        import os, signal
+        from gridwarp._cli import main
+        os.replace = lambda *_: signal.raise_signal(signal.SIGTERM)
+        main("warp photo.png -o out.png --rotate 1".split())"""
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 128 + signal.SIGTERM
+    assert [path.name for path in tmp_path.iterdir()] == ["photo.png"]
 
 
 @pytest.mark.parametrize("name", ["in.png", "in.jpg", "in.tif", "in.npy"])
@@ -198,8 +234,8 @@ def test_a_size_that_the_format_cannot_hold(refusal, name):
 
 
 def test_other_refusals(tmp_path, refusal):
-    (tmp_path / "wrong.jpg").write_bytes((tmp_path / "photo.png").read_bytes())
-    assert "named as a JPEG file, but holds PNG" in refusal("wrong.jpg -o out.png --rotate 1")
+    Image.fromarray(PHOTO).save("wrong.png", "GIF")
+    assert "it is a GIF file" in refusal("wrong.png -o out.png --rotate 1")
     np.save("flow.npy", np.zeros((5, 8, 2)))
     assert "the flow has the size (5, 8)" in refusal("photo.png -o out.png --flow flow.npy")
     (tmp_path / "link.png").symlink_to("photo.png")
