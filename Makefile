@@ -43,6 +43,7 @@ bench:
 	@scripts/setup.sh bench
 	$(call install,GRIDWARP_CUDA=AUTO 'GRIDWARP_CUDA_ARCHITECTURES=$(ARCHITECTURES)')
 	$(PYTHON) benchmarks/run.py $(ONLY) $(if $(DEVICE),--device $(DEVICE),$(if $(ONLY),,--write docs/performance.md))
+	$(if $(DEVICE)$(ONLY),,scripts/bench-tables.sh)
 
 bench-strategies:
 	@scripts/setup.sh bench

@@ -122,6 +122,8 @@ def seconds_in_turns(calls: dict[str, Call], seconds: float) -> dict[str, float]
     """A quick median, with no check of the results. A very slow call gets only one turn."""
     times: dict[str, list[float]] = {name: [] for name in calls}
     turns = spent = 0.0
+    for call in calls.values():
+        call()  # the first to use much fresh memory would pay for it on behalf of the others
     while spent < seconds or (turns < 5 and spent < 1):
         turns += 1
         for name, call in calls.items():

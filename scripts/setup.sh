@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what a make target needs: system packages, then Python packages into .venv.
-# Usage: scripts/setup.sh demo|test|bench|check|old-torch|vgf
+# Usage: scripts/setup.sh demo|test|bench|check|old-torch|fbgemm|vgf
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -128,7 +128,7 @@ print(*extras["vgf"], *extras["executorch"], "pytest", "pytest-xdist", sep="\n")
 : "${CMAKE_PREFIX_PATH:=}"
 case $target in
   vgf) install_vgf_tools ;;
-  old-torch) install_python_packages build/old-torch --no-compile ;;
+  old-torch | fbgemm) install_python_packages "build/$target" --no-compile ;;
   *)
     install_system_packages
     install_python_packages .venv

@@ -2,6 +2,10 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
 #include "arrays.h"
 #include "bindings.h"
 #include "sparse_arrays.h"
@@ -99,6 +103,20 @@ nb::tuple tables_backward(nb::handle grad_output, const nb::tuple& weights, cons
   return nb::make_tuple(results, to_sample_weights);
 }
 
+// Scattered reads of a table wait less for the translation of their addresses if it is on huge
+// pages. Moving it there copies it, so this is for a table that will be used many times.
+void move_to_huge_pages([[maybe_unused]] std::uintptr_t address,
+                        [[maybe_unused]] std::size_t bytes) {
+#ifdef __linux__
+  constexpr std::uintptr_t kHugePage = 2 << 20;
+  constexpr int kCollapse = 25;  // MADV_COLLAPSE, which Linux has from 6.1 on
+  const std::uintptr_t first = (address + kHugePage - 1) / kHugePage * kHugePage;
+  const std::uintptr_t end = (address + bytes) / kHugePage * kHugePage;
+  const Unlocked unlocked;
+  if (first < end) madvise(reinterpret_cast<void*>(first), end - first, kCollapse);
+#endif
+}
+
 // Serves quantize() and dequantize().
 template <auto kShapeOf, auto kConvert, DType kResultType>
 nb::object convert_table(nb::handle array, int bits) {
@@ -134,6 +152,7 @@ void bind_tables(nb::module_& module) {
   module.def("dequantized_shape", [](nb::handle shape, int bits) {
     return to_tuple(dequantized_shape(to_dims(shape), bits));
   });
+  module.def("move_to_huge_pages", move_to_huge_pages);
   module.def("check_optimizer", [](std::string_view name) { parse_optimizer(name); });
   module.def("embedding_bags_shape", tables_output_shape);
   module.def("embedding_bags", tables_forward);

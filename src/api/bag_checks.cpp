@@ -82,8 +82,7 @@ void check_offsets(const Checker& check, const Sequence& offsets, std::int64_t i
                              " before it");
     }
     if (offset > indices) {
-      check.fail<IndexError>("offset ", at, " is ", offset, ", beyond the ", indices,
-                             " indices");
+      check.fail<IndexError>("offset ", at, " is ", offset, ", beyond the ", indices, " indices");
     }
     previous = offset;
   });

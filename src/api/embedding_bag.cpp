@@ -183,12 +183,13 @@ void forward(const ConstView& weight, const Bags& bags, const EmbeddingBagOutput
         integer_output(call.check, "offset2bag", *outputs.offset2bag, {indices}, pooling.bags - 1);
   }
   if (outputs.bag_size) {
-    checked.bag_size = integer_output(call.check, "bag_size", *outputs.bag_size, {pooling.bags}, indices);
+    checked.bag_size =
+        integer_output(call.check, "bag_size", *outputs.bag_size, {pooling.bags}, indices);
   }
   if (outputs.max_indices) {
     if (pooling.mode != BagMode::max) call.check.fail("max_indices needs mode 'max'");
-    checked.max_indices =
-        integer_output(call.check, "max_indices", *outputs.max_indices, call.shape, pooling.rows - 1);
+    checked.max_indices = integer_output(call.check, "max_indices", *outputs.max_indices,
+                                         call.shape, pooling.rows - 1);
   }
   call.route.run([&](Backend& backend) { backend.pool(pooling, checked); });
 }

@@ -80,7 +80,8 @@ class TablesCall {
       const std::string& table = names[tables.size()];
       const Dims size = table_shape(check, table, weight.shape, bits);
       require_sortable(check, table, size[0], pooling.indices.size);
-      tables.push_back({as_matrix(check.input(table, weight)), size[0], size[1], bits, first_column});
+      tables.push_back(
+          {as_matrix(check.input(table, weight)), size[0], size[1], bits, first_column});
       first_column += size[1];
     }
     check_indices(context);

@@ -39,9 +39,8 @@ Case draw_case(BagMode mode, DType dtype, int bits, Kind kind, Random& random) {
   spec.index_type = random.pick({DType::int64, DType::int32});
   spec.offset_type = random.pick({spec.index_type, spec.index_type, DType::int32});
   const bool is_long = kind == Kind::many || kind == Kind::one_huge;
-  std::int64_t columns =
-      is_long ? random.pick({1, 5, 17, 32})
-              : random.pick({0, 1, 2, 3, 7, 12, 16, 33, 64, 83, 100, 128, 301});
+  std::int64_t columns = is_long ? random.pick({1, 5, 17, 32})
+                                 : random.pick({0, 1, 2, 3, 7, 12, 16, 33, 64, 83, 100, 128, 301});
   if (bits == 4) columns += columns % 2;
   const std::int64_t rows = kind == Kind::many && columns < 8 ? 70'000 : random.pick({1, 9, 300});
   spec.table_shape = {rows, columns};

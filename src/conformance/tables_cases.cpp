@@ -157,7 +157,8 @@ struct TablesCase {
 
       std::vector<Table> trained = tables;
       std::vector<TableGradient> each(members.size());
-      for (std::size_t at = 0; at < members.size(); ++at) each[at] = members[at].prepare(trained[at]);
+      for (std::size_t at = 0; at < members.size(); ++at)
+        each[at] = members[at].prepare(trained[at]);
       Array grad_weights(dtype, indices.view().shape, layout);
       EmbeddingBagsGradients gradients{each};
       if (is_weighted) gradients.per_sample_weights = grad_weights.view();
@@ -207,8 +208,8 @@ Case draw_tables_case(BagMode mode, DType dtype, Fate fate, bool is_mixed, Rando
   return {{"embedding_bags", factor("", name_of(mode)), factor("", name_of(dtype)),
            kFateNames.at(static_cast<int>(fate)), is_mixed ? "mixed" : "alike",
            "tables=" + std::to_string(spec.specs.size()), "bags=" + std::to_string(spec.bags_each),
-           factor("indices=", name_of(spec.index_type)), spec.is_weighted ? "weighted" : "unweighted",
-           factor("layout=", name_of(spec.layout))},
+           factor("indices=", name_of(spec.index_type)),
+           spec.is_weighted ? "weighted" : "unweighted", factor("layout=", name_of(spec.layout))},
           [spec](std::span<const Target> targets) { return spec.run(targets); },
           is_long};
 }

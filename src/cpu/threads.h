@@ -14,8 +14,10 @@ namespace gridwarp::cpu {
 
 class Threads {
  public:
-  Threads() = default;  // only the calling one
   explicit Threads(const Context& context);
+
+  // Only the calling thread, for a loop within a task.
+  static Threads alone() { return {nullptr, 1}; }
 
   [[nodiscard]] int count() const { return count_; }
 
@@ -41,10 +43,12 @@ class Threads {
     std::int64_t end;
   };
 
+  Threads(Executor* executor, int count) : executor_(executor), count_(count) {}
+
   void share_out(std::int64_t tasks, const std::function<void(std::int64_t, int)>& body) const;
 
-  Executor* executor_ = nullptr;
-  int count_ = 1;
+  Executor* executor_;
+  int count_;
   Scratch<Stretch> stretches_;  // so that a loop allocates nothing; loops therefore cannot nest
 };
 

@@ -8,7 +8,8 @@ namespace {
 
 // The elements [first, first + count) of one axis. The view's strides may be left out.
 ConstView narrowed(ConstView view, int axis, std::int64_t first, std::int64_t count) {
-  if (view.strides.empty()) view.strides = view.shape.size() == 1 ? Dims{1} : Dims{view.shape[1], 1};
+  if (view.strides.empty())
+    view.strides = view.shape.size() == 1 ? Dims{1} : Dims{view.shape[1], 1};
   view.shape[axis] = count;
   if (first > 0 && element_count(view.shape) > 0) {
     view.data =

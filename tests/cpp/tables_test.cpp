@@ -39,13 +39,13 @@ TEST(Tables, ATableThatStandsTwiceCannotBeUpdated) {
 }
 
 TEST(Tables, PaddingIsDroppedAlikeOnAnyNumberOfThreads) {
-  constexpr std::int64_t kIndices = 120'000;
+  constexpr std::int64_t kIndices = 240'000;
   Random random(3);
   const Array table = uniform({5, 3}, 1, random);
   // Long runs of padding and of empty bags, so that some lie across the ends of chunks.
   std::vector<std::int64_t> indices(kIndices);
   for (std::int64_t at = 0; at < kIndices; ++at)
-    indices[at] = (at + 5000) / 10'000 % 4 == 0 ? 0 : random.below(5);
+    indices[at] = (at + 10'000) / 20'000 % 4 == 0 ? 0 : random.below(5);
   std::vector<std::int64_t> offsets;
   for (std::int64_t start = 0; start <= kIndices; start += random.pick({0, 20, 20}))
     offsets.push_back(start);

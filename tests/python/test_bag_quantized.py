@@ -35,7 +35,12 @@ def test_the_bytes_are_pytorchs(bits, columns):
 def test_any_floating_array_can_be_quantized(bits):
     weight = torch.randn(9, 6).half()
     expected = quantize(weight.float(), bits).data.numpy()
-    for same in weight, weight.double().numpy(), np.asfortranarray(weight), weight.numpy().astype(">f4"):
+    for same in (
+        weight,
+        weight.double().numpy(),
+        np.asfortranarray(weight),
+        weight.numpy().astype(">f4"),
+    ):
         np.testing.assert_array_equal(quantize(same, bits).data, expected)
     assert quantize(np.zeros((0, 4)), bits).dequantize().shape == (0, 4)
     assert quantize(np.zeros((3, 0)), bits).dequantize().shape == (3, 0)
@@ -112,7 +117,11 @@ def test_a_table_can_be_pickled():
         (lambda: quantize(np.ones((2, 4)), "8"), TypeError, "bits is '8'"),
         (lambda: quantize(np.ones(4), 8), ValueError, "expected 2 axes"),
         (lambda: quantize(np.ones((2, 4), int), 8), TypeError, "floating"),
-        (lambda: quantize(np.array([[0, 1], [1, np.inf]]), 8), ValueError, "inf in row 1, column 1"),
+        (
+            lambda: quantize(np.array([[0, 1], [1, np.inf]]), 8),
+            ValueError,
+            "inf in row 1, column 1",
+        ),
         (lambda: quantize(np.array([[0, np.nan]]), 4), ValueError, "nan in row 0, column 1"),
         (lambda: quantize(np.array([[-1e5, 0]]), 4), ValueError, "too large for the float16"),
         (lambda: quantize(np.array([[-3e38, 3e38]]), 8), ValueError, "too large for the float32"),

@@ -74,7 +74,9 @@ def test_numpy_arrays_have_a_backward_of_their_own(sparse):
     arguments = indices.numpy(), [table.detach().numpy() for table in tables], offsets.numpy()
     ours = gridwarp.embedding_bags(*arguments, mode="mean")
     assert_same_to_rounding(ours, output.detach().numpy())
-    gradients, _ = gridwarp.embedding_bags_backward(np.cos(ours), *arguments, mode="mean", sparse=sparse)
+    gradients, _ = gridwarp.embedding_bags_backward(
+        np.cos(ours), *arguments, mode="mean", sparse=sparse
+    )
     for gradient, dense in zip(gradients, expected, strict=True):
         rows, values = gradient if sparse else (slice(None), gradient)
         assert_same_to_rounding(values, dense.numpy()[rows])
@@ -83,7 +85,11 @@ def test_numpy_arrays_have_a_backward_of_their_own(sparse):
 @each_mode
 def test_formats_mix_into_float32(mode):
     first, second, third = (table.detach().float() for table in draw_tables())
-    tables = [gridwarp.quantize(first, 8), gridwarp.quantize(second, 4), third.half().requires_grad_()]
+    tables = [
+        gridwarp.quantize(first, 8),
+        gridwarp.quantize(second, 4),
+        third.half().requires_grad_(),
+    ]
     indices, offsets = draw_bags()
     ours = gridwarp.embedding_bags(indices, tables, offsets, mode=mode)
     plain = [tables[0].dequantize(), tables[1].dequantize(), tables[2].float()]
@@ -139,7 +145,11 @@ def test_bad_arguments_are_named():
     wrong[-1] = 2
     at = len(indices) - 1
     for arguments, error, text in [
-        ((wrong, tables, offsets), gridwarp.BagIndexError, f"index {at} is 2, but table 2 has 2 rows"),
+        (
+            (wrong, tables, offsets),
+            gridwarp.BagIndexError,
+            f"index {at} is 2, but table 2 has 2 rows",
+        ),
         ((indices, tables, offsets.flip(0)), gridwarp.BagIndexError, "offset 0 is"),
         ((indices, tables, offsets[1:]), ValueError, r"expected 3 \* B \+ 1 entries"),
         ((indices[None], tables, offsets), ValueError, "1 axis"),

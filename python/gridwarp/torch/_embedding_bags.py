@@ -18,7 +18,10 @@ from gridwarp.torch._tensors import require_dense, require_tensor
 
 def embedding_bags(tables: tuple[Any, ...], bags: Bags, options: TablesOptions) -> Any:
     is_compiling = torch.compiler.is_compiling()
-    if not is_compiling and (result := _core.enter_embedding_bags(tables, bags, options)) is not None:
+    if (
+        not is_compiling
+        and (result := _core.enter_embedding_bags(tables, bags, options)) is not None
+    ):
         return result
     names = ["input", "offsets", "per_sample_weights", *(f"table {n}" for n in range(len(tables)))]
     for name, tensor in zip(names, (*bags, *tables), strict=True):
@@ -66,4 +69,5 @@ def calls_by_table(
 def _one_by_one(tables: tuple[Any, ...], bags: Bags, options: TablesOptions) -> Tensor:
     calls = uncompiled(calls_by_table)(tables, bags, options)
     dtype = output_type(tables, options.bits)
-    return torch.cat([embedding_bag(*call, None, 2).to(dtype) for call in calls], 1)
+    results = [embedding_bag(table, own, choices, None, 2) for table, own, choices in calls]
+    return torch.cat([result.to(dtype) for result in results], 1)

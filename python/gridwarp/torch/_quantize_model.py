@@ -73,7 +73,9 @@ def _quantized(module: Any, bits: int) -> torch.nn.Module | None:
     forward = type(module).forward
     if forward is EmbeddingTables.forward:
         tables = [
-            QuantizedTable(weight.detach().clone(), own_bits) if own_bits else quantize(weight, bits)
+            QuantizedTable(weight.detach().clone(), own_bits)
+            if own_bits
+            else quantize(weight, bits)
             for weight, own_bits in zip(module.weights, module.bits, strict=True)
         ]
         return EmbeddingTables.from_pretrained(tables, mode=module.mode)

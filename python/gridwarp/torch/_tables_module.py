@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -13,7 +13,7 @@ from gridwarp._options import TablesOptions, tables_options
 from gridwarp._quantized import QuantizedTable
 from gridwarp.torch import _private
 from gridwarp.torch._embedding_bags import embedding_bags, uncompiled
-from gridwarp.torch._tensors import require_tensor
+from gridwarp.torch._tensors import is_eager, require_tensor
 from gridwarp.torch._update import Step, UpdateInBackward
 
 _Tables = TypeVar("_Tables", bound="EmbeddingTables")
@@ -70,12 +70,9 @@ class EmbeddingTables(torch.nn.Module):
     ) -> Tensor:
         tables, bags = _private.items_of(self.weights), (input, offsets, per_sample_weights)
         options = tables_options(self.mode, self.bits, self.sparse)
-        result: Tensor
         if self.optimizer and torch.is_grad_enabled() and any(t.requires_grad for t in tables):
-            result = uncompiled(self._train)(options, *bags, *tables)
-        else:
-            result = embedding_bags(tables, bags, options)
-        return result
+            return cast("Tensor", uncompiled(self._train)(options, *bags, *tables))
+        return cast("Tensor", embedding_bags(tables, bags, options))
 
     def get_extra_state(self) -> Tensor:
         # Not a buffer, which a change of the module's type would round.
@@ -105,14 +102,16 @@ class EmbeddingTables(torch.nn.Module):
                 shape = weight.shape if self.optimizer == "adagrad" else weight.shape[:1]
                 sums = weight.new_zeros(shape, dtype=torch.promote_types(weight.dtype, torch.float))
             self.sums.register_buffer(str(index), sums)
+        for tensor in *self.weights, *self.sums.buffers():
+            _move_to_huge_pages(tensor)
 
     def _train(self, options: TablesOptions, *tensors: Any) -> Any:
         peers = torch.distributed
         is_shared = peers.is_available() and peers.is_initialized() and peers.get_world_size() > 1
         if is_shared and self.is_replicated:
             raise RuntimeError(
-                "EmbeddingTables updates its tables in backward, from this process's batch alone, so "
-                "its replicas under DistributedDataParallel would drift apart. Use optimizer=None "
+                "EmbeddingTables updates its tables in backward, from this process's batch alone, "
+                "so replicas under DistributedDataParallel would drift apart. Use optimizer=None "
                 "there, or set is_replicated = False if no other process has these tables"
             )
         return UpdateInBackward.apply(self._next_step, options, *tensors)
@@ -126,3 +125,11 @@ class EmbeddingTables(torch.nn.Module):
         for name, value in ("lr", self.lr), ("eps", self.eps):
             if not 0 <= value < math.inf:
                 raise ValueError(f"{name} is {value}, expected a finite number that is 0 or more")
+
+
+def _move_to_huge_pages(tensor: Tensor) -> None:
+    """Only memory from PyTorch's own allocator, since a mapped file would be read whole."""
+    if tensor.is_cpu and tensor.is_contiguous() and is_eager((tensor,)):
+        storage = tensor.untyped_storage()
+        if storage.resizable() and not storage.is_shared():
+            _core.move_to_huge_pages(tensor.data_ptr(), tensor.nbytes)

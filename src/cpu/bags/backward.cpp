@@ -15,33 +15,6 @@ bool is_wanted(const GradientTarget& target) {
   return target.dense || target.sparse || target.update;
 }
 
-void clear_rows(const Matrix& matrix, std::int64_t first, std::int64_t end, std::int64_t columns) {
-  if (first == end) return;
-  if (matrix.column_stride == 1 && matrix.row_stride == columns) {
-    std::memset(matrix.at(first, 0), 0, (end - first) * columns * matrix.element_size);
-    return;
-  }
-  visit_word(matrix.element_size, [&](auto word) {
-    for (std::int64_t row = first; row < end; ++row) {
-      for (std::int64_t column = 0; column < columns; ++column)
-        std::memset(matrix.at(row, column), 0, sizeof(word));
-    }
-  });
-}
-
-void clear_unused_rows(const PooledTable& table, const Matrix& gradient,
-                       std::span<const std::int64_t> used, const Threads& threads) {
-  if (table.columns == 0) return;
-  const auto clear = [&](std::int64_t row, std::int64_t end) {
-    for (auto key = std::ranges::lower_bound(used, row); key != used.end() && *key < end; ++key) {
-      clear_rows(gradient, row, *key, table.columns);
-      row = *key + 1;
-    }
-    clear_rows(gradient, row, end, table.columns);
-  };
-  for_each_chunk(table.rows, threads, clear, divide_up(kTaskWork, table.columns));
-}
-
 // Padding, and indices that are in no bag, get 0.
 template <class Real>
 void write_weight_gradient(const Pooling& pooling, const Real* products, const Sequence& target) {
@@ -119,8 +92,9 @@ class BagBackward {
       PoolJob<Real> job;
       bags.for_each_stretch(first, end, [&](auto bag, auto start, auto stop) {
         while (bag >= (table + 1) * job.segments.count) job = terms_.job(tables_, ++table);
-        machine_.kernels.template in<Real>().bags.dot(
-            job, upstream_of(table), bag - table * job.segments.count, start, stop, products.data());
+        machine_.kernels.template in<Real>().bags.dot(job, upstream_of(table),
+                                                      bag - table * job.segments.count, start, stop,
+                                                      products.data());
         if (pooling_.mode != BagMode::mean) return;
         for (auto term = start; term < stop; ++term)
           products[term] /= static_cast<Real>(bags.size_of(bag));
@@ -172,7 +146,7 @@ class BagBackward {
       }
     }
     threads.parallel_for(std::ssize(small), [&](std::int64_t task, int /*worker*/) {
-      transpose_one(small[task], Threads());
+      transpose_one(small[task], Threads::alone());
     });
     return by_row;
   }
@@ -193,25 +167,20 @@ class BagBackward {
           .source = upstream_of(table),
           .keys = by_row[table].keys(),
           .target = target.dense.value_or(Matrix{}),
-          .is_target_keyed = target.dense.has_value(),
+          .keyed_rows = target.dense ? tables_[table].rows : 0,
           .update = target.update ? &*target.update : nullptr,
           .won_by = winners_of(table)});
       if (!target.sparse) continue;
       sparse[table] = target.sparse(job.segments.count);
       job.target = sparse[table].values;
     }
-    Pool<Real> pool(std::move(jobs), machine_);
-
+    Pool<Real>(std::move(jobs), machine_).run();
     for (std::int64_t table = 0; table < std::ssize(tables_); ++table) {
-      const std::span<const std::int64_t> used(by_row[table].keys(),
-                                               by_row[table].segments().count);
-      fill_integers(sparse[table].rows, [&](std::int64_t at) { return used[at]; });
+      const RowTerms<Real>& used = by_row[table];
+      fill_integers(sparse[table].rows, [&](std::int64_t at) { return used.keys()[at]; });
       if (const auto& count = sparse[table].used)
-        fill_integers(*count, [&](std::int64_t /*at*/) { return used.size(); });
-      if (const auto& dense = targets[table].dense)
-        clear_unused_rows(tables_[table], *dense, used, machine_.threads);
+        fill_integers(*count, [&](std::int64_t /*at*/) { return used.segments().count; });
     }
-    pool.run();
   }
 
   const Pooling& pooling_;

@@ -10,7 +10,7 @@
 namespace gridwarp::cpu {
 
 // Fewer elements than this are not worth a thread.
-inline constexpr std::int64_t kChunkElements = 16 << 10;
+inline constexpr std::int64_t kChunkElements = 32 << 10;
 
 // Calls visit(first, end) for chunks that cover [0, count).
 template <class Visit>

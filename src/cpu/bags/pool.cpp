@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <utility>
 
 #include "core/element.h"
@@ -12,17 +13,53 @@ namespace {
 // Gradients are pooled this many numbers at a time, so that the update finds them in the L1 cache.
 constexpr std::int64_t kGradientRoom = 2048;
 
-// The first segment at or after that much of the job's work. A segment counts as one more than its
-// terms.
+// A job's work is laid out row by row of its results. A row counts as one more than its terms.
 template <class Real>
-std::int64_t segment_after(const PoolJob<Real>& job, std::int64_t work) {
+std::int64_t rows_of(const PoolJob<Real>& job) {
+  return job.keyed_rows != 0 ? job.keyed_rows : job.segments.count;
+}
+
+struct Mark {
+  std::int64_t segment;
+  std::int64_t row;
+};
+
+// The first segment and the first row at or after that much of the job's work.
+template <class Real>
+Mark mark_after(const PoolJob<Real>& job, std::int64_t work) {
   const Segments<Real>& segments = job.segments;
   const std::int64_t* const starts = segments.starts;
-  const std::int64_t mark = segments.first_term() + divide_up(work, work_per_term(job.columns));
-  return std::partition_point(
-             starts, starts + segments.count,
-             [&](const std::int64_t& start) { return start + (&start - starts) < mark; }) -
-         starts;
+  const std::int64_t goal = segments.first_term() + divide_up(work, work_per_term(job.columns));
+  const auto is_before = [&](const std::int64_t& start) {
+    return start + job.target_row(&start - starts) < goal;
+  };
+  const auto segment = std::partition_point(starts, starts + segments.count, is_before) - starts;
+  const std::int64_t first_row = segment == 0 ? 0 : job.target_row(segment - 1) + 1;
+  return {segment, std::max(goal - starts[segment], first_row)};
+}
+
+void clear_rows(const Matrix& matrix, std::int64_t first, std::int64_t end, std::int64_t columns) {
+  if (first == end) return;
+  if (matrix.column_stride == 1 && matrix.row_stride == columns) {
+    std::memset(matrix.at(first, 0), 0, (end - first) * columns * matrix.element_size);
+    return;
+  }
+  visit_word(matrix.element_size, [&](auto word) {
+    for (std::int64_t row = first; row < end; ++row) {
+      for (std::int64_t column = 0; column < columns; ++column)
+        std::memset(matrix.at(row, column), 0, sizeof(word));
+    }
+  });
+}
+
+// This is part of a task, so that fresh pages are still in the cache when their results come.
+template <class Real>
+void clear_rows_without_key(const PoolJob<Real>& job, Mark first, Mark end) {
+  for (auto [segment, row] = first; segment <= end.segment; ++segment) {
+    const std::int64_t stop = segment < end.segment ? job.keys[segment] : end.row;
+    clear_rows(job.target, row, stop, job.columns);
+    row = stop + 1;
+  }
 }
 
 }  // namespace
@@ -34,7 +71,7 @@ Pool<Real>::Pool(std::vector<Job> jobs, const Machine& machine)
   work_ends_.reserve(jobs_.size());
   std::int64_t work = 0;
   for (const Job& job : jobs_) {
-    work += (job.segments.terms() + job.segments.count) * work_per_term(job.columns);
+    work += (job.segments.terms() + rows_of(job)) * work_per_term(job.columns);
     work_ends_.push_back(work);
     if (job.update != nullptr) room_ = std::max({room_, kGradientRoom, job.columns});
   }
@@ -90,10 +127,11 @@ void Pool<Real>::run_task(std::int64_t task, int worker) const {
     const Job& job = jobs_[index];
     const std::int64_t before = index == 0 ? 0 : work_ends_[index - 1];
     if (before >= to) break;
-    std::int64_t first = from <= before ? 0 : segment_after(job, from - before);
-    const std::int64_t end =
-        to >= work_ends_[index] ? job.segments.count : segment_after(job, to - before);
-    while (first < end) {
+    const Mark start = from <= before ? Mark{0, 0} : mark_after(job, from - before);
+    const Mark finish = to >= work_ends_[index] ? Mark{job.segments.count, rows_of(job)}
+                                                : mark_after(job, to - before);
+    if (job.keyed_rows != 0) clear_rows_without_key(job, start, finish);
+    for (std::int64_t first = start.segment, end = finish.segment; first < end;) {
       std::int64_t stop = pieces_.empty() ? end : first;
       while (stop < end && job.segments.size_of(stop) <= kPieceTerms) ++stop;
       run_short_segments(job, first, stop, worker);
@@ -109,7 +147,7 @@ PoolJob<Real> Pool<Real>::redirected(const Job& job, std::int64_t first, Real* r
   rest.segments.starts += first;
   if (job.keys != nullptr) rest.keys += first;
   rest.target = dense_matrix(results, kDTypeOf<Real>, job.columns);
-  rest.is_target_keyed = false;
+  rest.keyed_rows = 0;
   return rest;
 }
 

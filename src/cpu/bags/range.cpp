@@ -14,12 +14,20 @@ bool are_rows(const Sequence& indices, std::int64_t first, std::int64_t end, std
     using Bits = std::make_unsigned_t<T>;
     const auto last =
         static_cast<Bits>(std::min<std::int64_t>(rows - 1, std::numeric_limits<T>::max()));
-    Bits bits = 0;
+    Bits below = 0;
+    Bits above = 0;
     const auto add = [&](std::int64_t /*at*/, T index) {
-      bits |= static_cast<Bits>(index) | (last - static_cast<Bits>(index));
+      below |= static_cast<Bits>(index);
+      above |= last - static_cast<Bits>(index);
     };
+    // In stretches of a constant length, which the compiler unrolls.
+    constexpr int kStretch = 32;
+    const T* const dense = indices.is_dense() ? reinterpret_cast<const T*>(indices.data) : nullptr;
+    for (; dense != nullptr && first + kStretch <= end; first += kStretch) {
+      for (int at = 0; at < kStretch; ++at) add(at, dense[first + at]);
+    }
     indices.for_each<T>(end, add, first);
-    all = static_cast<T>(bits) >= 0;
+    all = static_cast<T>(below | above) >= 0;
   };
   indices.dtype == DType::int32 ? check(std::int32_t{}) : check(std::int64_t{});
   return all;

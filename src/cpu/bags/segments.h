@@ -64,9 +64,10 @@ struct PoolJob {
   // In backward: the table row of each segment.
   const std::int64_t* keys = nullptr;
 
-  // A segment's result is stored in the row of `target` that has its number, or its key.
+  // A segment's result is stored in the row of `target` that has its number. If `keyed_rows` is not
+  // 0, the target has that many rows: those of the keys take the results, and the others zeros.
   Matrix target{};  // may have no data for Reduction::max
-  bool is_target_keyed = false;
+  std::int64_t keyed_rows = 0;
   // Or else it is the gradient with which the row of its key is updated.
   const Update* update = nullptr;
 
@@ -80,7 +81,7 @@ struct PoolJob {
   bool is_cached = false;  // the source is too small to need prefetching
 
   [[nodiscard]] std::int64_t target_row(std::int64_t segment) const {
-    return is_target_keyed ? keys[segment] : segment;
+    return keyed_rows != 0 ? keys[segment] : segment;
   }
 };
 

@@ -8,6 +8,10 @@ namespace gridwarp::cpu::HWY_NAMESPACE {
 // How many terms ahead a row is prefetched.
 constexpr std::int64_t kLookahead = 16;
 
+// Terms are summed in batches of this many, and then the batches. Equal terms, which are common,
+// would otherwise round the same way every time and drift.
+constexpr std::int64_t kBatchTerms = 32;
+
 // Calls visit(T{}) for a type that is summed in Real.
 template <class Real, class Visit>
 HWY_INLINE void visit_table_type(DType dtype, const Visit& visit) {
@@ -63,13 +67,13 @@ HWY_INLINE void store_narrowed(hn::Vec<Tag> value, Tag tag, T* to) {
   }
 }
 
-// Prefetches the lines that start within `most` bytes, and the one that ends `bytes`. The first
-// lets the loop unroll where it is a constant.
-HWY_INLINE void prefetch_bytes(const std::byte* first, std::int64_t most, std::int64_t bytes) {
+// Unless they start a line, the bytes may reach into one more.
+HWY_INLINE void prefetch_bytes(const std::byte* first, std::int64_t bytes,
+                               bool starts_line = false) {
   const auto address = reinterpret_cast<std::uintptr_t>(first);
   GRIDWARP_UNROLL
-  for (std::int64_t at = 0; at < most; at += kCacheLine) prefetch(address + at);
-  prefetch(address + bytes - 1);
+  for (std::int64_t at = 0; at < bytes; at += kCacheLine) prefetch(address + at);
+  if (!starts_line) prefetch(address + bytes - 1);
 }
 
 // Covers a row with blocks that fit a buffer of kBlockPoints, and calls visit(first, count).
@@ -111,19 +115,63 @@ struct Columns {
       store_narrowed(vectors[vector], Tag(), to + start_of(vector));
   }
 
-  // Takes a target of any type and strides. Likely is the type that it most likely has.
-  template <class Likely>
-  HWY_INLINE void write(const Vectors& vectors, const Matrix& target, std::int64_t row) const {
-    if constexpr (kNarrowsVectors<Likely>) {
-      if (target.dtype == kDTypeOf<Likely> && target.column_stride == 1) {
-        store(vectors, reinterpret_cast<Likely*>(target.data) + row * target.row_stride + first);
-        return;
-      }
-    }
-    Real values[kMost];
-    store(vectors, values);
-    move_columns<Flow::to_array>(target, row, first, values, count);
+  template <class T>
+  HWY_INLINE void copy(const T* from, T* to) const {
+    std::memcpy(to, from, (kCount - 1) * kWidth * sizeof(T));
+    std::memcpy(to + count - kWidth, from + count - kWidth, kWidth * sizeof(T));
   }
+};
+
+// Stores a Span of each segment's result, in a target of any type and strides. It is quick for
+// adjacent columns of type Likely.
+template <class Likely, class Span, class Real>
+class SpanWriter {
+ public:
+  HWY_INLINE SpanWriter(const PoolJob<Real>& job, Span span)
+      : target_(job.target),
+        span_(span),
+        keys_(job.keyed_rows != 0 ? job.keys : nullptr),
+        stride_(target_.row_stride) {
+    if (kNarrowsVectors<Likely> && target_.data != nullptr && target_.dtype == kDTypeOf<Likely> &&
+        target_.column_stride == 1) {
+      first_ = reinterpret_cast<Likely*>(target_.data) + span.first;
+      // The processor prefetches by itself only what is written in order.
+      if (keys_ != nullptr || stride_ != job.columns)
+        prefetch_end_ = job.segments.count - kLookahead;
+    }
+  }
+
+  [[nodiscard]] HWY_INLINE bool is_direct() const { return first_ != nullptr; }
+
+  // Where the span of a segment goes, if is_direct(). This also prefetches a later one's place.
+  [[nodiscard]] HWY_INLINE Likely* place_of(std::int64_t segment) const {
+    if (segment < prefetch_end_) {
+      prefetch_bytes(reinterpret_cast<std::byte*>(first_ + row_of(segment + kLookahead) * stride_),
+                     Span::kMost * sizeof(Likely));
+    }
+    return first_ + row_of(segment) * stride_;
+  }
+
+  HWY_INLINE void write(std::int64_t segment, const typename Span::Vectors& vectors) const {
+    if constexpr (kNarrowsVectors<Likely>) {
+      if (HWY_LIKELY(is_direct())) return span_.store(vectors, place_of(segment));
+    }
+    Real values[Span::kMost];
+    span_.store(vectors, values);
+    move_columns<Flow::to_array>(target_, row_of(segment), span_.first, values, span_.count);
+  }
+
+ private:
+  [[nodiscard]] HWY_INLINE std::int64_t row_of(std::int64_t segment) const {
+    return keys_ != nullptr ? keys_[segment] : segment;
+  }
+
+  const Matrix& target_;
+  Span span_;
+  const std::int64_t* keys_;
+  std::int64_t stride_;
+  Likely* first_ = nullptr;  // null unless the target is as expected
+  std::int64_t prefetch_end_ = 0;
 };
 
 // Calls visit(Columns) with the smallest shape that holds `count` columns.

@@ -86,7 +86,8 @@ class SpanReader {
       : span_(span),
         first_(job.source.data + bytes_of(span.first)),
         stride_(job.source.row_stride * job.source.element_size),
-        to_trailer_(bytes_of(job.columns - span.first)) {}
+        to_trailer_(bytes_of(job.columns - span.first)),
+        starts_line_((reinterpret_cast<std::uintptr_t>(first_) | stride_) % kCacheLine == 0) {}
 
   // Where the span starts in a row. The other functions take that.
   [[nodiscard]] HWY_INLINE const std::byte* at(std::int64_t row) const {
@@ -94,9 +95,10 @@ class SpanReader {
   }
 
   HWY_INLINE void prefetch(const std::byte* row) const {
-    prefetch_bytes(row, bytes_of(Span::kMost),
-                   Decoder::kIsPacked ? to_trailer_ + trailer_bytes(Decoder::kBits)
-                                      : bytes_of(span_.count));
+    constexpr int kTrailer = Decoder::kIsPacked ? trailer_bytes(Decoder::kBits) : 0;
+    prefetch_bytes(row, bytes_of(Span::kMost) + kTrailer, starts_line_);
+    if (Decoder::kIsPacked && to_trailer_ > bytes_of(Span::kMost))
+      prefetch_bytes(row + to_trailer_, kTrailer);
   }
 
   // The values of a floating table, or the codes of a packed one.
@@ -128,6 +130,7 @@ class SpanReader {
   const std::byte* first_;
   std::int64_t stride_;
   std::int64_t to_trailer_;
+  bool starts_line_;  // in every row
 };
 
 // Copies some columns of a row of the job's source, in any format and with any strides.

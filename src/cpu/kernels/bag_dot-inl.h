@@ -40,7 +40,7 @@ void dot_terms(const PoolJob<Real>& job, const Matrix& grad_output, std::int64_t
       using T = decltype(type);
       const std::int64_t bytes = count * sizeof(T);
       for (std::int64_t term = first; term < end; ++term) {
-        prefetch_bytes(table.at(rows[std::min(term + kLookahead, last)], column), bytes, bytes);
+        prefetch_bytes(table.at(rows[std::min(term + kLookahead, last)], column), bytes);
         products[term] +=
             dot_product(reinterpret_cast<const T*>(table.at(rows[term], column)), upstream, count);
       }

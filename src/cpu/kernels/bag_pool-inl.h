@@ -1,16 +1,12 @@
 // Pools segments of rows. The running results stay in registers, some columns at a time.
 #pragma once
 
-#include "cpu/kernels/bag_decoders-inl.h"
+#include "cpu/kernels/bag_wide-inl.h"
 
 namespace gridwarp::cpu::HWY_NAMESPACE {
 
-// Terms are summed in batches of this many, and then the batches. Equal terms, which are common,
-// would otherwise round the same way every time and drift.
-constexpr std::int64_t kBatchTerms = 32;
-
-// The rows of a job's terms. Kernels keep this in a variable of their own, which their stores cannot
-// alias, so that its fields stay in registers.
+// The rows of a job's terms. Kernels keep this in a variable of their own, which their stores
+// cannot alias, so that its fields stay in registers.
 template <class Decoder, class Span>
 struct TermReader : SpanReader<Decoder, Span> {
   template <class Real>
@@ -22,10 +18,12 @@ struct TermReader : SpanReader<Decoder, Span> {
   // Calls visit(term, its row) for the terms [first, end), and prefetches later rows.
   template <class Visit>
   HWY_INLINE void for_each(std::int64_t first, std::int64_t end, const Visit& visit) const {
-    for (std::int64_t term = first; term < end; ++term) {
-      if (term < prefetch_end) this->prefetch(this->at(rows[term + kLookahead]));
+    std::int64_t term = first;
+    for (const std::int64_t stop = std::min(end, prefetch_end); term < stop; ++term) {
+      this->prefetch(this->at(rows[term + kLookahead]));
       visit(term, this->at(rows[term]));
     }
+    for (; term < end; ++term) visit(term, this->at(rows[term]));
   }
 
   const std::int64_t* rows;
@@ -38,22 +36,37 @@ template <class Decoder, class Span, class Real>
 HWY_INLINE void sum_batch(const TermReader<Decoder, Span>& terms, const Real* weights,
                           std::int64_t first, std::int64_t end, typename Span::Vectors& sums) {
   const typename Span::Tag tag;
+  // With few vectors each addition would wait for the last, so two sums take turns.
+  constexpr bool kTakesTurns = Span::kVectors <= 2;
+  typename Span::Vectors others;
   set_to_zero(sums);
+  set_to_zero(others);
   Real biases = 0;
-  terms.for_each(first, end, [&](std::int64_t term, const std::byte* row) GRIDWARP_INLINE {
-    Real weight = weights != nullptr ? weights[term] : 1;
+  const auto add = [&](Real weight, const std::byte* row) GRIDWARP_INLINE {
     if constexpr (Decoder::kIsPacked) {
       const auto [scale, bias] = terms.scaling(row);
       biases += weight * bias;
       weight *= scale;
     }
     GRIDWARP_UNROLL
-    for (int vector = 0; vector < Span::kVectors; ++vector)
-      sums[vector] = hn::MulAdd(hn::Set(tag, weight), terms.load(row, vector), sums[vector]);
-  });
-  if constexpr (Decoder::kIsPacked) {
-    GRIDWARP_UNROLL
-    for (auto& sum : sums) sum = sum + hn::Set(tag, biases);
+    for (int vector = 0; vector < Span::kVectors; ++vector) {
+      const auto sum = hn::MulAdd(hn::Set(tag, weight), terms.load(row, vector), sums[vector]);
+      sums[vector] = kTakesTurns ? others[vector] : sum;
+      others[vector] = sum;
+    }
+  };
+  // Only a narrow row is quick enough for the test of `weights` in each turn to show.
+  if (kTakesTurns && weights == nullptr) {
+    terms.for_each(first, end, [&](auto /*term*/, auto row) GRIDWARP_INLINE { add(1, row); });
+  } else {
+    terms.for_each(first, end, [&](std::int64_t term, const std::byte* row) GRIDWARP_INLINE {
+      add(weights != nullptr ? weights[term] : 1, row);
+    });
+  }
+  GRIDWARP_UNROLL
+  for (int vector = 0; vector < Span::kVectors; ++vector) {
+    if constexpr (kTakesTurns) sums[vector] = sums[vector] + others[vector];
+    if constexpr (Decoder::kIsPacked) sums[vector] = sums[vector] + hn::Set(tag, biases);
   }
 }
 
@@ -63,9 +76,20 @@ HWY_NOINLINE void sum_columns(const PoolJob<Real>& job, Span span, std::int64_t 
   const typename Span::Tag tag;
   const TermReader<Decoder, Span> terms(job, span);
   const Segments<Real> segments = job.segments;
+  using Result = typename Decoder::Result;
+  const SpanWriter<Result, Span, Real> writer(job, span);
+  const bool may_copy = !Decoder::kIsPacked && segments.weights == nullptr && writer.is_direct();
+  const bool is_mean = job.reduction == Reduction::mean;
   for (std::int64_t segment = first; segment < end; ++segment) {
     const std::int64_t start = segments.starts[segment];
     const std::int64_t stop = segments.starts[segment + 1];
+    // The bag of a one-hot feature is its row, which then needs no conversion.
+    if (may_copy && stop == start + 1) {
+      terms.for_each(start, start + 1, [&](auto /*term*/, const std::byte* row) GRIDWARP_INLINE {
+        span.copy(reinterpret_cast<const Result*>(row), writer.place_of(segment));
+      });
+      continue;
+    }
     typename Span::Vectors sums;
     Real earlier[Span::kMost];  // in memory, since most segments have only one batch
     for (std::int64_t batch = start;; batch += kBatchTerms) {
@@ -78,11 +102,11 @@ HWY_NOINLINE void sum_columns(const PoolJob<Real>& job, Span span, std::int64_t 
       if (batch + kBatchTerms >= stop) break;
       span.store(sums, earlier);
     }
-    if (job.reduction == Reduction::mean && stop - start > 1) {
+    if (is_mean && stop > start) {
       GRIDWARP_UNROLL
       for (auto& sum : sums) sum = sum / hn::Set(tag, static_cast<Real>(stop - start));
     }
-    span.template write<typename Decoder::Result>(sums, job.target, job.target_row(segment));
+    writer.write(segment, sums);
   }
 }
 
@@ -96,6 +120,7 @@ HWY_NOINLINE void max_columns(const PoolJob<Real>& job, Span span, std::int64_t 
                               std::int64_t end) {
   const typename Span::Tag tag;
   const TermReader<Decoder, Span> terms(job, span);
+  const SpanWriter<typename Decoder::Result, Span, Real> writer(job, span);
   for (std::int64_t segment = first; segment < end; ++segment) {
     const bool is_empty = job.segments.size_of(segment) == 0;
     const std::int64_t seed = is_empty ? 0 : seed_of(job, segment);
@@ -118,8 +143,7 @@ HWY_NOINLINE void max_columns(const PoolJob<Real>& job, Span span, std::int64_t 
       current = current + hn::Set(tag, 1);
     };
     terms.for_each(start, job.segments.starts[segment + 1], compare);
-    if (job.target.data != nullptr)
-      span.template write<typename Decoder::Result>(best, job.target, segment);
+    if (job.target.data != nullptr) writer.write(segment, best);
     if constexpr (kWinners) {
       Real places[Span::kMost];
       span.store(place, places);
@@ -202,8 +226,15 @@ void pool(const PoolJob<Real>& job, std::int64_t first, std::int64_t end) {
   visit_decoder(job, [&](auto decoder) {
     using Decoder = decltype(decoder);
     if (job.reduction != Reduction::max) {
-      for_each_columns<Real, 8>(job.columns,
-                                [&](auto span) { sum_columns<Decoder>(job, span, first, end); });
+      constexpr int kSumVectors = 8;
+      if constexpr (!Decoder::kIsPacked) {
+        // Two passes over the rows still cost less than sums in memory. So do short segments.
+        if (job.columns > 2 * kSumVectors * kLanes<Real> &&
+            job.segments.terms() >= 4 * job.segments.count)
+          return sum_wide<typename Decoder::Result>(job, first, end);
+      }
+      for_each_columns<Real, kSumVectors>(
+          job.columns, [&](auto span) { sum_columns<Decoder>(job, span, first, end); });
       return;
     }
     for_each_columns<Real, 4>(job.columns, [&](auto span) {

@@ -19,7 +19,7 @@ HWY_INLINE void change_columns(const Matrix& matrix, std::int64_t row, std::int6
 
 HWY_INLINE void prefetch_row(const Matrix& matrix, std::int64_t row, std::int64_t columns) {
   const std::int64_t bytes = std::min<std::int64_t>(columns, kBlockPoints) * matrix.element_size;
-  if (matrix.column_stride == 1) prefetch_bytes(matrix.at(row, 0), bytes, bytes);
+  if (matrix.column_stride == 1) prefetch_bytes(matrix.at(row, 0), bytes);
 }
 
 // Returns the row's rate, which is the learning rate over the root of its state.

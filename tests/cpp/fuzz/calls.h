@@ -30,7 +30,8 @@ class FuzzedCalls {
         arrays_.output(dtype_, input_shape_),
         arrays_.output(coordinate_type_, coordinates_shape(map_batch_))};
     arrays_.attempt([&] { grid_sample(input_, grid, output, options, context_); });
-    arrays_.attempt([&] { grid_sample_backward(upstream, input_, grid, gradients, options, context_); });
+    arrays_.attempt(
+        [&] { grid_sample_backward(upstream, input_, grid, gradients, options, context_); });
     if (has_reference())
       expect_samples(reference::grid_sample(input_, grid, upstream, options), output, gradients);
   }
@@ -52,7 +53,8 @@ class FuzzedCalls {
     const PixelGradients gradients{arrays_.output(dtype_, input_shape_),
                                    arrays_.output(coordinate_type_, coordinates_shape(map_batch_))};
     arrays_.attempt([&] { resample(input_, map, output, options, context_); });
-    arrays_.attempt([&] { resample_backward(upstream, input_, map, gradients, options, context_); });
+    arrays_.attempt(
+        [&] { resample_backward(upstream, input_, map, gradients, options, context_); });
     if (has_reference())
       expect_samples(reference::resample(input_, map, upstream, options), output,
                      {gradients.input, gradients.positions});
@@ -206,7 +208,8 @@ class FuzzedCalls {
     const AttentionGradients gradients{arrays_.output(dtype_, value_shape),
                                        arrays_.output(coordinate_type_, location_shape),
                                        arrays_.output(coordinate_type_, sample_shape)};
-    arrays_.attempt([&] { deformable_attention(value, pyramid, locations, weights, output, context_); });
+    arrays_.attempt(
+        [&] { deformable_attention(value, pyramid, locations, weights, output, context_); });
     arrays_.attempt([&] {
       deformable_attention_backward(upstream, value, pyramid, locations, weights, gradients,
                                     context_);

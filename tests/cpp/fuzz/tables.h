@@ -80,8 +80,8 @@ class FuzzedTables {
     const View view = filled(integer, {std::ssize(items)}, [&](auto at) { return items[at]; });
     if (!is_bad || !arrays_.spoils()) return view;
     return arrays_.input(
-        integer, {std::ssize(items)}, [&] { return random_.pick({0.0, 0.0, 1.0, 30.0, -1.0, 1e18}); },
-        false);
+        integer, {std::ssize(items)},
+        [&] { return random_.pick({0.0, 0.0, 1.0, 30.0, -1.0, 1e18}); }, false);
   }
 
   void add_table() {
@@ -124,7 +124,8 @@ class FuzzedTables {
     if (kind == 1) return {arrays_.output(dtype, shape)};
     TableUpdate update{weight, {}, choice<Optimizer>(3), arrays_.spoils() ? -1 : 0.25};
     if (update.optimizer != Optimizer::sgd || arrays_.spoils())
-      update.state = arrays_.output(dtype, update.optimizer == Optimizer::adagrad ? shape : Dims{shape[0]});
+      update.state =
+          arrays_.output(dtype, update.optimizer == Optimizer::adagrad ? shape : Dims{shape[0]});
     return {.update = update};
   }
 
