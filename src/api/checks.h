@@ -37,6 +37,7 @@ class Checker {
 
   // The parts are copies, so that a loop which may fail can keep its variables in registers.
   template <class Error = ArgumentError, class... Parts>
+  // NOLINTNEXTLINE(performance-unnecessary-value-param)
   [[noreturn, gnu::cold, gnu::noinline]] void fail(Parts... parts) const {
     std::ostringstream message;
     message << operator_name_ << ": ";

@@ -14,7 +14,7 @@ enum class Kind : std::uint8_t { ragged, last_offset, rows_2d, single, many, one
 constexpr std::array kKindNames{"ragged", "last_offset", "2d",  "single",
                                 "many",   "one_huge",    "none"};
 
-constexpr int kDraws = 6;  // of each kind
+constexpr int kDrawsOfEachKind = 6;
 
 std::vector<std::int64_t> draw_sizes(Kind kind, Random& random) {
   switch (kind) {
@@ -86,8 +86,9 @@ std::vector<Case> embedding_bag_cases() {
   std::vector<Case> cases;
   for (const BagMode mode : {BagMode::sum, BagMode::mean, BagMode::max}) {
     for (const DType dtype : {DType::float16, DType::bfloat16, DType::float32, DType::float64}) {
-      for (std::size_t draw = 0; draw < kDraws * kKindNames.size(); ++draw) {
-        cases.push_back(draw_case(mode, dtype, 0, static_cast<Kind>(draw / kDraws), random));
+      for (std::size_t draw = 0; draw < kDrawsOfEachKind * kKindNames.size(); ++draw) {
+        cases.push_back(
+            draw_case(mode, dtype, 0, static_cast<Kind>(draw / kDrawsOfEachKind), random));
       }
     }
   }
@@ -99,9 +100,9 @@ std::vector<Case> quantized_bag_cases() {
   std::vector<Case> cases;
   for (const BagMode mode : {BagMode::sum, BagMode::mean, BagMode::max}) {
     for (const int bits : {8, 4}) {
-      for (std::size_t draw = 0; draw < kDraws * kKindNames.size(); ++draw) {
-        cases.push_back(
-            draw_case(mode, DType::float32, bits, static_cast<Kind>(draw / kDraws), random));
+      for (std::size_t draw = 0; draw < kDrawsOfEachKind * kKindNames.size(); ++draw) {
+        cases.push_back(draw_case(mode, DType::float32, bits,
+                                  static_cast<Kind>(draw / kDrawsOfEachKind), random));
       }
     }
   }

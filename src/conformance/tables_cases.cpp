@@ -124,7 +124,7 @@ struct TablesCase {
     std::vector<double> starts{0};
     for (const TableSpec& spec : specs) {
       tables.push_back(members.emplace_back(spec, options.mode == BagMode::max, random).table());
-      const std::int64_t longest = random.pick<std::int64_t>({1, 3, longest_bag, longest_bag});
+      const auto longest = random.pick<std::int64_t>({1, 3, longest_bag, longest_bag});
       for (std::int64_t bag = 0; bag < bags_each; ++bag) {
         for (std::int64_t left = random.below(longest + 1); left > 0; --left)
           rows.push_back(static_cast<double>(random.below(1 + random.below(spec.shape[0]))));
