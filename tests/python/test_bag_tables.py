@@ -8,6 +8,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from tolerance import assert_same_to_rounding
+from torch.nn.utils import prune
 
 import gridwarp
 from gridwarp.torch import EmbeddingTables
@@ -288,3 +289,26 @@ def test_bad_options_are_refused():
             EmbeddingTables(SHAPES, **options)
     with pytest.raises(ValueError, match="table 1 has shape"):
         EmbeddingTables([(2, 3), (4,)])
+
+
+def test_pruned_tables_keep_their_order_and_are_not_trained_in_vain():
+    module, (indices, offsets) = EmbeddingTables([(40, 2)] * 3, optimizer="sgd"), draw_bags()
+    prune.l1_unstructured(module.weights, "0", 0.5)
+    with pytest.raises(RuntimeError, match="table 0 is computed from other tensors"):
+        module(indices, offsets)
+    prune.remove(module.weights, "0")
+    assert_same_to_rounding(module(indices, offsets), looped(indices, module.weights, offsets))
+
+
+def test_the_sums_of_adagrad_never_get_16_bits():
+    module = EmbeddingTables(SHAPES, optimizer="adagrad")
+    train(module, 1)
+    before = copy.deepcopy(module.sums.state_dict())
+    assert_same_to_rounding(module.half().sums.state_dict(), before)
+    train(module, 1)
+    train(module.double(), 1)
+
+
+def test_a_module_shares_quantized_bytes_of_numpy():
+    table = gridwarp.quantize(np.ones((3, 4)), 8)
+    assert EmbeddingTables.from_pretrained([table]).weights[0].data_ptr() == table.data.ctypes.data

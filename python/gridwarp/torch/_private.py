@@ -135,10 +135,21 @@ def mark_coalesced_afterwards(node: Any) -> None:
 
 def items_of(parameters: torch.nn.ParameterList) -> tuple[Any, ...]:
     """Iterating over the list would take a microsecond for each."""
-    items = tuple(parameters._parameters.values())
-    # A parametrization, or a replica's plain tensor, is kept elsewhere.
-    is_plain = type(parameters) is torch.nn.ParameterList and len(items) == len(parameters)
-    return items if is_plain else tuple(parameters)
+    stored: Any = parameters._parameters
+    keys = [str(index) for index in range(len(parameters))]
+    # A pruned or parametrized one is kept elsewhere.
+    return tuple([stored[key] if key in stored else getattr(parameters, key) for key in keys])
+
+
+class WideBuffers(torch.nn.Module):
+    """Its buffers follow the model to any device, but not to a type of 16 bits."""
+
+    def _apply(self, fn: Any, recurse: bool = True) -> Any:
+        def convert(tensor: torch.Tensor) -> Any:
+            converted = fn(tensor)
+            return converted if converted.itemsize > 2 else tensor.to(converted.device, torch.float)
+
+        return super()._apply(convert, recurse)
 
 
 # The dispatcher

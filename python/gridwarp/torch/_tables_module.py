@@ -90,8 +90,9 @@ class EmbeddingTables(torch.nn.Module):
     def _adopt(self, tables: Any) -> None:
         weights, (_, self.bits, _) = read_tables(tables, self.mode, False)
         self.weights = torch.nn.ParameterList()
-        self.sums = torch.nn.Module()  # Adagrad's, under the number of each table
-        for index, (weight, bits) in enumerate(zip(weights, self.bits, strict=True)):
+        self.sums = _private.WideBuffers()  # Adagrad's, under the number of each table
+        for index, (given, bits) in enumerate(zip(weights, self.bits, strict=True)):
+            weight = torch.as_tensor(given) if bits else given
             if require_tensor(f"table {index}", weight).dim() != 2:
                 raise ValueError(f"table {index} has shape {tuple(weight.shape)}, expected 2 axes")
             if not bits and not weight.is_floating_point():
@@ -114,6 +115,12 @@ class EmbeddingTables(torch.nn.Module):
                 "so replicas under DistributedDataParallel would drift apart. Use optimizer=None "
                 "there, or set is_replicated = False if no other process has these tables"
             )
+        for index, table in enumerate(tensors[3:]):
+            if not table.is_leaf:
+                raise RuntimeError(
+                    f"table {index} is computed from other tensors, as by pruning, so an update of "
+                    "it would be lost. Use optimizer=None"
+                )
         return UpdateInBackward.apply(self._next_step, options, *tensors)
 
     def _next_step(self) -> Step:
