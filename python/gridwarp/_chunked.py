@@ -123,6 +123,10 @@ class _BlockLayer(Layer):
         dependencies = {key: set(task[1:]) for key, task in tasks.items()}
         return MaterializedLayer(tasks, self.annotations), dependencies
 
+    def clone(self, keys: set[Any], seed: Any, bind_to: Any = None) -> tuple[Layer, bool]:
+        """The keys of parts and cuts, which are no outputs, need new names too."""
+        return MaterializedLayer(self._all_tasks).clone(keys | set(self._all_tasks), seed, bind_to)
+
     def _tasks_for(self, keys: set[Any]) -> Tasks:
         tasks: Tasks = {}
         for key in keys:

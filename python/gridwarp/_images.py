@@ -42,13 +42,18 @@ def read(path: Path, allowed: tuple[str, ...]) -> Picture:
     try:
         with warnings.catch_warnings(), _needing_libraries():
             warnings.simplefilter("ignore")
-            return reader(path)
+            picture = reader(path)
     except (ImportError, MemoryError):
         raise
     except Exception as error:  # each library has kinds of its own
         reason = str(error).splitlines()[0][:200] if str(error) else type(error).__name__
         verdict = "cannot be used" if isinstance(error, Unsuitable) else "is truncated or damaged"
         raise ValueError(f"{path} {verdict}: {reason}") from error
+    if picture is None:
+        raise ValueError(
+            f"{path} is truncated, damaged, or of a kind that the libraries do not open"
+        )
+    return picture
 
 
 @contextlib.contextmanager
@@ -59,7 +64,7 @@ def _needing_libraries() -> Iterator[None]:
         raise ImportError("pictures need more packages: pip install 'gridwarp[images]'") from error
 
 
-def _read_picture(path: Path) -> Picture:
+def _read_picture(path: Path) -> Picture | None:
     from gridwarp import _png_and_jpeg, _tiff
 
     if image := _png_and_jpeg.open_with_pillow(path, ["PNG", "JPEG"]):
@@ -70,7 +75,7 @@ def _read_picture(path: Path) -> Picture:
     if image := _png_and_jpeg.open_with_pillow(path, None):
         with image:
             raise Unsuitable(f"it is a {image.format} file, and not a PNG, JPEG or TIFF")
-    raise ValueError("neither Pillow nor tifffile knows it, so it may also be of another kind")
+    return None
 
 
 def _read_npy(path: Path) -> Picture:

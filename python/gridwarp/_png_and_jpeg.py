@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import math
+import struct
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +18,7 @@ from PIL import Image, PngImagePlugin, UnidentifiedImageError
 from gridwarp._picture import (
     ALPHA,
     DEFLATE_RATIO,
+    MULTIPLIED_ALPHA,
     ORIENTATION,
     UNSPECIFIED,
     Picture,
@@ -35,6 +39,7 @@ _PNG_HEADER_BYTES = 33  # the signature and the first chunk, after which metadat
 def open_with_pillow(path: Path, formats: list[str] | None) -> Any:
     """Return None if the file is of none of those formats."""
     Image.MAX_IMAGE_PIXELS = None  # the claim is held to the file's size instead
+    PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # a profile may be large
     try:
         return Image.open(path, formats=formats)
     except UnidentifiedImageError:
@@ -46,7 +51,10 @@ def read(path: Path, image: Any) -> Picture:
     # A profile for ink would be wrong for the colours that are made of it.
     profile = None if image.mode == "CMYK" else image.info.get("icc_profile")
     picture = Picture(**fields, profile=profile, resolution=as_resolution(image.info.get("dpi")))
-    return picture.upright(image.getexif().get(ORIENTATION))
+    orientation = None
+    with contextlib.suppress(SyntaxError, struct.error):  # Pillow's errors for EXIF that is junk
+        orientation = image.getexif().get(ORIENTATION)
+    return picture.upright(orientation)
 
 
 def _read_jpeg(path: Path, image: Any) -> dict[str, Any]:
@@ -77,6 +85,8 @@ def _read_png(path: Path, image: Any) -> dict[str, Any]:
 
 def encode(picture: Picture, path: Path, kind: str) -> bytes:
     palette = None if picture.palette is None else colours_of(picture.palette)
+    if kind == "JPEG" and palette is not None and palette.dtype != np.uint8:
+        picture = replace(picture, palette=(palette >> 8).astype(np.uint8))
     if kind == "JPEG" or palette is None or len(palette) > 256 or palette.dtype != np.uint8:
         picture, palette = picture.in_colours(), None
     _require_fit(picture, path, kind)
@@ -135,9 +145,10 @@ def _require_fit(picture: Picture, path: Path, kind: str) -> None:
             f"{channels} channels of {pixels.dtype.name}"
             + ", one of them alpha" * picture.has_alpha
         )
-    elif channels in (2, 4) and picture.extras and not picture.has_alpha:
-        is_other = picture.extras[-1] == UNSPECIFIED
-        what = "a last channel that is not alpha" if is_other else "colours multiplied by alpha"
+    elif channels in (2, 4) and picture.extras[-1:] == (MULTIPLIED_ALPHA,):
+        what = "colours multiplied by alpha"
+    elif channels == 4 and picture.extras == (UNSPECIFIED,):
+        what = "RGB with a fourth channel that is not alpha"
     elif max(pixels.shape[:2]) > _LONGEST_SIDE[kind]:
         what = f"a side of over {_LONGEST_SIDE[kind]} pixels"
     if what:

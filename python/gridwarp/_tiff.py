@@ -34,6 +34,7 @@ _RATIOS = {"NONE": 1, "ADOBE_DEFLATE": DEFLATE_RATIO, "DEFLATE": DEFLATE_RATIO}
 _ANY_RATIO = 1 << 16
 # tifffile logs these, and goes on without the planes that it cannot find.
 _LOST_PLANES = "TiffPages|ImageJ series|OME series"
+_PER_CENTIMETRE = {CENTIMETRE: 1, 4: 10, 5: 10_000}  # millimetres and micrometres too
 _IMAGEJ_KEYS = "unit", "yunit", "zunit", "spacing", "finterval", "fps", "mode", "min", "max"
 
 
@@ -75,12 +76,26 @@ def _complaints() -> Iterator[list[str]]:
 def _only_series(file: Any) -> Any:
     if not file.pages:
         raise ValueError("it has no image")
-    # The others are previews.
-    series = [each for each in file.series if not each.keyframe.is_reduced] or file.series
+    page = file.pages[0]
+    if len(file.pages) == 1 and not _may_have_planes_behind(page):
+        # A plane that was taken out of a stack often keeps the description of all of it.
+        return tifffile.TiffPageSeries([page], page.shape, page.dtype, page.axes)
+    # tifffile takes any page of half the size for a preview, but only these two marks say so.
+    levels = [level for each in file.series for level in each.levels]
+    series = [
+        each for each in levels if not (each.keyframe.is_reduced or each.keyframe.is_subifd)
+    ] or levels
     if len(series) > 1:
         shapes = ", ".join(str(each.shape) for each in series[:3]) + ", ..." * (len(series) > 3)
         raise Unsuitable(f"it holds {len(series)} separate images, of the shapes {shapes}")
     return series[0]
+
+
+def _may_have_planes_behind(page: Any) -> bool:
+    """ImageJ gives a large stack one page, and puts the other planes right after the first."""
+    if not page.is_contiguous or page.offset > page.dataoffsets[0]:
+        return False
+    return bool(page.parent.filehandle.size > page.dataoffsets[0] + page.nbytes + 1)
 
 
 def _read_series(file: Any, series: Any) -> Picture:
@@ -104,7 +119,9 @@ def _read_series(file: Any, series: Any) -> Picture:
         picture = replace(picture, bits=bits)
     if colours == "PALETTE":
         indices = pixels.view(np.uint8) if pixels.dtype == bool else pixels
-        picture = replace(picture, pixels=indices, palette=page.colormap.T, bits=None)
+        # Some programs put colours of 8 bits there as they are.
+        palette = page.colormap.T.astype(np.uint8 if page.colormap.max() < 256 else np.uint16)
+        picture = replace(picture, pixels=indices, palette=palette, bits=None)
         if indices.max(initial=0) >= len(page.colormap.T) or indices.dtype.kind != "u":
             raise ValueError("its palette does not cover its pixels")
     else:
@@ -139,7 +156,8 @@ def _check_sizes(path: Path, series: Any) -> None:
         raise Unsuitable(f"its samples of {key.bitspersample} bits are of no type of NumPy's")
     if key.size == 0:
         raise ValueError("it has no pixels")
-    ratio = _RATIOS.get(_name_of(key.compression), _ANY_RATIO)
+    is_sparse = 0 in key.databytecounts
+    ratio = _ANY_RATIO if is_sparse else _RATIOS.get(_name_of(key.compression), _ANY_RATIO)
     samples = max(series.size, math.prod(key.chunks))  # a tile may be larger than the image
     require_room(path, samples * key.bitspersample // 8, ratio)
     for page in series.pages:
@@ -189,13 +207,20 @@ def _metadata(file: Any, page: Any) -> dict[str, Any]:
     ratios = [page.tags.valueof(name) for name in ("XResolution", "YResolution")]
     is_given = all(isinstance(each, tuple) and len(each) == 2 and each[1] for each in ratios)
     unit, profile = page.tags.valueof("ResolutionUnit", INCH), page.iccprofile
+    scale = _PER_CENTIMETRE.get(unit, 1)
+    resolution = [scale * each[0] / each[1] for each in ratios] if is_given else None
     imagej = file.imagej_metadata
     return {
         "profile": profile if isinstance(profile, bytes) else None,
-        "resolution": as_resolution([each[0] / each[1] for each in ratios] if is_given else None),
-        "unit": int(unit) if unit in (INCH, CENTIMETRE) else NO_UNIT,
-        "imagej": imagej and {key: imagej[key] for key in _IMAGEJ_KEYS if key in imagej},
+        "resolution": as_resolution(resolution),
+        "unit": CENTIMETRE if unit in _PER_CENTIMETRE else INCH if unit == INCH else NO_UNIT,
+        "imagej": imagej and {key: _escaped(imagej[key]) for key in _IMAGEJ_KEYS if key in imagej},
     }
+
+
+def _escaped(value: Any) -> str:
+    """A description must be ASCII, and ImageJ reads Java's escapes."""
+    return re.sub(r"[^ -~]", lambda match: f"\\u{ord(match[0]):04X}", str(value))
 
 
 def _as_shown(picture: Picture) -> NDArray[Any]:
@@ -219,7 +244,7 @@ def _as_stored(picture: Picture) -> tuple[NDArray[Any], int | None]:
     pixels, bits = picture.pixels, picture.bits
     if picture.is_white_zero:
         pixels = _inverted(pixels, bits)
-    if bits is None or picture.channels > 1:
+    if bits is None or (bits == 1 and picture.channels > 1):
         return pixels, None
     largest = 2**bits - 1
     if bits > 8:

@@ -92,7 +92,7 @@ def _warped_axes(arguments: Namespace, picture: Picture, rank: int) -> list[int]
     """A 2D map takes each plane of a stack, and a 3D map takes its depth too."""
     stack, shape = picture.stack, picture.pixels.shape
     axes = [len(stack), len(stack) + 1]
-    if rank == 3 and ("Z" in stack or (len(stack) == 1 and stack != "C")):
+    if rank == 3 and ("Z" in stack or len(stack) == 1):
         axes.insert(0, max(stack.find("Z"), 0))
     if len(axes) != rank or len(shape) - len(stack) not in (2, 3):
         named = f" and the axes {stack}YX" if stack and not picture.is_array else ""

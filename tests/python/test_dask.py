@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import zarr
 from dask.callbacks import Callback
+from dask.graph_manipulation import clone
 from distributed import Client, futures_of
 from tolerance import assert_same_to_rounding
 
@@ -209,6 +210,14 @@ def test_chunks_are_given_in_the_axes_of_the_layout():
         gridwarp.warp(image, layout="HWC", chunks=(4, 4), **options)
     with pytest.raises(ValueError, match="chunks is for a Dask or Zarr"):
         gridwarp.warp(np.zeros((2, 2)), layout="HW", chunks="auto", **options)
+
+
+@pytest.mark.parametrize("reach", ["1MiB", "200B"])
+def test_its_graph_can_be_cloned(random, reach):
+    image = da.from_array(random.random((1, 1, 10, 10)), 5) + 1  # Dask cannot clone a slice
+    with dask.config.set({"gridwarp.max-reach": reach}):
+        lazy = gridwarp.warp(image, matrix=turn(20, (10, 10)), indexing="ij")
+    assert np.array_equal(clone(lazy).compute(), lazy.compute())
 
 
 def test_with_query_planning(run_python):

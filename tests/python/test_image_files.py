@@ -115,6 +115,7 @@ TIFFS = {
     "bilevel": (PHOTO[..., 0] > 99, {"photometric": "miniswhite"}),
     "4 bits": (PHOTO[..., 0] // 16, {"bitspersample": 4}),
     "12 bits": (PHOTO[..., 0] * np.uint16(16), {"bitspersample": 12}),
+    "12-bit colour": (PHOTO * np.uint16(16), {"bitspersample": 12}),
     "not finite": (np.float32([[1, np.nan, 2], [np.inf, 3, 4]]), {}),
     "64 bits": (np.int64([[2**62 + 1, -3]]), {}),
     "complex": (PHOTO[..., 0] * np.complex64(1j), {}),
@@ -219,3 +220,48 @@ def test_files_that_packages_ship(path):
     assert main(["warp", str(path), "-o", target, "--rotate", "0"]) == 0
     read = tifffile.imread if path.suffix == ".tif" else shown
     assert np.array_equal(read(target), read(path))
+
+
+@pytest.mark.parametrize("kind", ["imagej", "ome", "shaped"])
+@pytest.mark.parametrize("compression", [None, "tiff_lzw"])
+def test_a_plane_that_still_has_the_description_of_its_stack(kind, compression):
+    stack = PHOTO.reshape(6, 4, 6)
+    tifffile.imwrite("stack.tif", stack, **{kind: True})
+    description = Image.open("stack.tif").tag_v2[270]
+    Image.fromarray(stack[0]).save("in.tif", compression=compression, description=description)
+    warp("in.tif -o out.npy --rotate 0")
+    assert np.array_equal(np.load("out.npy"), stack[0])
+
+
+def test_only_a_preview_is_left_out(refusal):
+    large, small = (np.full((side, side), side, np.uint8) for side in (64, 32))
+    Image.fromarray(large).save("two.tif", save_all=True, append_images=[Image.fromarray(small)])
+    assert "2 separate images" in refusal("two.tif -o out.tif --rotate 0")
+    for first, second in ({"subifds": 1}, {}), ({}, {"subfiletype": 1}):
+        with tifffile.TiffWriter("in.tif") as file:
+            file.write(large, **first)
+            file.write(small[:20], **second)
+        warp("in.tif -o out.npy --rotate 0")
+        assert np.array_equal(np.load("out.npy"), large)
+
+
+def test_unusual_but_whole_files():
+    tiles = iter([np.ones((16, 16), np.uint8), None, None, None])
+    tifffile.imwrite("sparse.tif", tiles, shape=(32, 32), dtype="u1", tile=(16, 16))
+    Image.fromarray(PHOTO).save("junk.jpg", exif=b"Exif\0\0garbagegarbage", dpi=(72, 72))
+    Image.fromarray(PHOTO).save("profile.png", icc_profile=PROFILE + bytes(2 << 20))
+    description = b"ImageJ=1.53\nunit=\xb5m\n"
+    tifffile.imwrite("micron.tif", PHOTO[..., 0], description=description, metadata=None)
+    for name in "sparse.tif", "junk.jpg", "profile.png", "micron.tif":
+        warp(f"{name} -o out.tif --rotate 0")
+        expected = tifffile.imread(name) if name.endswith(".tif") else Image.open(name)
+        assert np.array_equal(tifffile.imread("out.tif"), expected)
+    with tifffile.TiffFile("out.tif") as file:
+        assert file.imagej_metadata["unit"] == r"\u00B5m"
+
+
+def test_a_lone_axis_is_the_depth_whatever_its_name():
+    stack = PHOTO.reshape(6, 4, 6)
+    tifffile.imwrite("in.tif", stack, imagej=True, truncate=True)
+    warp("in.tif -o out.npy --matrix deeper.txt")
+    assert np.array_equal(np.load("out.npy")[:-1], stack[1:])

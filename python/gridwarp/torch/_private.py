@@ -149,7 +149,7 @@ class WideBuffers(torch.nn.Module):
             converted = fn(tensor)
             return converted if converted.itemsize > 2 else tensor.to(converted.device, torch.float)
 
-        return super()._apply(convert, recurse)
+        return super()._apply(convert, recurse)  # type: ignore[no-untyped-call]
 
 
 # The dispatcher
