@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import gridwarp
 from gridwarp import _core
 from gridwarp._cli import main
 
@@ -90,6 +91,12 @@ def test_a_command_runs(line, tmp_path, monkeypatch, capsys):
         assert "metal" in capsys.readouterr().err.lower()
     else:
         assert main(arguments) == 0
+
+
+def test_the_reference_names_every_function():
+    page = (ROOT / "docs/python.md").read_text()
+    for name in {*gridwarp.__all__, *gridwarp.torch.__all__, *gridwarp.ndimage.__all__}:
+        assert name == "__version__" or re.search(rf"`{name}[`(]", page), name
 
 
 def test_the_table_of_cases_is_current():
