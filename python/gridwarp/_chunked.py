@@ -94,7 +94,7 @@ def warp(
         own = None if displacement is None else displacement.copy()
         layer = _PlannedLayer(name, blocks, planner, image.name, own)
     graph = HighLevelGraph.from_collections(name, layer, [displacement if is_lazy else image])
-    meta = np.empty((0,) * len(shape), options.dtype or planner.dtype)
+    meta = np.empty((0,) * len(shape), planner.result_type)
     result = core.Array(graph, name, blocks, meta=meta).rechunk(chunks, method="tasks")
     return as_configured(layout.from_kernel(result))
 
@@ -163,8 +163,8 @@ class _PlannedLayer(_BlockLayer):
         if len(parts) == 1:
             return self._tasks_of_part(key, parts[0])
         keys = [(f"part-{self.name}", *index, number) for number in range(len(parts))]
-        dtype, regions = planner.options.dtype or planner.dtype, [part.region for part in parts]
-        tasks = {key: (partial(_parts.joined, block, dtype, regions), *keys)}
+        regions = [part.region for part in parts]
+        tasks = {key: (partial(_parts.joined, block, planner.result_type, regions), *keys)}
         for own, part in zip(keys, parts, strict=True):
             tasks |= self._tasks_of_part(own, part)
         return tasks

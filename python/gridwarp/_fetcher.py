@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections import OrderedDict, defaultdict
 from concurrent.futures import CancelledError
+from contextlib import nullcontext
 from typing import Any
 
 from dask.local import get_sync
@@ -32,7 +33,7 @@ class Fetcher:
         with self._lock:
             chunk_lock = self._chunk_locks[index]
         # A task must not wait for one that has left its worker's pool to ask the scheduler.
-        with threading.Lock() if self.is_on_workers else chunk_lock:
+        with nullcontext() if self.is_on_workers else chunk_lock:
             with self._lock:
                 if index in self._latest:
                     self._latest.move_to_end(index)

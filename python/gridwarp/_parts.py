@@ -89,6 +89,7 @@ class Planner:
         self.shape, self.dtype = image.shape, image.dtype.newbyteorder("=")
         self.edges = [np.cumsum([0, *sizes]) for sizes in image.chunks]
         self.matrix, self.options, self.most_bytes = matrix, options, most_bytes
+        self.result_type = np.dtype(options.dtype or self.dtype)
 
     def check(self, displacement_type: Any) -> None:
         """Raise now what each part would, by a call with no points."""
@@ -98,7 +99,7 @@ class Planner:
         matrix = (
             None if self.matrix is None else np.zeros(self.matrix.shape[-2:], self.matrix.dtype)
         )
-        result = np.empty((*image.shape[:2], *[0] * rank), self.options.dtype or self.dtype)
+        result = np.empty((*image.shape[:2], *[0] * rank), self.result_type)
         _core.resample(image, _map_of(nothing, matrix, self.options), result, True, self.options)
 
     def chunk_bytes(self, part: Part) -> int:
@@ -230,7 +231,7 @@ def fetching(
     for part in planner.parts(block, as_plain("displacement", displacement), False):
         regions.append(part.region)
         results.append(part.run(read.pieces_of(fetch(read.chunk)) for read in part.reads))
-    return joined(block, planner.options.dtype or planner.dtype, regions, *results)
+    return joined(block, planner.result_type, regions, *results)
 
 
 def _described(input_size: Sequence[int], region: Region, dtype: Any) -> tuple[Any, ...]:

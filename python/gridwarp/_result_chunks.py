@@ -45,12 +45,17 @@ def working_chunks(chunks: Any, field: Any, planner: Planner) -> Any:
 
     Their dependencies would keep the scheduler busy for longer than the work takes.
     """
+    joined = _joined(chunks, min(_AUTO_BYTES, planner.most_bytes // 4) // planner.dtype.itemsize)
+    if joined == chunks:
+        return chunks  # with no look at the reach, which takes a pass over a displacement
     edges = [np.cumsum([0, *sizes]).tolist() for sizes in chunks]
     middle = tuple((each[(len(each) - 2) // 2], each[len(each) // 2]) for each in edges)
     parts = planner.parts(middle, None if field is None else field_in(field, middle), False)
-    if sum(len(part.reads) for part in parts) <= _MOST_SHARED_READS:
-        return chunks
-    most = min(_AUTO_BYTES, planner.most_bytes // 4) // planner.dtype.itemsize
+    return joined if sum(len(part.reads) for part in parts) > _MOST_SHARED_READS else chunks
+
+
+def _joined(chunks: Any, most: int) -> Any:
+    """Join neighbours along the thinnest spatial axis, up to that many elements a block."""
     chunks = list(chunks)
     while 2 * math.prod(map(max, chunks)) <= most:
         axes = [axis for axis in range(2, len(chunks)) if len(chunks[axis]) > 1]
@@ -73,9 +78,8 @@ def _like_input(image: Any, axis: int, size: int) -> Any:
 def _suited_sides(size: tuple[int, ...], planes: int, image: Any, planner: Planner) -> list[int]:
     """Halve a block along the axis that crosses the most input chunks, until it is small enough."""
     rank, matrix = len(size), planner.matrix
-    steps = np.eye(
-        rank
-    )  # how far a step along each axis of the output goes along each of the input
+    # How far a step along each axis of the output goes along each of the input.
+    steps = np.eye(rank)
     if matrix is not None and matrix.size:
         entries = np.abs(np.nan_to_num(matrix.astype(float), posinf=0, neginf=0))
         entries = entries.reshape(-1, *matrix.shape[-2:]).max(0)
