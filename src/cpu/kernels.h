@@ -32,17 +32,14 @@ using CornerVisit = std::function<void(const Corners<Real>&, int, int)>;
 
 template <class Real>
 struct GeometryKernels {
-  void (*positions)(const Sampling& sampling, Rows<Real> coordinates, std::int64_t item,
-                    const PointSet& points, Positions<Real>& positions);
+  // For the pixel functions.
+  void (*positions)(const Sampling& sampling, Coordinates<Real> coordinates, std::int64_t item,
+                    const PointSet& points, Taps<Real>& taps);
 
-  // The pixel at or below each position. NaN becomes minus infinity.
-  void (*whole_pixels)(const Positions<Real>& positions, int axis, Real* pixels);
-
-  // `positions` is scratch, unless adjusts_positions(): then they must be ready.
+  // If adjusts_positions(), it takes those that `taps` has, and no coordinates.
   // Boxes require an image that is at least as long on each axis as the filter.
-  void (*locate)(const Sampling& sampling, Rows<Real> coordinates, std::int64_t item,
-                 const PointSet& points, Positions<Real>& positions, Taps<Real>& taps,
-                 const BoxRequest<Real>* request);
+  void (*locate)(const Sampling& sampling, Coordinates<Real> coordinates, std::int64_t item,
+                 const PointSet& points, Taps<Real>& taps, const BoxRequest<Real>* request);
 
   void (*find_bins)(const Block<Real>& block, const Tiling& tiling, Offset<Real>* bins);
 
@@ -64,7 +61,6 @@ struct BoxKernels {
                  Rows<Real> values);
   void (*slope)(const Block<Real>& block, const Boxes<Real>& boxes, const Planes<Real>& planes,
                 Rows<Real> values, Rows<Real> gradient);
-  bool (*confirm_clipping)(const Taps<Real>& taps, Rows<Real> results, int rows);
 };
 
 template <class Real>

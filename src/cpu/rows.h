@@ -69,16 +69,19 @@ template <class Real>
   prefetch(reinterpret_cast<std::uintptr_t>(values) + points * sizeof(Real));
 }
 
-// The slice's own memory if that already has the form of rows, or else `buffer`.
+// The slice's own memory if that already has the form of rows, or else `buffer`. The points of a
+// row must be `step` apart.
 template <class Real>
-Rows<Real> rows_for(const Slice& slice, const PointSet& points, int lanes, Rows<Real> buffer) {
+Rows<Real> rows_for(const Slice& slice, const PointSet& points, int lanes, Rows<Real> buffer,
+                    int step = 1) {
   const PointArray& array = slice.array;
   if (array.dtype != kDTypeOf<Real> || points.runs.size() != 1 ||
       (points.count & (lanes - 1)) != 0 || !array.points.is_uniform() ||
-      array.points.inner_stride() != 1) {
+      array.points.inner_stride() != step) {
     return buffer;
   }
-  return {reinterpret_cast<Real*>(slice.data()) + points.runs[0].first, array.channel_stride};
+  return {reinterpret_cast<Real*>(slice.data()) + points.runs[0].first * step,
+          array.channel_stride};
 }
 
 // Splits a set into pieces whose points lie axes.inner_stride() apart, and calls

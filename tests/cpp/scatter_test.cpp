@@ -9,12 +9,11 @@ namespace {
 
 std::atomic<std::int64_t> located = 0;
 
-void count_and_locate(const Sampling& sampling, cpu::Rows<float> coordinates, std::int64_t item,
-                      const cpu::PointSet& points, cpu::Positions<float>& positions,
-                      cpu::Taps<float>& taps, const cpu::BoxRequest<float>* request) {
+void count_and_locate(const Sampling& sampling, cpu::Coordinates<float> coordinates,
+                      std::int64_t item, const cpu::PointSet& points, cpu::Taps<float>& taps,
+                      const cpu::BoxRequest<float>* request) {
   located += points.count;
-  cpu::kernels_for({}).float32.geometry.locate(sampling, coordinates, item, points, positions, taps,
-                                               request);
+  cpu::kernels_for({}).float32.geometry.locate(sampling, coordinates, item, points, taps, request);
 }
 
 // How often, on average, a backward to both gradients locates each point of a scattered grid.

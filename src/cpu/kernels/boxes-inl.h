@@ -1,4 +1,4 @@
-// From the taps of vectors that are not interior to their boxes. See Boxes.
+// From taps to boxes. See Boxes.
 #pragma once
 
 #include "cpu/kernels/taps-inl.h"
@@ -13,94 +13,150 @@ HWY_INLINE Rows<Real> weight_rows(const BoxRequest<Real>& request, int order, in
   return request.layout.is_flipped(axis) ? rows.reversed(taps) : rows;
 }
 
-template <class Real, int kRank, class Filter, int kOrders>
-HWY_NOINLINE HWY_FLATTEN void fit_boxes(const Sampling& sampling, const Taps<Real>& taps,
-                                        const BoxRequest<Real>& request) {
-  using L = Simd<Real>;
-  constexpr int kTaps = Filter::kTaps;
-  const Window window = request.layout.window;  // copies, which the stores cannot alias
-  Boxes<Real>& boxes = request.boxes;
-  const auto zero = L::splat(0);
-  const auto nan = L::splat(std::numeric_limits<Real>::quiet_NaN());
-  const bool slopes_need_fill = sampling.fill != 0 || !sampling.channel_fill.empty();
-  const bool may_misfit = joins_ends(sampling.padding);
-  Rows<Real> rows[kOrders][kRank];
-  for (int index = 0; index < kOrders * kRank; ++index)
-    rows[index / kRank][index % kRank] = weight_rows(request, index / kRank, index % kRank, kTaps);
-  for (int point = 0, points = taps.points; point < points; point += kLanes<Real>) {
-    if (taps.region[point] != Region::edge) continue;
-    auto offset = item_offsets(taps, window.item_stride, point);
-    auto fill_weight = zero;
-    auto reads_fill = zero;
-    auto is_moved = zero;
-    GRIDWARP_UNROLL
-    for (int axis = 0; axis < kRank; ++axis) {
-      typename L::Offsets pixel[kTaps];
-      auto start = L::splat_offset(window.size[axis] - kTaps);
-      GRIDWARP_UNROLL
-      for (int tap = 0; tap < kTaps; ++tap) {
-        pixel[tap] = load(taps.pixel[axis][tap] + point);
-        start = hn::Min(start, pixel[tap]);
-      }
-      start = hn::Max(start, L::splat_offset(0));
-      offset = offset + start * L::splat_offset(window.stride[axis]);
+template <class Filter, int kOrder, class Real>
+HWY_INLINE void store_weights(Vec<Real> fraction, Rows<Real> rows) {
+  Vec<Real> weights[Filter::kTaps];
+  geometry::weights<Simd<Real>, Filter, kOrder>(fraction, weights);
+  repeat<Filter::kTaps>([&](auto tap) GRIDWARP_INLINE { store(weights[tap], rows[tap]); });
+}
 
-      Vec<Real> weights[kOrders][kTaps];
-      repeat<kOrders>([&](auto order) GRIDWARP_INLINE {
-        geometry::weights<L, Filter, order>(load(taps.fraction[axis] + point), weights[order]);
-      });
-      auto inner_weight = zero;
-      auto outer_weight = zero;
-      auto misfit = zero;
-      GRIDWARP_UNROLL
-      for (int tap = 0; tap < kTaps; ++tap) {
+// As if all vectors were interior.
+template <class Filter, class Real>
+HWY_NOINLINE HWY_FLATTEN void weigh_slopes(const Taps<Real>& taps, const BoxRequest<Real>& request,
+                                           int axis) {
+  const Rows<Real> rows = weight_rows(request, 1, axis, Filter::kTaps);
+  for_each_vector<Real>(taps.points, [&](int point) GRIDWARP_INLINE {
+    store_weights<Filter, 1>(load(taps.fraction[axis] + point), rows.from_point(point));
+  });
+}
+
+// A weight of NaN leaves its point to the general reader.
+template <class Real>
+HWY_INLINE void poison_unless(typename Simd<Real>::Mask is_right, Real* weights) {
+  const auto nan = Simd<Real>::splat(std::numeric_limits<Real>::quiet_NaN());
+  store(hn::IfThenElse(is_right, load(weights), nan), weights);
+}
+
+// Sums the weights of the corners outside. Their part in the slopes is left to the general reader.
+template <class Filter, class Real>
+HWY_NOINLINE void weigh_fill(const Sampling& sampling, const Taps<Real>& taps,
+                             const BoxRequest<Real>& request) {
+  using L = Simd<Real>;
+  for (const int point : taps.edges) {
+    auto fill_weight = L::splat(0);
+    auto reads_fill = L::splat(0);
+    for (int axis = 0; axis < sampling.rank; ++axis) {
+      Vec<Real> weights[Filter::kTaps];
+      geometry::weights<L, Filter>(load(taps.fraction[axis] + point), weights);
+      const auto last = L::splat_offset(sampling.extent[axis] - 1);
+      auto inner_weight = L::splat(0);
+      auto outer_weight = L::splat(0);
+      for (int tap = 0; tap < Filter::kTaps; ++tap) {
         const auto is_inside =
-            L::is_in_range(L::range_sign(pixel[tap], L::splat_offset(window.size[axis] - 1)));
-        inner_weight = inner_weight + hn::IfThenElseZero(is_inside, weights[0][tap]);
-        outer_weight = outer_weight + hn::IfThenZeroElse(is_inside, weights[0][tap]);
+            L::is_in_range(L::range_sign(load(taps.pixel[axis][tap] + point), last));
+        inner_weight = inner_weight + hn::IfThenElseZero(is_inside, weights[tap]);
+        outer_weight = outer_weight + hn::IfThenZeroElse(is_inside, weights[tap]);
         reads_fill = L::select(is_inside, reads_fill, L::splat(1));
-        pixel[tap] = pixel[tap] - start;
-        is_moved = L::select(L::is_equal(pixel[tap], L::splat_offset(tap)), is_moved, L::splat(1));
-        if (may_misfit)
-          misfit = L::select(L::is_in_range(L::splat_offset(kTaps - 1) - pixel[tap]), misfit, nan);
       }
       fill_weight = hn::MulAdd(inner_weight, fill_weight, outer_weight);
-
-      GRIDWARP_UNROLL
-      for (int order = 0; order < kOrders; ++order) {
-        if (order == 1 && slopes_need_fill) misfit = L::select(L::is_set(reads_fill), nan, misfit);
-        const Rows<Real> to = rows[order][axis];
-        GRIDWARP_UNROLL
-        for (int place = 0; place < kTaps; ++place) {
-          auto sum = misfit;
-          GRIDWARP_UNROLL
-          for (int tap = 0; tap < kTaps; ++tap) {
-            sum = L::select(L::is_equal(pixel[tap], L::splat_offset(place)),
-                            sum + weights[order][tap], sum);
-          }
-          store(sum, to[place] + point);
-        }
-      }
     }
-    // Points with no tap inside read the first box, which is in the cache and far from the array's
-    // end.
-    const auto covered = load(taps.covered + point);
-    store(L::select_offset(L::is_set(covered), offset, L::splat_offset(0)), boxes.offset + point);
-    store(fill_weight, boxes.fill_weight + point);
-    store(reads_fill, boxes.reads_fill + point);
-    store(is_moved * covered, boxes.is_moved + point);
+    store(fill_weight, request.boxes.fill_weight + point);
+    store(reads_fill, request.boxes.reads_fill + point);
+    if (request.with_slopes)
+      poison_unless(reads_fill == L::splat(0), request.boxes.weight[1][0][0] + point);
   }
 }
 
-// For nearest under a rule with no fill value, which leaves every tap inside.
-template <class Real, int kRank>
-HWY_INLINE void fit_pixel(const Taps<Real>& taps, int point, const BoxRequest<Real>& request) {
-  const Window& window = request.layout.window;
-  auto offset = item_offsets(taps, window.item_stride, point);
-  for (int axis = 0; axis < kRank; ++axis)
-    offset =
-        offset + load(taps.pixel[axis][0] + point) * Simd<Real>::splat_offset(window.stride[axis]);
-  store(offset, request.boxes.offset + point);
+// Moves the boxes of the edges into the image along one axis, and the weights within the boxes.
+template <class Filter, int kOrders, class Real>
+HWY_NOINLINE HWY_FLATTEN void fit_boxes(const Sampling& sampling, const Taps<Real>& taps,
+                                        const BoxRequest<Real>& request, int axis) {
+  using L = Simd<Real>;
+  constexpr int kTaps = Filter::kTaps;
+  const auto zero = L::splat_offset(0);
+  const auto highest = L::splat_offset(sampling.extent[axis] - kTaps);
+  const auto stride = L::splat_offset(request.layout.window.stride[axis]);
+  const bool may_misfit = joins_ends(sampling.padding);
+  Offset<Real>* const offsets = request.boxes.offset;
+  Rows<Real> rows[2];
+  for (int order = 0; order < kOrders; ++order)
+    rows[order] = weight_rows(request, order, axis, kTaps);
+  for (const int point : taps.edges) {
+    typename L::Offsets pixel[kTaps];
+    auto start = highest;
+    repeat<kTaps>([&](auto tap) GRIDWARP_INLINE {
+      pixel[tap] = load(taps.pixel[axis][tap] + point);
+      start = hn::Min(start, pixel[tap]);
+    });
+    // A point with no corner inside reads the first box, which is in the cache.
+    start = hn::IfThenElseZero(
+        hn::RebindMask(Full<Offset<Real>>(), L::is_set(load(taps.covered + point))),
+        hn::Max(start, zero));
+    store((axis == 0 ? zero : load(offsets + point)) + start * stride, offsets + point);
+    for (auto& in_box : pixel) in_box = in_box - start;
+
+    GRIDWARP_UNROLL
+    for (int order = 0; order < kOrders; ++order) {
+      Vec<Real> weights[kTaps];
+      geometry::weights<L, Filter>(load(taps.fraction[axis] + point), order, weights);
+      repeat<kTaps>([&](auto place) GRIDWARP_INLINE {
+        const auto share = [&](int tap) GRIDWARP_INLINE {
+          return hn::IfThenElseZero(L::is_equal(pixel[tap], L::splat_offset(place)), weights[tap]);
+        };
+        auto sum = share(0);
+        GRIDWARP_UNROLL
+        for (int tap = 1; tap < kTaps; ++tap) sum = sum + share(tap);
+        store(sum, rows[order][place] + point);
+      });
+    }
+    if (kOrders == 0 || !may_misfit) continue;
+    auto sign = zero;
+    for (const auto& in_box : pixel) sign = hn::Or(sign, L::splat_offset(kTaps - 1) - in_box);
+    poison_unless(L::is_in_range(sign), rows[0][0] + point);
+  }
+}
+
+// For nearest. The points that read the fill value copy the first pixel, and are then overwritten.
+template <class Real>
+HWY_NOINLINE void mark_filled(const Taps<Real>& taps, Boxes<Real>& boxes) {
+  using L = Simd<Real>;
+  boxes.filled = {};
+  for (const VectorList* const vectors : {&taps.edges, &taps.outsides}) {
+    for (const int point : *vectors) {
+      const auto is_covered = L::is_set(load(taps.covered + point));
+      store(L::select_offset(is_covered, load(boxes.offset + point), L::splat_offset(0)),
+            boxes.offset + point);
+      boxes.filled[static_cast<unsigned>(point) / 64] |= L::bits(hn::Not(is_covered))
+                                                         << (point & 63);
+    }
+  }
+}
+
+// Comes after the sieve, whose boxes hold for interior vectors.
+template <class Filter, class Real>
+void finish_boxes(const Sampling& sampling, const Taps<Real>& taps, const BoxRequest<Real>& request,
+                  bool fits_edges) {
+  using L = Simd<Real>;
+  Boxes<Real>& boxes = request.boxes;
+  if constexpr (Filter::kTaps == 1) {
+    for (int axis = 0; axis < sampling.rank && fits_edges; ++axis)
+      fit_boxes<Filter, 0>(sampling, taps, request, axis);
+    mark_filled(taps, boxes);
+  } else {
+    const auto fit = request.with_slopes ? fit_boxes<Filter, 2, Real> : fit_boxes<Filter, 1, Real>;
+    for (int axis = 0; axis < sampling.rank; ++axis) {
+      if (request.with_slopes) weigh_slopes<Filter>(taps, request, axis);
+      if (fits_edges) fit(sampling, taps, request, axis);
+    }
+    if (fits_edges && has_fill_value(sampling)) weigh_fill<Filter>(sampling, taps, request);
+    for (const int point : taps.outsides) store(L::splat_offset(0), boxes.offset + point);
+  }
+  if (!taps.has_later_items) return;
+  const auto item_stride = L::splat_offset(request.layout.window.item_stride);
+  for_each_vector<Real>(taps.points, [&](int point) GRIDWARP_INLINE {
+    store(load(boxes.offset + point) + load(taps.later_items + point) * item_stride,
+          boxes.offset + point);
+  });
 }
 
 }  // namespace gridwarp::cpu::HWY_NAMESPACE

@@ -10,7 +10,7 @@ namespace gridwarp::cpu::HWY_NAMESPACE {
 
 template <class Real>
 BoxKernels<Real> box_kernels() {
-  return {gather_boxes<Real>, slope_of_boxes<Real>, confirm_clipping<Real>};
+  return {gather_boxes<Real>, slope_of_boxes<Real>};
 }
 
 template BoxKernels<float> box_kernels();

@@ -15,7 +15,7 @@ class Stencil {
 
   static HWY_FLATTEN void find_offsets(const Taps<Real>& taps, const Window& window, int point,
                                        Corners<Real>& corners) {
-    const bool is_interior = taps.region[point] == Region::interior;
+    const bool is_interior = region_of(taps, point) == Region::interior;
     const auto items = item_offsets(taps, window.item_stride, point);
     Offsets first[kRank];
     auto offset = items;
@@ -211,7 +211,7 @@ void for_each_vector_of_corners(const Block<Real>& block, const Window& window,
   Corners<Real> corners;
   const CornerWalk<Real> walk(block, window, corners);
   for (int point = 0; point < block.taps.points; point += kLanes<Real>) {
-    if (block.taps.region[point] == Region::outside) continue;
+    if (region_of(block.taps, point) == Region::outside) continue;
     walk.find_offsets(point);
     walk.find_weights(point);
     visit(corners, point, std::min(kLanes<Real>, block.taps.points - point));

@@ -5,10 +5,12 @@
 //
 //   [ upper 32 bits: those of the bias + whole pixels | 24 bits of fraction | 8 rounded off ]
 //
-// So one shuffle gives the whole pixels of two vectors, and another their fractions. The last 8
-// bits take the errors of the arithmetic, so that a whole or half position stays one.
+// One vector of these has the even points and another the odd ones, so a shift and a blend give the
+// whole pixels of both, in order, and likewise their fractions. The last 8 bits take the errors of
+// the arithmetic, so that a whole or half position stays one.
 #pragma once
 
+#include "core/geometry.h"
 #include "cpu/kernels/simd-inl.h"
 
 namespace gridwarp::cpu::HWY_NAMESPACE {
@@ -40,50 +42,49 @@ bool fits_fixed_point(const Sampling& sampling, const Projection<kRank>& matrix)
   return true;
 }
 
-struct FixedPosition {
-  Vec<std::int32_t> whole;
-  Vec<float> fraction;
-};
-
-template <int kRank>
+template <int kRank, bool kIsProjective>
 class MatrixLine {
  public:
-  // Starts at the point with that index. Each position is moved by `shift`, which is below 1.
+  // Starts at the point with that index. If it `rounds`, the wholes are rounded half up.
   HWY_INLINE MatrixLine(const Sampling& sampling, const Projection<kRank>& matrix,
-                        const PerAxis<std::int64_t>& index, double shift)
-      : xs_(hn::Iota(Full<double>(), 0) + L::splat(static_cast<double>(index[0]))),
-        is_projective_(matrix.is_projective) {
+                        const PerAxis<std::int64_t>& index, bool rounds)
+      : xs_(hn::MulAdd(hn::Iota(Full<double>(), 0), L::splat(2),
+                       L::splat(static_cast<double>(index[0])))) {
     // Nearest uses no fraction, so it need round off only the errors of the arithmetic.
     const double rounding = sampling.rounds_half_up() ? 0x1p-30 : 0x1p-25;
-    const double bias = kFixedPointBias + shift + rounding;
+    const double bias = kFixedPointBias + (rounds ? 0.5 : 0) + rounding;
     bias_ = L::splat(bias);
     double start[kRank] = {};
     for (int axis = 1; axis < kRank; ++axis) start[axis] = static_cast<double>(index[axis]);
     GRIDWARP_UNROLL
     for (int row = 0; row <= kRank; ++row) {
       along_x_[row] = L::splat(matrix.entries[row][0]);
-      at_zero_[row] = L::splat(matrix.row_times(row, start) + (is_projective_ ? 0 : bias));
+      at_zero_[row] = L::splat(matrix.row_times(row, start) + (kIsProjective ? 0 : bias));
     }
   }
 
   // Gives the positions of one vector, and moves on by `count` points.
-  HWY_INLINE void take(int count, FixedPosition (&of_axis)[kRank]) {
-    Vec<double> lower[kRank];
-    Vec<double> upper[kRank];
-    find_biased(xs_, lower);
-    find_biased(xs_ + L::splat(kLanes<double>), upper);
+  HWY_INLINE void take(int count, geometry::Position<Simd<float>> (&of_axis)[kRank]) {
+    Vec<double> even[kRank];
+    Vec<double> odd[kRank];
+    find_biased(xs_, even);
+    find_biased(xs_ + L::splat(1), odd);
     xs_ = xs_ + L::splat(count);
     constexpr auto kWholeZero =
         static_cast<std::int32_t>(std::bit_cast<std::uint64_t>(kFixedPointBias) >> 32);
     const Full<std::int32_t> tag;
-    const Full<std::uint32_t> words;
+    const auto bits = [](Vec<double> biased)
+                          GRIDWARP_INLINE { return hn::BitCast(Full<std::uint64_t>(), biased); };
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis) {
-      const auto low = hn::BitCast(words, lower[axis]);
-      const auto high = hn::BitCast(words, upper[axis]);
-      const auto fraction = hn::BitCast(tag, hn::ShiftRight<8>(ConcatEven(words, high, low)));
-      of_axis[axis] = {hn::BitCast(tag, ConcatOdd(words, high, low)) - hn::Set(tag, kWholeZero),
-                       hn::ConvertTo(Full<float>(), fraction) * Simd<float>::splat(0x1p-24F)};
+      const auto whole = hn::OddEven(hn::BitCast(tag, odd[axis]),
+                                     hn::BitCast(tag, hn::ShiftRight<32>(bits(even[axis]))));
+      const Full<std::uint32_t> words;
+      const auto low = hn::OddEven(hn::BitCast(words, hn::ShiftLeft<32>(bits(odd[axis]))),
+                                   hn::BitCast(words, even[axis]));
+      const auto fraction = hn::ConvertTo(Full<float>(), hn::BitCast(tag, hn::ShiftRight<8>(low)));
+      of_axis[axis] = {hn::ConvertTo(Full<float>(), whole - hn::Set(tag, kWholeZero)),
+                       fraction * Simd<float>::splat(0x1p-24F)};
     }
   }
 
@@ -94,7 +95,7 @@ class MatrixLine {
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis)
       of_axis[axis] = hn::MulAdd(along_x_[axis], xs, at_zero_[axis]);
-    if (!is_projective_) return;
+    if (!kIsProjective) return;
     const auto scale = L::splat(1) / hn::MulAdd(along_x_[kRank], xs, at_zero_[kRank]);
     GRIDWARP_UNROLL
     for (Vec<double>& position : of_axis) position = hn::MulAdd(position, scale, bias_);
@@ -104,7 +105,6 @@ class MatrixLine {
   Vec<double> bias_;
   Vec<double> along_x_[kRank + 1];
   Vec<double> at_zero_[kRank + 1];
-  bool is_projective_;
 };
 
 }  // namespace gridwarp::cpu::HWY_NAMESPACE

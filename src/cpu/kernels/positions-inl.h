@@ -1,258 +1,213 @@
-// From each source of coordinates to positions in pixels.
+// From each source of coordinates to positions in pixels. A source is one loop, which hands each
+// vector to a *sink*: a Keeper, or the Sieve that goes on to its taps.
 #pragma once
 
-#include "core/geometry.h"
-#include "cpu/kernels/matrix_line-inl.h"
+#include "cpu/kernels/taps-inl.h"
+#include "cpu/kernels/warp-inl.h"
 
 namespace gridwarp::cpu::HWY_NAMESPACE {
 
 template <class Real>
-void whole_pixels(const Positions<Real>& positions, int axis, Real* pixels) {
-  using L = Simd<Real>;
-  const auto lowest = L::splat(-std::numeric_limits<Real>::infinity());
-  for (int point = 0; point < positions.points; point += kLanes<Real>) {
-    const auto whole =
-        load(positions.base[axis] + point) + L::floor(load(positions.along[axis] + point));
-    store(L::select(whole > lowest, whole, lowest), pixels + point);
+struct PositionJob {
+  // The axes are taken in the order of the coordinates in memory.
+  [[nodiscard]] int axis_at(int index) const {
+    return coordinates.is_interleaved && coordinates.rows.stride < 0 ? sampling.rank - 1 - index
+                                                                     : index;
   }
-}
 
-// For a call in which only the offsets need 64 bits. The positions are still defined in float32.
-template <class Real>
-void scale_grid_in_float32(const Sampling& sampling, int axis, const Real* from, int points,
-                           Real* to) {
-  const auto shift = static_cast<float>(sampling.shift);
-  const auto scale = static_cast<float>(sampling.scale[axis]);
-  for (int point = 0; point < points; ++point)
-    to[point] = (static_cast<float>(from[point]) + 1) * scale + shift;
-}
+  const Sampling& sampling;
+  Coordinates<Real> coordinates;
+  std::int64_t item;
+  const PointSet& points;
+  Taps<Real>& taps;
+  const BoxRequest<Real>* request;
+};
 
-template <class Real>
-HWY_INLINE int whole_vectors(int points) {
-  return (points + kLanes<Real> - 1) & -kLanes<Real>;
-}
+// Stores the positions.
+template <class Real, int kAxes>
+class Keeper {
+ public:
+  using L = Simd<Real>;
+  static constexpr int kRank = kAxes;
+  static constexpr bool kIsNearest = false;
 
-// Calls visit(index in the block, count, {x, y, z}) for each stretch of a set that lies within one
-// line of the output. The last one goes on to the end of its vector.
-template <class Real, class Visit>
-HWY_INLINE void for_each_stretch(const Sampling& sampling, const PointSet& points,
-                                 const Visit& visit) {
-  const std::int64_t width = sampling.point_extent[0];
-  const std::int64_t height = sampling.point_extent[1];
-  const PerAxis<std::int64_t> origin = sampling.point_origin;
-  int index = 0;
-  for (const Run& run : points.runs) {
-    const std::int64_t line = run.first / width;
-    const std::int64_t z = sampling.rank > 2 ? line / height : 0;
-    PerAxis<std::int64_t> at{run.first - line * width, line - z * height, z};
-    for (const int end = index + run.count; index < end;) {
-      const PerAxis<std::int64_t> whole{at[0] + origin[0], at[1] + origin[1], at[2] + origin[2]};
-      const auto count = static_cast<int>(std::min(std::int64_t{end} - index, width - at[0]));
-      visit(index,
-            index + count == points.count ? whole_vectors<Real>(points.count) - index : count,
-            whole);
-      index += count;
-      at[0] += count;
-      if (at[0] == width)
-        at = at[1] + 1 == height ? PerAxis<std::int64_t>{0, 0, at[2] + 1}
-                                 : PerAxis<std::int64_t>{0, at[1] + 1, at[2]};
+  HWY_INLINE explicit Keeper(const PositionJob<Real>& job) {
+    for (int index = 0; index < kRank; ++index) {
+      wholes_[index] = job.taps.whole[job.axis_at(index)];
+      fractions_[index] = job.taps.fraction[job.axis_at(index)];
     }
   }
-}
 
-// Sets `base` to each point's own index. A vector may run over into the next stretch, which then
-// overwrites it.
-template <class Real>
-void number_points(const Sampling& sampling, const PointSet& points, Positions<Real>& positions) {
-  using L = Simd<Real>;
-  const int rank = sampling.rank;
-  for_each_stretch<Real>(
-      sampling, points, [&](int first, int count, const PerAxis<std::int64_t>& at) GRIDWARP_INLINE {
-        auto xs = hn::Iota(Full<Real>(), 0) + L::splat(static_cast<Real>(at[0]));
-        const auto ys = L::splat(static_cast<Real>(at[1]));
-        const auto zs = L::splat(static_cast<Real>(at[2]));
-        for (int point = first; point < first + count;
-             point += kLanes<Real>, xs = xs + L::splat(kLanes<Real>)) {
-          store(xs, positions.base[0] + point);
-          store(ys, positions.base[1] + point);
-          if (rank > 2) store(zs, positions.base[2] + point);
-        }
-      });
-}
-
-template <class Real>
-HWY_INLINE Vec<double> load_as_double(const Real* from) {
-  if constexpr (std::is_same_v<Real, double>) {
-    return load(from);
-  } else {
-    return hn::PromoteTo(Full<double>(), hn::LoadU(hn::Rebind<Real, Full<double>>(), from));
-  }
-}
-
-template <class Real>
-HWY_INLINE void store_rounded(Vec<double> value, Real* to) {
-  const hn::Rebind<Real, Full<double>> narrow;
-  if constexpr (std::is_same_v<Real, double>) {
-    store(value, to);
-  } else if constexpr (kLanes<double> == 1) {
-    *to = static_cast<Real>(hn::GetLane(value));  // Highway's would lose an infinity
-  } else {
-    hn::StoreU(hn::DemoteTo(narrow, value), narrow, to);
-  }
-}
-
-// Sets `base` and `along` to the whole and the fraction of where the matrix takes each point.
-template <class Real, int kRank>
-HWY_NOINLINE void project(const Sampling& sampling, const Projection<kRank> matrix,
-                          Rows<Real> displacement, const PointSet& points,
-                          Positions<Real>& positions) {
-  using L = Simd<double>;
-  // Takes row_times(row), the product of a row of the matrix and the points.
-  const auto put = [&](int point, const auto& row_times) GRIDWARP_INLINE {
-    GRIDWARP_UNROLL
-    for (int axis = 0; axis < kRank; ++axis) {
-      const auto [whole, fraction] = geometry::split<L>(
-          matrix.is_projective ? row_times(axis) / row_times(kRank) : row_times(axis));
-      store_rounded(whole, positions.base[axis] + point);
+  // For `count` points, which lie within one aligned vector. The lanes beyond them are written too,
+  // and the next points overwrite them.
+  HWY_INLINE void take(int point, int /*count*/, const geometry::Position<L> (&of_axis)[kRank]) {
+    repeat<kRank>([&](auto index) GRIDWARP_INLINE {
+      const auto fraction = of_axis[index].fraction;
+      store(of_axis[index].whole, wholes_[index] + point);
       // An infinity stays in the whole part alone.
-      store_rounded(hn::IfThenElseZero(fraction >= L::splat(0), fraction),
-                    positions.along[axis] + point);
-    }
-  };
-  if (sampling.source == Origin::index) {
-    return for_each_stretch<Real>(
-        sampling, points, [&](int first, int count, const auto& at) GRIDWARP_INLINE {
-          double line[kRank] = {};
-          for (int axis = 1; axis < kRank; ++axis) line[axis] = static_cast<double>(at[axis]);
-          Vec<double> at_zero[kRank + 1];
-          for (int row = 0; row <= kRank; ++row)
-            at_zero[row] = L::splat(matrix.row_times(row, line));
-          auto xs = hn::Iota(Full<double>(), 0) + L::splat(static_cast<double>(at[0]));
-          for (int point = first; point < first + count;
-               point += kLanes<double>, xs = xs + L::splat(kLanes<double>))
-            put(point, [&](int row) GRIDWARP_INLINE {
-              return hn::MulAdd(L::splat(matrix.entries[row][0]), xs, at_zero[row]);
-            });
-        });
-  }
-  number_points(sampling, points, positions);
-  for (int point = 0, end = whole_vectors<Real>(points.count); point < end;
-       point += kLanes<double>) {
-    Vec<double> from[kRank];
-    GRIDWARP_UNROLL
-    for (int axis = 0; axis < kRank; ++axis)
-      from[axis] =
-          load_as_double(positions.base[axis] + point) + load_as_double(displacement[axis] + point);
-    put(point, [&](int row) GRIDWARP_INLINE {
-      auto sum = L::splat(matrix.entries[row][kRank]);
-      GRIDWARP_UNROLL
-      for (int column = 0; column < kRank; ++column)
-        sum = hn::MulAdd(L::splat(matrix.entries[row][column]), from[column], sum);
-      return sum;
+      store(hn::IfThenElseZero(fraction >= L::splat(0), fraction), fractions_[index] + point);
     });
   }
+
+  HWY_INLINE void finish() const {}
+
+ private:
+  Real* wholes_[kRank];
+  Real* fractions_[kRank];
+};
+
+// In a call in which only the offsets need 64 bits, a grid's positions are still those of float32.
+template <class Real>
+HWY_INLINE Vec<Real> scale_in_float32(Vec<Real> coordinates, double scale, double shift) {
+  Real lanes[kLanes<Real>];
+  store(coordinates, lanes);
+  for (Real& lane : lanes)
+    lane = (static_cast<float>(lane) + 1) * static_cast<float>(scale) + static_cast<float>(shift);
+  return load(lanes);
 }
 
-// Null if the call has none.
-template <int kRank, class Real>
-HWY_INLINE const Projection<kRank>* matrix_of(const Sampling& sampling, std::int64_t item,
-                                              Positions<Real>& positions) {
-  if (!sampling.matrix) return nullptr;
-  const std::byte* const at = sampling.matrix->data + item * sampling.matrix->batch_stride *
-                                                          size_of(sampling.matrix->dtype);
-  if (std::exchange(positions.matrix_at, at) != at) {
-    const auto& matrix = positions.matrix.template emplace<kRank>(*sampling.matrix, item);
-    positions.fits_fixed_point = kHasFixedPoint<Real> && sampling.source == Origin::index &&
-                                 fits_fixed_point(sampling, matrix);
-  }
-  return std::get_if<kRank>(&positions.matrix);
-}
-
-// Sets `base`, and returns the rows that have `along`: those of `positions`, or the coordinates.
-template <int kRank, class Real>
-HWY_NOINLINE Rows<Real> displace(const Sampling& sampling, Rows<Real> coordinates,
-                                 std::int64_t item, const PointSet& points,
-                                 Positions<Real>& positions) {
-  const Rows<Real> own{positions.along[0], kRowStride<Real>};
-  positions.points = points.count;
-  if (!sampling.is_warp()) {
-    const int padded = whole_vectors<Real>(points.count);
-    for (int axis = 0; axis < kRank; ++axis) std::fill_n(positions.base[axis], padded, 0);
-    if (sampling.source == Origin::points) return coordinates;
-    for (int axis = 0; axis < kRank; ++axis)
-      scale_grid_in_float32(sampling, axis, coordinates[axis], padded, own[axis]);
-    return own;
-  }
-  const Projection<kRank>* const matrix = matrix_of<kRank>(sampling, item, positions);
-  if constexpr (kHasFixedPoint<Real>) {
-    if (positions.fits_fixed_point) {
-      for_each_stretch<Real>(
-          sampling, points, [&](int first, int count, const auto& at) GRIDWARP_INLINE {
-            MatrixLine<kRank> line(sampling, *matrix, at, 0);
-            for (int point = first; point < first + count; point += kLanes<Real>) {
-              FixedPosition of_axis[kRank]{};
-              line.take(kLanes<Real>, of_axis);
-              for (int axis = 0; axis < kRank; ++axis) {
-                store(hn::ConvertTo(Full<Real>(), of_axis[axis].whole),
-                      positions.base[axis] + point);
-                store(of_axis[axis].fraction, own[axis] + point);
-              }
-            }
-          });
-      return own;
-    }
-  }
-  if (matrix == nullptr) {
-    number_points(sampling, points, positions);
-    if (!sampling.has_own_pixels()) return coordinates;
-    for (int axis = 0; axis < kRank; ++axis)
-      std::fill_n(own[axis], whole_vectors<Real>(points.count), 0);
-    return own;
-  }
-  project(sampling, *matrix, coordinates, points, positions);
-  return own;
-}
-
-template <int kRank, class Real>
-void cut_off(const Sampling& sampling, Rows<Real> along, Positions<Real>& positions) {
+// A displacement counts from the wholes that the job's taps have.
+template <class Sink, Origin kOrigin, bool kIsInterleaved, class Real>
+HWY_NOINLINE HWY_FLATTEN void follow_coordinates(const PositionJob<Real>& job) {
   using L = Simd<Real>;
-  const Cutoff cutoff = sampling.cutoff;
-  Real extent[kRank];
-  for (int axis = 0; axis < kRank; ++axis)
-    extent[axis] = static_cast<Real>(sampling.whole_extent[axis]);
-  for (int point = 0, points = positions.points; point < points; point += kLanes<Real>) {
-    auto is_within = hn::FirstN(Full<Real>(), kLanes<Real>);
-    GRIDWARP_UNROLL
-    for (int axis = 0; axis < kRank; ++axis) {
-      auto position = geometry::split<L>(load(along[axis] + point));
-      position.whole = position.whole + load(positions.base[axis] + point);
-      is_within = L::both(is_within, geometry::is_within<L>(position, extent[axis], cutoff));
-    }
-    GRIDWARP_UNROLL
-    for (int axis = 0; axis < kRank; ++axis) {
-      Real* const base = positions.base[axis] + point;
-      store(L::select(is_within, load(base), L::splat(std::numeric_limits<Real>::quiet_NaN())),
-            base);
-    }
+  constexpr int kRank = Sink::kRank;
+  const Sampling& sampling = job.sampling;
+  const bool is_narrow = std::is_same_v<Real, double> && !sampling.float64;
+  const auto shift = L::splat(static_cast<Real>(sampling.shift));
+  Vec<Real> scale[kRank];
+  const Real* rows[kRank];
+  const Real* bases[kRank];
+  for (int index = 0; index < kRank; ++index) {
+    scale[index] = L::splat(static_cast<Real>(sampling.scale[job.axis_at(index)]));
+    rows[index] = job.coordinates.rows[job.axis_at(index)];
+    bases[index] = job.taps.whole[job.axis_at(index)];
   }
+  Sink sink(job);
+  for (std::int64_t point = 0, end = job.points.count; point < end; point += kLanes<Real>) {
+    // A block goes through its arrays in bursts, which hardware prefetchers cannot run ahead of.
+    Vec<Real> coordinates[kRank];
+    if constexpr (kIsInterleaved) {
+      load_interleaved(Full<Real>(), rows[0] + point * kRank, coordinates);
+      for (int next = 0; next < kRank * kLanes<Real>; next += kCacheLine / sizeof(Real))
+        prefetch_next_block(rows[0] + point * kRank + next, kBlockPoints * kRank);
+    } else {
+      repeat<kRank>([&](auto index) GRIDWARP_INLINE {
+        coordinates[index] = load(rows[index] + point);
+        prefetch_next_block(rows[index] + point, kBlockPoints);
+      });
+    }
+    geometry::Position<L> of_axis[kRank]{};
+    repeat<kRank>([&](auto index) GRIDWARP_INLINE {
+      auto along = coordinates[index];
+      if constexpr (kOrigin == Origin::grid) {
+        along = is_narrow ? scale_in_float32<Real>(along, sampling.scale[job.axis_at(index)],
+                                                   sampling.shift)
+                          : (along + L::splat(1)) * scale[index] + shift;
+      }
+      auto [whole, fraction] = geometry::split<L>(along);
+      if constexpr (Sink::kIsNearest)
+        whole = kOrigin == Origin::grid ? along : whole + L::flag(fraction >= L::splat(0.5));
+      if constexpr (kOrigin == Origin::displacement) whole = whole + load(bases[index] + point);
+      // As at an edge, so that a point's result does not depend on the others of its vector.
+      if constexpr (kOrigin != Origin::grid) fraction = geometry::below_one<L>(fraction);
+      of_axis[index] = {whole, fraction};
+    });
+    sink.take(static_cast<int>(point), kLanes<Real>, of_axis);
+  }
+  sink.finish();
+}
+
+// Requires fits_fixed_point().
+template <class Sink, bool kIsProjective>
+HWY_NOINLINE HWY_FLATTEN void follow_lines(const PositionJob<float>& job,
+                                           const Projection<Sink::kRank>& matrix) {
+  Sink sink(job);
+  for_each_stretch<float>(
+      job.sampling, job.points, [&](int first, int count, const auto& at) GRIDWARP_INLINE {
+        MatrixLine<Sink::kRank, kIsProjective> line(job.sampling, matrix, at, Sink::kIsNearest);
+        const auto take = [&](int point, int points) GRIDWARP_INLINE {
+          geometry::Position<Simd<float>> of_axis[Sink::kRank]{};
+          line.take(points, of_axis);
+          sink.take(point, points, of_axis);
+        };
+        const int end = first + count;
+        int point = std::min(whole_vectors<float>(first), end);
+        if (point > first) take(first, point - first);
+        for (; point + kLanes<float> <= end; point += kLanes<float>) take(point, kLanes<float>);
+        if (point < end) take(point, end - point);
+      });
+  sink.finish();
+}
+
+// Takes the positions that the job's taps have.
+template <class Sink, class Real>
+void follow_kept(PositionJob<Real> job) {
+  job.coordinates = {{job.taps.fraction[0], kRowStride<Real>}, false};
+  follow_coordinates<Sink, Origin::displacement, false>(job);
+}
+
+template <class Sink, class Real>
+HWY_INLINE void follow_source(const PositionJob<Real>& job) {
+  constexpr int kRank = Sink::kRank;
+  const Sampling& sampling = job.sampling;
+  const auto follow = [&]<Origin kOrigin>() {
+    job.coordinates.is_interleaved ? follow_coordinates<Sink, kOrigin, (kRank > 1)>(job)
+                                   : follow_coordinates<Sink, kOrigin, false>(job);
+  };
+  if (sampling.source == Origin::grid) return follow.template operator()<Origin::grid>();
+  if (sampling.source == Origin::points) return follow.template operator()<Origin::points>();
+  if (const auto* const matrix = matrix_of<kRank>(sampling, job.item, job.taps)) {
+    if constexpr (kHasFixedPoint<Real>) {
+      if (job.taps.fits_fixed_point)
+        return matrix->is_projective ? follow_lines<Sink, true>(job, *matrix)
+                                     : follow_lines<Sink, false>(job, *matrix);
+    }
+    project(sampling, *matrix, job.coordinates.rows, job.points, job.taps);
+    return follow_kept<Sink>(job);
+  }
+  number_points(sampling, job.points, job.taps);
+  if (!sampling.has_own_pixels()) return follow.template operator()<Origin::displacement>();
+  for (int axis = 0; axis < kRank; ++axis)
+    std::fill_n(job.taps.fraction[axis], whole_vectors<Real>(job.points.count), 0);
+  follow_kept<Sink>(job);
+}
+
+// For one vector.
+template <int kRank, class Real>
+HWY_INLINE void cut_off(const Sampling& sampling, Positions<Real>& positions, int point) {
+  using L = Simd<Real>;
+  auto is_within = hn::FirstN(Full<Real>(), kLanes<Real>);
+  repeat<kRank>([&](auto axis) GRIDWARP_INLINE {
+    const geometry::Position<L> position{load(positions.whole[axis] + point),
+                                         load(positions.fraction[axis] + point)};
+    const auto extent = static_cast<Real>(sampling.whole_extent[axis]);
+    is_within = L::both(is_within, geometry::is_within<L>(position, extent, sampling.cutoff));
+  });
+  repeat<kRank>([&](auto axis) GRIDWARP_INLINE {
+    Real* const whole = positions.whole[axis] + point;
+    store(L::select(is_within, load(whole), L::splat(std::numeric_limits<Real>::quiet_NaN())),
+          whole);
+  });
 }
 
 template <class Real>
-void find_positions(const Sampling& sampling, Rows<Real> coordinates, std::int64_t item,
-                    const PointSet& points, Positions<Real>& positions) {
-  assert(sampling.source != Origin::grid);
+void find_positions(const Sampling& sampling, Coordinates<Real> coordinates, std::int64_t item,
+                    const PointSet& points, Taps<Real>& taps) {
+  using L = Simd<Real>;
+  taps.points = points.count;
   visit_up_to<kMaxSpatialRank>(sampling.rank, [&](auto rank) {
-    const Rows<Real> along = displace<rank>(sampling, coordinates, item, points, positions);
-    if (sampling.cutoff != Cutoff::none) cut_off<rank>(sampling, along, positions);
-    if (along.data == positions.along[0] && !sampling.rounds_half_up()) return;
-    for (int axis = 0; axis < rank; ++axis) {
-      for (int point = 0; point < points.count; point += kLanes<Real>) {
-        const auto value = load(along[axis] + point);
-        store(sampling.rounds_half_up() ? geometry::round_half_up<Simd<Real>>(value) : value,
-              positions.along[axis] + point);
-      }
-    }
+    follow_source<Keeper<Real, rank>, Real>({sampling, coordinates, item, points, taps, nullptr});
+    for (int point = 0; point < points.count && sampling.cutoff != Cutoff::none;
+         point += kLanes<Real>)
+      cut_off<rank>(sampling, taps, point);
   });
+  for (int axis = 0; axis < sampling.rank && sampling.rounds_half_up(); ++axis) {
+    for_each_vector<Real>(points.count, [&](int point) GRIDWARP_INLINE {
+      const auto carry = L::flag(load(taps.fraction[axis] + point) >= L::splat(0.5));
+      store(load(taps.whole[axis] + point) + carry, taps.whole[axis] + point);
+      store(L::splat(0), taps.fraction[axis] + point);
+    });
+  }
 }
 
 }  // namespace gridwarp::cpu::HWY_NAMESPACE

@@ -33,7 +33,7 @@ class CornerReader {
             sum = hn::MulAdd(load(corners_.weight[corner]), pixels[corner], sum);
           store(sum, values[channel]);
         });
-    if (block_.taps.region[point] == Region::interior) return;
+    if (region_of(block_.taps, point) == Region::interior) return;
     const auto is_covered = L::is_set(load(block_.taps.covered + point));
     for (int channel = 0; channel < planes_.slice.channels; ++channel)
       store(L::select(is_covered, load(values[channel]), uncovered(channel)), values[channel]);
@@ -192,7 +192,7 @@ template <class Real>
 void gather_corners(const Block<Real>& block, const Planes<Real>& planes, Rows<Real> values) {
   CornerReader<Real> reader(block, planes);
   for (int point = 0; point < block.taps.points; point += kLanes<Real>) {
-    if (block.taps.region[point] != Region::outside) {
+    if (region_of(block.taps, point) != Region::outside) {
       reader.gather(point, values.from_point(point));
       continue;
     }
@@ -205,13 +205,17 @@ template <class Real>
 void slope_of_corners(const Block<Real>& block, const Planes<Real>& planes, Rows<Real> values,
                       Rows<Real> gradient) {
   CornerReader<Real> reader(block, planes);
+  RowBuffer<Real, kMaxSpatialRank> buffer;
+  const int rank = block.sampling.rank;
   for (int point = 0; point < block.taps.points; point += kLanes<Real>) {
-    if (block.taps.region[point] == Region::outside) continue;
     Vec<Real> slopes[kMaxSpatialRank];
-    reader.differentiate(point, values.from_point(point), slopes);
-    for (int axis = 0; axis < block.sampling.rank; ++axis)
-      add_slope(block, axis, point, slopes[axis], gradient);
+    set_to_zero(slopes);
+    if (region_of(block.taps, point) != Region::outside)
+      reader.differentiate(point, values.from_point(point), slopes);
+    for (int axis = 0; axis < rank; ++axis) store(slopes[axis], buffer.rows()[axis] + point);
   }
+  for (int axis = 0; axis < rank; ++axis)
+    add_slopes(block, axis, buffer.rows()[axis], gradient[axis]);
 }
 
 }  // namespace gridwarp::cpu::HWY_NAMESPACE

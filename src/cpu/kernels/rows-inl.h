@@ -1,7 +1,6 @@
 // Moves points between arrays of any type and strides, and rows.
 #pragma once
 
-#include "core/geometry.h"
 #include "cpu/kernels/simd-inl.h"
 
 namespace gridwarp::cpu::HWY_NAMESPACE {
@@ -27,13 +26,15 @@ consteval bool moves_vectors() {
   return std::is_same_v<T, Float16> && kHasHalfInstructions;
 }
 
-// Rounds and saturates to the range of the integer type T. NaN becomes 0.
+// Rounds and saturates to the range of the integer type T, and leaves that in the low bits, beside
+// those of kRoundingBias. NaN becomes 0: on each of our targets, Max then gives its second operand.
 template <class T>
-HWY_INLINE Vec<std::int32_t> round_to(Vec<float> value) {
+HWY_INLINE Vec<std::uint32_t> round_to(Vec<float> value) {
   using L = Simd<float>;
   using Limits = std::numeric_limits<T>;
   if constexpr (Limits::is_signed) value = hn::IfThenZeroElse(hn::IsNaN(value), value);
-  return L::to_offset(geometry::clamp<L>(value, Limits::min(), Limits::max()));
+  value = hn::Min(hn::Max(value, L::splat(Limits::min())), L::splat(Limits::max()));
+  return hn::BitCast(Full<std::uint32_t>(), value + L::splat(kRoundingBias<float>));
 }
 
 template <Flow kFlow, class T, class Real>
@@ -41,8 +42,9 @@ HWY_INLINE void move_vector(T* array, Real* row) {
   if constexpr (std::is_same_v<T, Real>) {
     kFlow == Flow::to_rows ? store(load(array), row) : store(load(row), array);
   } else if constexpr (std::is_integral_v<T>) {
-    const hn::Rebind<T, Full<Real>> tag;
-    hn::StoreU(hn::DemoteTo(tag, round_to<T>(load(row))), tag, array);
+    using Bits = std::make_unsigned_t<T>;
+    const hn::Rebind<Bits, Full<Real>> tag;
+    hn::StoreU(hn::TruncateTo(tag, round_to<T>(load(row))), tag, reinterpret_cast<Bits*>(array));
   } else {
     const hn::Rebind<hwy::float16_t, Full<Real>> tag;
     auto* const halves = reinterpret_cast<hwy::float16_t*>(array);
@@ -95,23 +97,50 @@ void move_interleaved(T* array, Rows<T> rows, int channels, int count) {
   });
 }
 
-// For unsigned pixels of kStep channels that fill one or two lanes, and so need no shuffle of
-// bytes.
-template <int kStep, class T>
+#if HWY_TARGET != HWY_SCALAR
+// For unsigned pixels of 4 elements, which fill one or two lanes, and so need no shuffle of bytes.
+template <int kChannels, class T>
 void write_packed(T* array, Rows<float> rows, int count) {
   constexpr int kPerLane = sizeof(float) / sizeof(T);
   cover<kLanes<float>>(count, [&](int point) GRIDWARP_INLINE {
-    Vec<std::int32_t> lanes[kStep / kPerLane];
+    const Full<std::uint32_t> tag;
+    const auto bias = hn::Set(tag, std::bit_cast<std::uint32_t>(kRoundingBias<float>));
+    Vec<std::uint32_t> lanes[4 / kPerLane];
     set_to_zero(lanes);
-    repeat<kStep>([&](auto channel) GRIDWARP_INLINE {
-      const auto value = round_to<T>(load(rows[channel] + point));
-      auto& lane = lanes[channel / kPerLane];
-      lane = hn::Or(lane, hn::ShiftLeft<channel % kPerLane * 8 * sizeof(T)>(value));
+    repeat<kChannels>([&](auto channel) GRIDWARP_INLINE {
+      constexpr int kShift = channel % kPerLane * 8 * sizeof(T);
+      auto value = round_to<T>(load(rows[channel] + point));
+      if constexpr (kShift < 16) value = hn::Xor(value, bias);  // a longer shift drops it
+      if constexpr (kShift > 0) value = hn::ShiftLeft<kShift>(value);
+      lanes[channel / kPerLane] = hn::Or(lanes[channel / kPerLane], value);
     });
-    store_interleaved(Full<std::int32_t>(), lanes,
-                      reinterpret_cast<std::int32_t*>(array + point * kStep));
+    store_interleaved(tag, lanes, reinterpret_cast<std::uint32_t*>(array + point * 4));
   });
 }
+
+// Packs pixels of 4 elements, and then drops each fourth, which leaves 12 bytes of each 16.
+template <class T>
+void write_packed_triples(T* array, Rows<float> rows, int count) {
+  alignas(kCacheLine) T packed[4 * kBlockPoints];
+  write_packed<3>(packed, rows, count);
+  const hn::Full128<std::uint8_t> tag;
+  static constexpr auto kKept = [] {
+    std::array<std::uint8_t, 16> kept{};
+    for (unsigned byte = 0; byte < 12; ++byte)
+      kept[byte] = byte + byte / (3 * sizeof(T)) * sizeof(T);
+    return kept;
+  }();
+  const auto kept = hn::LoadU(tag, kKept.data());
+  std::int64_t point = 0;
+#pragma GCC unroll 4
+  for (; (count - point) * 3 >= kLeastLanes<T>; point += kLeastLanes<T> / 4) {
+    const auto bytes = hn::LoadU(tag, reinterpret_cast<const std::uint8_t*>(packed + point * 4));
+    hn::StoreU(hn::TableLookupBytes(bytes, kept), tag,
+               reinterpret_cast<std::uint8_t*>(array + point * 3));
+  }
+  for (; point < count; ++point) std::memcpy(array + point * 3, packed + point * 4, 3 * sizeof(T));
+}
+#endif
 
 // For pixels of up to 4 elements. Other types than Real go by way of rows of their own type.
 template <Flow kFlow, class T, class Real>
@@ -125,10 +154,12 @@ void move_pixels(T* array, int step, Rows<Real> rows, int channels, int count) {
       }
     });
   };
-  if constexpr (kFlow == Flow::to_array && std::is_unsigned_v<T> && std::is_same_v<Real, float> &&
-                kLanes<Real> > 1) {
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (kFlow == Flow::to_array && std::is_unsigned_v<T> && std::is_same_v<Real, float>) {
+    if (step == 3) return write_packed_triples(array, rows, count);
     if (step == 4) return write_packed<4>(array, rows, count);
   }
+#endif
   if constexpr (std::is_same_v<T, Real>) {
     move(rows);
   } else {

@@ -54,7 +54,7 @@ void scatter_pixels(const Block<Real>& block, const Window& window, Rows<Real> v
   Corners<Real> corners;
   const CornerWalk<Real> walk(block, window, corners);
   for (int point = 0; point < block.taps.points; point += kLanes<Real>) {
-    if (block.taps.region[point] == Region::outside) continue;
+    if (region_of(block.taps, point) == Region::outside) continue;
     walk.find_offsets(point);
     walk.find_weights(point);
     for (int channel = 0; channel < channels; ++channel)

@@ -26,10 +26,10 @@ void find_bins(const Block<Real>& block, const Tiling& tiling, Offset<Real>* bin
       return hn::Min(hn::ShiftRightSame(hn::Max(pixel, zero), shift), last_tile);
     };
     for (int point = 0; point < points; point += kLanes<Real>) {
-      if (taps.region[point] == Region::outside) continue;
+      if (region_of(taps, point) == Region::outside) continue;
       auto first = load(taps.pixel[axis][0] + point);
       auto last = first + L::splat_offset(last_tap);
-      if (taps.region[point] == Region::edge) {
+      if (region_of(taps, point) == Region::edge) {
         last = first;
         for (int tap = 1; tap <= last_tap; ++tap) {
           const auto pixel = load(taps.pixel[axis][tap] + point);
@@ -43,11 +43,10 @@ void find_bins(const Block<Real>& block, const Tiling& tiling, Offset<Real>* bin
     }
   }
 
-  for (int point = 0; point < points && !taps.all_interior; point += kLanes<Real>) {
-    if (taps.region[point] == Region::interior) continue;
-    const auto covered =
-        taps.region[point] == Region::edge ? load(taps.covered + point) : L::splat(0);
-    store(L::select_offset(L::is_set(covered), load(bins + point), nowhere), bins + point);
+  for (const int point : taps.outsides) store(nowhere, bins + point);
+  for (const int point : taps.edges) {
+    const auto is_covered = L::is_set(load(taps.covered + point));
+    store(L::select_offset(is_covered, load(bins + point), nowhere), bins + point);
   }
 }
 
@@ -74,13 +73,13 @@ int count_points(const Block<Real>& block, const Window& tile, std::span<std::ui
   const Full<Offset<Real>> tag;
   int count = 0;
   for (int point = 0; point < taps.points; point += kLanes<Real>) {
-    if (taps.region[point] == Region::outside) continue;
+    if (region_of(taps, point) == Region::outside) continue;
     auto index = item_offsets(taps, 1, point);
     for (int axis = rank - 1; axis >= 0; --axis)
       index = index * L::splat_offset(tile.size[axis]) + load(taps.pixel[axis][0] + point);
     index = hn::And(index, L::splat_offset(std::ssize(counts) - 1));
     const int points = std::min(kLanes<Real>, taps.points - point);
-    if (taps.region[point] == Region::interior) {
+    if (region_of(taps, point) == Region::interior) {
       store(index, slots + count);
       count += points;
     } else {

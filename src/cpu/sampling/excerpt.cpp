@@ -42,36 +42,26 @@ double moved(const Sampling& sampling, int axis, double pixel) {
 }  // namespace
 
 template <class Real>
-void move_into_excerpt(const Sampling& sampling, const KernelsFor<Real>& kernels,
-                       Positions<Real>& positions) {
-  alignas(kCacheLine) Real pixels[kBlockPoints];
+void move_into_excerpt(const Sampling& sampling, Positions<Real>& positions) {
   for (int axis = 0; axis < sampling.rank; ++axis) {
-    kernels.geometry.whole_pixels(positions, axis, pixels);
+    const std::span<Real> wholes(positions.whole[axis], positions.points);
     const std::span<const Interval> kept = sampling.excerpt->kept[axis];
-    const std::size_t likely = interval_at(kept, pixels[0]);
+    const std::size_t likely = interval_at(kept, wholes[0]);
     const auto start = static_cast<Real>(kept[likely].start);
     const auto stop = static_cast<Real>(kept[likely].stop);
     const auto dropped = static_cast<Real>(sampling.excerpt->dropped[axis][likely]);
-    Real* const base = positions.base[axis];
-    Real* const along = positions.along[axis];
-    const int points = positions.points;
+    const auto is_likely = [&](Real whole) { return whole >= start && whole < stop; };
     int others = 0;
-    for (int point = 0; point < points; ++point) {
-      others += pixels[point] >= start && pixels[point] < stop ? 0 : 1;
-      base[point] -= dropped;
-    }
-    for (int point = 0; point < points && others > 0; ++point) {
-      if (!std::isfinite(pixels[point]) || (pixels[point] >= start && pixels[point] < stop))
-        continue;
-      // The fraction of a tiny negative number would round up to 1.
-      const Real own_whole = along[point] < 0 && std::abs(along[point]) < 1 ? -1 : 0;
-      if (own_whole == 0) along[point] -= std::floor(along[point]);
-      base[point] = static_cast<Real>(moved(sampling, axis, pixels[point])) - own_whole;
+    for (const Real whole : wholes) others += is_likely(whole) ? 0 : 1;
+    for (Real& whole : wholes) {
+      whole = others == 0 || is_likely(whole) || !std::isfinite(whole)
+                  ? whole - dropped
+                  : static_cast<Real>(moved(sampling, axis, whole));
     }
   }
 }
 
-template void move_into_excerpt(const Sampling&, const KernelsFor<float>&, Positions<float>&);
-template void move_into_excerpt(const Sampling&, const KernelsFor<double>&, Positions<double>&);
+template void move_into_excerpt(const Sampling&, Positions<float>&);
+template void move_into_excerpt(const Sampling&, Positions<double>&);
 
 }  // namespace gridwarp::cpu

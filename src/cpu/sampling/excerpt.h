@@ -20,8 +20,7 @@ namespace cpu {
 
 // Requires sampling.excerpt. Any position ends up safe to read, even if its pixels were not kept.
 template <class Real>
-void move_into_excerpt(const Sampling& sampling, const KernelsFor<Real>& kernels,
-                       Positions<Real>& positions);
+void move_into_excerpt(const Sampling& sampling, Positions<Real>& positions);
 
 using Bounds = PerAxis<Interval>;
 using Cuts = PerAxis<std::span<const std::int64_t>>;

@@ -55,8 +55,7 @@ void vote_for_block(const Call& call, const Block<Real>& block, const KernelsFor
   };
   kernels.corners.for_each_vector(block, whole_image(sampling, call.input),
                                   std::cref(vote_for_vector));
-  for (int point = 0; point < run.count; point += kernels.rows.lanes) {
-    if (block.taps.region[point] != Region::outside) continue;
+  for (const int point : block.taps.outsides) {
     for_each_stretch(point, std::min(kernels.rows.lanes, run.count - point),
                      [&](std::int64_t /*channel*/, T fill, int /*first*/, int count, T* to) {
                        for (int index = 0; index < count; ++index) to[index * step] = fill;

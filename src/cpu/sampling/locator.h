@@ -17,14 +17,13 @@ class Locator {
   const Positions<Real>& find_positions(const Sampling& sampling, const KernelsFor<Real>& kernels,
                                         std::int64_t item, const PointSet& points) {
     kernels.geometry.positions(sampling, read_coordinates(sampling, kernels, item, points), item,
-                               points, positions_);
-    if (sampling.excerpt != nullptr) move_into_excerpt(sampling, kernels, positions_);
+                               points, taps_);
+    if (sampling.excerpt != nullptr) move_into_excerpt(sampling, taps_);
     for (int axis = 0; axis < sampling.rank && sampling.margin != 0; ++axis) {
       const auto margin = static_cast<Real>(sampling.margin);
-      for (Real& base : std::span(positions_.base[axis], whole_vectors(points.count, kernels)))
-        base += margin;
+      for (Real& whole : std::span(taps_.whole[axis], points.count)) whole += margin;
     }
-    return positions_;
+    return taps_;
   }
 
   Block<Real> locate(const Call& call, const KernelsFor<Real>& kernels, std::int64_t item,
@@ -34,9 +33,9 @@ class Locator {
     find_later_items(sampling.points, points.runs[0]);
     const bool is_adjusted = adjusts_positions(sampling);
     if (is_adjusted) find_positions(sampling, kernels, item, points);
-    const Rows<Real> coordinates =
-        is_adjusted ? Rows<Real>{} : read_coordinates(sampling, kernels, item, points);
-    kernels.geometry.locate(sampling, coordinates, item, points, positions_, taps_,
+    const Coordinates<Real> coordinates =
+        is_adjusted ? Coordinates<Real>{} : read_coordinates(sampling, kernels, item, points);
+    kernels.geometry.locate(sampling, coordinates, item, points, taps_,
                             request ? &*request : nullptr);
     std::size_t count = 0;
     for (const PointArray& direction : call.directions()) {
@@ -55,15 +54,15 @@ class Locator {
   }
 
  private:
-  static int whole_vectors(int points, const KernelsFor<Real>& kernels) {
-    return (points + kernels.rows.lanes - 1) & -kernels.rows.lanes;
-  }
-
-  Rows<Real> read_coordinates(const Sampling& sampling, const KernelsFor<Real>& kernels,
-                              std::int64_t item, const PointSet& points) {
+  Coordinates<Real> read_coordinates(const Sampling& sampling, const KernelsFor<Real>& kernels,
+                                     std::int64_t item, const PointSet& points) {
     if (sampling.source == Origin::index) return {};
-    return kernels.rows.read({sampling.coordinates, item, 0, sampling.rank}, points,
-                             coordinates_.rows());
+    const Slice slice{sampling.coordinates, item, 0, sampling.rank};
+    if (sampling.rank > 1 && !sampling.matrix && std::abs(slice.array.channel_stride) == 1) {
+      const Rows<Real> own = rows_for<Real>(slice, points, kernels.rows.lanes, {}, sampling.rank);
+      if (own.data != nullptr) return {own, true};
+    }
+    return {kernels.rows.read(slice, points, coordinates_.rows()), false};
   }
 
   void find_later_items(std::int64_t item_points, const Run& run) {
@@ -80,7 +79,6 @@ class Locator {
   }
 
   Taps<Real> taps_;
-  Positions<Real> positions_;
   RowBuffer<Real, kMaxSpatialRank> coordinates_;
   std::array<RowBuffer<Real, kMaxSpatialRank>, kMaxDirections> direction_buffers_;
   alignas(kCacheLine) Row<Offset<Real>> bins_;

@@ -129,11 +129,9 @@ void Pass<Real>::read_blocks(const Call& wave) {
     Worker<Real>& worker = workers_[index];
     if (!wave.is_forward())
       return static_cast<void>(run_backward(wave, item, only(run), {nullptr, 0, 0, true}, worker));
-    for (const bool may_clip : {true, false}) {
-      const Block<Real> block =
-          worker.locator.locate(wave, kernels_, item, only(run), reader_.request(worker, may_clip));
-      if (reader_.gather(wave, block, item, run, worker)) break;
-    }
+    const Block<Real> block =
+        worker.locator.locate(wave, kernels_, item, only(run), reader_.request(worker));
+    reader_.gather(wave, block, item, run, worker);
   });
 }
 
@@ -225,8 +223,7 @@ bool Pass<Real>::run_backward(const Call& wave, std::int64_t item, const PointSe
                               Duty duty, Worker<Real>& worker) const {
   const Sampling& sampling = wave.sampling;
   const Block<Real> block = worker.locator.locate(
-      wave, kernels_, item, points,
-      duty.has_slopes ? reader_.request(worker, duty.may_clip) : std::nullopt);
+      wave, kernels_, item, points, duty.has_slopes ? reader_.request(worker) : std::nullopt);
   if (duty.sums != nullptr && !duty.sums->has_precision_for(block)) return false;
   if (duty.has_slopes) std::fill_n(worker.slopes.data, sampling.rank * kRowStride<Real>, Real{0});
   const std::int64_t end_item = wave.sums_slopes() ? sampling.batch : item + 1;
@@ -240,10 +237,6 @@ bool Pass<Real>::run_backward(const Call& wave, std::int64_t item, const PointSe
     });
   }
   if (!duty.has_slopes) return true;
-  if (!reader_.confirms(block, worker.slopes.rows(), sampling.rank)) {
-    duty.may_clip = false;  // there are no sums, so nothing has been added
-    return run_backward(wave, item, points, duty, worker);
-  }
   kernels_.rows.write({*wave.grad_coordinates, item, 0, sampling.rank}, points,
                       worker.slopes.rows());
   return true;

@@ -29,7 +29,6 @@ class Pass {
     std::int64_t first_channel;
     std::int64_t end_channel;
     bool has_slopes;
-    bool may_clip = true;
   };
 
   [[nodiscard]] Blocks blocks_of(const Call& wave) const;

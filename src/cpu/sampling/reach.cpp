@@ -1,5 +1,6 @@
 // Which pixels a call reads, as their bounds in each cell of the image.
 #include <algorithm>
+#include <limits>
 
 #include "core/geometry.h"
 #include "core/lane.h"
@@ -16,9 +17,13 @@ class ReachFinder {
   ReachFinder(const Sampling& sampling, int halo, ReachedCells& cells)
       : sampling_(sampling), halo_(halo), cells_(cells) {}
 
-  void add(const Positions<Real>& positions, const KernelsFor<Real>& kernels) {
-    for (int axis = 0; axis < sampling_.rank; ++axis)
-      kernels.geometry.whole_pixels(positions, axis, pixels_[axis]);
+  void add(const Positions<Real>& positions) {
+    // NaN has no order, and reads the same pixels as minus infinity.
+    static constexpr Real kLowest = -std::numeric_limits<Real>::infinity();
+    for (int axis = 0; axis < sampling_.rank; ++axis) {
+      std::ranges::transform(std::span(positions.whole[axis], positions.points), pixels_[axis],
+                             [](Real whole) { return whole > kLowest ? whole : kLowest; });
+    }
     add_range(positions, 0, positions.points);
   }
 
@@ -76,10 +81,9 @@ class ReachFinder {
     PerAxis<std::array<Interval, kTaps>> runs{{{{{0, 1}}}, {{{0, 1}}}, {{{0, 1}}}}};
     PerAxis<int> counts{1, 1, 1};
     for (int axis = 0; axis < sampling_.rank; ++axis) {
-      const Real along = positions.along[axis][point];
       const auto extent = static_cast<double>(sampling_.extent[axis]);
       const auto taps = geometry::axis_taps<Exact, Filter>(
-          {pixels_[axis][point], static_cast<double>(along) - std::floor(along)},
+          {pixels_[axis][point], positions.fraction[axis][point]},
           // Taps outside have a part of the pixels at the edge, by way of the halo.
           {extent, halo_ > 0 && has_fill(sampling_.padding) ? Padding::border : sampling_.padding});
       int& count = counts[axis] = 0;
@@ -114,7 +118,7 @@ std::vector<Bounds> reach_with(const Sampling& sampling, int halo, const Cuts& c
   ReachFinder<Real, Filter> found(sampling, halo, cells);
   for (std::int64_t item = 0; item < sampling.coordinates.batch; ++item) {
     for_each_block(0, sampling.points, kBlockPoints, [&](const Run& run) {
-      found.add(locator[0].find_positions(sampling, kernels, item, only(run)), kernels);
+      found.add(locator[0].find_positions(sampling, kernels, item, only(run)));
     });
   }
   return cells.finish(halo);

@@ -1,26 +1,9 @@
 #include "cpu/sampling/reader.h"
 
-#include <cmath>
-
-#include "core/boundary.h"
 #include "core/strided.h"
 #include "cpu/sampling/copy.h"
 
 namespace gridwarp::cpu {
-
-namespace {
-
-// Whether a tap outside adds nothing, and a point with no tap inside gives 0. Between the end
-// pixels, linear has no weight outside under any rule, though the rule decides its slope there.
-bool has_zeros_outside(const Call& call) {
-  const Sampling& sampling = call.sampling;
-  const bool stays_inside =
-      sampling.cutoff == Cutoff::center && sampling.mode == Mode::linear && call.is_forward();
-  return (has_fill(sampling.padding) || stays_inside) && sampling.channel_fill.empty() &&
-         sampling.fill == 0 && !std::signbit(sampling.fill);
-}
-
-}  // namespace
 
 template <class Real>
 InputReader<Real>::InputReader(const Call& call, const Schedule& schedule, const Machine& machine)
@@ -30,8 +13,6 @@ InputReader<Real>::InputReader(const Call& call, const Schedule& schedule, const
       is_forward_(call.is_forward()),
       has_scatter_(call.grad_input),
       has_channel_fill_(!call.sampling.channel_fill.empty()),
-      can_clip_(strategy_.reads_boxes() && !has_scatter_ && call.sampling.taps_per_axis() > 1 &&
-                has_zeros_outside(call)),
       layout_(call.sampling, call.input) {
   const Sampling& sampling = call.sampling;
   const PointArray& array = call.input.array;
@@ -80,17 +61,11 @@ Planes<Real> InputReader<Real>::planes_for(const Slice& slice) const {
 }
 
 template <class Real>
-bool InputReader<Real>::gather(const Call& wave, const Block<Real>& block, std::int64_t item,
+void InputReader<Real>::gather(const Call& wave, const Block<Real>& block, std::int64_t item,
                                const Run& run, Worker<Real>& worker) const {
-  if (wave.sampling.mode == Mode::nearest && strategy_.reads_boxes()) {
-    copy_nearest(wave, worker.boxes, fill_pixel_.data(), end_, item, run);
-    return true;
-  }
-  if (wave.sampling.mode == Mode::label) {
-    vote_for_labels(wave, block, kernels_, item, run);
-    return true;
-  }
-  bool is_confirmed = true;
+  if (wave.sampling.mode == Mode::nearest && strategy_.reads_boxes())
+    return copy_nearest(wave, worker.boxes, fill_pixel_.data(), end_, item, run);
+  if (wave.sampling.mode == Mode::label) return vote_for_labels(wave, block, kernels_, item, run);
   for_each_group(wave.sampling.channels, [&](std::int64_t channel, int count) {
     const Slice target{wave.values, item, channel, count};
     const Rows<Real> values =
@@ -100,11 +75,8 @@ bool InputReader<Real>::gather(const Call& wave, const Block<Real>& block, std::
     } else {
       kernels_.corners.gather(block, planes_for(target), values);
     }
-    is_confirmed =
-        is_confirmed && (!is_floating(wave.input.array.dtype) || confirms(block, values, count));
     kernels_.rows.write(target, only(run), values);
   });
-  return is_confirmed;
 }
 
 template <class Real>

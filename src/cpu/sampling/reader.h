@@ -19,21 +19,14 @@ class InputReader {
   // Comes before any block of a wave. It makes the staged copy, if there is to be one.
   void open(const Call& wave);
 
-  // What a block must be located with, for those below. See BoxRequest::clips.
-  [[nodiscard]] std::optional<BoxRequest<Real>> request(Worker<Real>& worker, bool may_clip) const {
+  // What a block must be located with, for those below.
+  [[nodiscard]] std::optional<BoxRequest<Real>> request(Worker<Real>& worker) const {
     if (!strategy_.reads_boxes()) return std::nullopt;
-    return BoxRequest<Real>{layout_, !is_forward_, has_scatter_, may_clip && can_clip_,
-                            worker.boxes};
+    return BoxRequest<Real>{layout_, !is_forward_, has_scatter_, worker.boxes};
   }
 
-  // If not, the block must be done again without clipping.
-  [[nodiscard]] bool confirms(const Block<Real>& block, Rows<Real> results, int rows) const {
-    return !can_clip_ || block.taps.all_interior ||
-           kernels_.boxes.confirm_clipping(block.taps, results, rows);
-  }
-
-  // Writes all channels of the output, and returns whether it confirms them.
-  bool gather(const Call& wave, const Block<Real>& block, std::int64_t item, const Run& run,
+  // Writes all channels of the output.
+  void gather(const Call& wave, const Block<Real>& block, std::int64_t item, const Run& run,
               Worker<Real>& worker) const;
 
   // Adds to the worker's slopes. `values` are those of the slice of the upstream gradient.
@@ -49,7 +42,6 @@ class InputReader {
   bool is_forward_;
   bool has_scatter_;
   bool has_channel_fill_;
-  bool can_clip_;
   Scratch<Real> fill_;
   Scratch<std::byte> fill_pixel_;  // for nearest, in the input's type
   Scratch<Real> staged_;

@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <cstdlib>
 #include <span>
@@ -31,12 +32,20 @@ inline constexpr int kRowsAhead = 3;
 template <class Real>
 using Offset = std::conditional_t<sizeof(Real) == 4, std::int32_t, std::int64_t>;
 
-// A warp keeps a whole number of pixels apart in `base`, so that the fraction stays exact. A
-// point beyond the cutoff has a base of NaN.
+// The coordinates of a block, by axis.
+template <class Real>
+struct Coordinates {
+  Rows<Real> rows;
+  bool is_interleaved;  // the rows are then adjacent, and each point's are `rank` further on
+};
+
+// By axis, the pixel at or below each position and the distance from there. Kept apart, these stay
+// exact far from the origin. Nearest has no fraction: the pixel functions round it away, and a
+// grid's stays in `whole`. A point beyond the cutoff has a whole of NaN.
 template <class Real>
 struct alignas(kCacheLine) Positions {
-  Row<Real> along[kMaxSpatialRank];
-  Row<Real> base[kMaxSpatialRank];
+  Row<Real> whole[kMaxSpatialRank];
+  Row<Real> fraction[kMaxSpatialRank];
   int points;
 
   // The matrix of the item that came last, since reading it costs as much as several vectors do.
@@ -52,34 +61,41 @@ inline bool adjusts_positions(const Sampling& sampling) {
          (sampling.cutoff != Cutoff::none && sampling.mode == Mode::nearest);
 }
 
-// The cutoff that is left for the edges to apply.
-inline Cutoff cutoff_at_edges(const Sampling& sampling) {
-  return adjusts_positions(sampling) ? Cutoff::none : sampling.cutoff;
-}
-
 // How one vector of points lies in the image.
 enum class Region : std::uint8_t {
   interior,  // all taps are inside, and no boundary rule applies
   edge,
-  clipped,  // an edge that has boxes alone: see BoxRequest::clips
   outside,  // no tap is inside
 };
 
-template <class Real>
-struct alignas(kCacheLine) Taps {
-  // By axis and tap. An interior vector has tap 0 alone, and the others follow it. A pixel beyond
-  // the image stands for the fill value. Nothing but its region is set for an outside vector.
-  Row<Offset<Real>> pixel[kMaxSpatialRank][kMaxTaps];
-  Row<Real> whole[kMaxSpatialRank];  // of the position, before the boundary rule
-  Row<Real> fraction[kMaxSpatialRank];
-  Row<Real> gain[kMaxSpatialRank];  // d fraction / d coordinate; for edges
-  Row<Real> covered;                // 1 if any corner is inside, or else 0; for edges
-  Row<Offset<Real>> later_items;    // how many items after the block's first a point is in
-  Region region[kBlockPoints];      // at the first point of each vector
-  bool has_later_items;
-  bool all_interior;
-  int points;
+// Some vectors of a block, by their first points.
+struct VectorList {
+  [[nodiscard]] const std::int16_t* begin() const { return points; }
+  [[nodiscard]] const std::int16_t* end() const { return points + count; }
+
+  std::int16_t points[kBlockPoints + 1];  // a loop may write one more than it counts
+  int count;
 };
+
+// Its fractions are those after the boundary rule, which the weights are a function of.
+template <class Real>
+struct Taps : Positions<Real> {
+  // By axis and tap. An interior vector has tap 0 alone, and the others follow it. A pixel beyond
+  // the image stands for the fill value. An outside vector has none.
+  alignas(kCacheLine) Row<Offset<Real>> pixel[kMaxSpatialRank][kMaxTaps];
+  Row<Real> gain[kMaxSpatialRank];  // d fraction / d position, 1, -1 or 0; for edges
+  Row<Real> covered;                // 1 if any corner is inside, or else 0; not for the interior
+  Row<Offset<Real>> later_items;    // how many items after the block's first a point is in
+  Region regions[kBlockPoints];     // of each vector
+  VectorList edges;
+  VectorList outsides;
+  bool has_later_items;
+};
+
+// Whether a tap outside adds anything to a sample, even if only the sign of a zero.
+inline bool has_fill_value(const Sampling& sampling) {
+  return !sampling.channel_fill.empty() || sampling.fill != 0 || std::signbit(sampling.fill);
+}
 
 // A box is the block of adjacent pixels that one point reads. At an edge, the box is moved into the
 // image and the weights within the box. A point whose taps fit no box has weights of NaN.
@@ -94,10 +110,9 @@ struct alignas(kCacheLine) Boxes {
   Row<Offset<Real>> offset;  // of the box's first pixel
   // By order of derivative, axis and pixel of the box, as BoxLayout orders the last two.
   Row<Real> weight[2][kMaxSpatialRank][kMaxTaps];
-  // These are for edges. The last two are 1 or 0.
+  // These are for edges, if has_fill_value().
   Row<Real> fill_weight;
-  Row<Real> reads_fill;
-  Row<Real> is_moved;  // its pixels are not simply its taps, some of which are inside
+  Row<Real> reads_fill;  // 1 or 0
   // For nearest, which has no weights: a bit for each point that reads the fill value.
   std::array<std::uint64_t, kBlockPoints / 64> filled;
 };
@@ -175,15 +190,12 @@ struct BoxLayout {
   int first_axis = 0;
 };
 
-// Asks geometry for boxes too.
+// Asks geometry for boxes too. With neither flag, interior vectors get boxes alone.
 template <class Real>
 struct BoxRequest {
   const BoxLayout& layout;
   bool with_slopes;
-  bool with_taps;  // if not, interior vectors get boxes alone
-  // With a fill value of 0, an edge only has to drop the weights of the taps outside, and needs no
-  // taps. A box may then hold pixels that are not taps, so a result must prove to be finite.
-  bool clips;
+  bool with_taps;
   Boxes<Real>& boxes;
 };
 
