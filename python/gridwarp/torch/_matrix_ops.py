@@ -89,7 +89,13 @@ class _Positions(Operator):
     tensor_count = 2
     Options = PositionOptions
 
-    def kernel(self, tensors: Tensors, options: Any, _: Wanted) -> Any:
+    def kernel(self, tensors: Tensors, options: Any, wanted: Wanted) -> Any:
+        stand_in = self.fake(tensors, options, wanted)
+        # Only the one element, since zero_() would write it once for each repetition.
+        stand_in[(slice(1),) * stand_in.dim()].zero_()
+        return stand_in
+
+    def fake(self, tensors: Tensors, options: Any, _: Wanted) -> Any:
         displacement, matrix = tensors
         is_broadcast = displacement is None or (
             isinstance(displacement.shape[0], int) and displacement.shape[0] == 1
@@ -99,10 +105,7 @@ class _Positions(Operator):
         dtype = torch.float64 if options.is_wide else torch.float32
         if _private.has_tangents():  # a tangent is given the strides of its value
             return matrix.new_zeros(shape, dtype=dtype)
-        return matrix.new_empty_strided(shape, [0] * len(shape), dtype=dtype).zero_()
-
-    def fake(self, tensors: Tensors, options: Any, wanted: Wanted) -> Any:
-        return self.kernel(tensors, options, wanted)
+        return matrix.new_empty_strided(shape, [0] * len(shape), dtype=dtype)
 
     def vjp(self, saved: Tensors, options: Any, needs: Values, *cotangents: Any) -> Values:
         displacement, matrix = saved
