@@ -178,7 +178,7 @@ std::vector<Case> attention_cases() {
       }
     }
     // Dense float32, which the CPU reads in place, and heads that are wider than a block.
-    for (const std::int64_t channels : {32, 300}) {
+    for (const std::int64_t channels : {32, 530}) {
       cases.push_back(case_of({random.bits(), structure, kTypes[0], 1, 2, channels, contiguous,
                                contiguous, Places::scattered}));
     }

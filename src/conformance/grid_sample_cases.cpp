@@ -60,7 +60,7 @@ Shapes draw_shapes(int rank, Mode mode, Size size, Random& random) {
     shapes.points = sides(rank, points_for_threads, random);
   } else {
     shapes.image = sides(rank, std::pow(random.pick({9, 14}), rank) * 3, random);
-    shapes.points = sides(rank, random.pick({81, 256, 301, 530}), random);
+    shapes.points = sides(rank, random.pick({81, 301, 512, 601}), random);
   }
   if (size == Size::long_axis) {
     // Beyond this, float32 pixel indices give way to the 64-bit kernels.

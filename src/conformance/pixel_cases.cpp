@@ -57,7 +57,7 @@ bool draw_arrays(int rank, PixelCase& spec, Random& random) {
   const int point_rank = spec.kind == MapKind::points ? random.pick({0, 1, 2, 4}) : rank;
   for (int axis = 0; axis < point_rank; ++axis) {
     spec.size.push_back(
-        std::llround(std::pow(std::pow(side, rank) * (is_large ? 0.5 : 0.4), 1.0 / point_rank) *
+        std::llround(std::pow(std::pow(side, rank) * (is_large ? 0.5 : 0.65), 1.0 / point_rank) *
                      random.between(0.8, 1.2)));
   }
   // A GPU needs the outer of four axes of points to merge.

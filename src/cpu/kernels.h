@@ -43,8 +43,8 @@ struct GeometryKernels {
 
   void (*find_bins)(const Block<Real>& block, const Tiling& tiling, Offset<Real>* bins);
 
-  // Lists the points whose bin is not that of the point before, and returns how many there are.
-  int (*find_changes)(const Offset<Real>* bins, int points, Offset<Real>* changes);
+  // Lists the points whose bin is not that of the point before.
+  void (*find_changes)(const Offset<Real>* bins, int points, PointList& changes);
 
   // Counts the points by their first tap, in a hash table whose size is a power of two. Returns the
   // bitwise or of all the counts that it has reached.

@@ -11,7 +11,9 @@
 
 namespace gridwarp::cpu {
 
-inline constexpr int kBlockPoints = 256;
+// A block costs about as much to set up as 30 points of a picture do. One that is longer than this
+// has rows that outgrow the L1 cache.
+inline constexpr int kBlockPoints = 512;
 inline constexpr int kGroupChannels = 16;
 
 struct Run {

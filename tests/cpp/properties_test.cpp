@@ -1,7 +1,10 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
+#include <limits>
 #include <numeric>
+#include <tuple>
 
 #include "helpers.h"
 
@@ -90,6 +93,43 @@ TEST(Properties, APointWhollyOutsideIsExactlyTheFillValue) {
       grid_sample(input.view(), grid.view(), output.view(), {.mode = Mode::cubic, .fill = 0.1},
                   {.isa = isa});
       EXPECT_EQ(values_of(output), std::vector<double>(200, 0.1F));
+    }
+  }
+}
+
+// Each number of channels has a way of its own to pack a pixel, and so has the end of a row.
+TEST(Properties, IntegerPixelsAreRoundedAndSaturated) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  constexpr std::array kValues{std::numeric_limits<double>::quiet_NaN(),
+                               kInfinity,
+                               -kInfinity,
+                               3e9,
+                               -3e9,
+                               0.5,
+                               1.5,
+                               -2.5,
+                               254.6,
+                               255.5,
+                               40000.25};
+  constexpr std::int64_t kPoints = 53;
+  const auto value_at = [&](std::int64_t index) { return kValues.at(index % kValues.size()); };
+  const Array points(DType::float32, {1, kPoints, 1}, Layout::contiguous,
+                     [](std::int64_t index) { return static_cast<double>(index); });
+  for (const auto& [dtype, lowest, highest] : {std::tuple(DType::uint8, 0., 255.),
+                                               {DType::int8, -128, 127},
+                                               {DType::uint16, 0, 65535},
+                                               {DType::int16, -32768, 32767}}) {
+    for (const std::int64_t channels : {1, 2, 3, 4}) {
+      const Array input(DType::float32, {1, channels, kPoints}, Layout::contiguous, value_at);
+      std::vector expected = values_of(input);
+      for (double& value : expected)
+        value = std::isnan(value) ? 0 : std::clamp(std::nearbyint(value), lowest, highest);
+      for (const Isa isa : available_isas()) {
+        const Array output(dtype, {1, channels, kPoints}, Layout::channels_last);
+        sample(input.view(), points.view(), Indexing::xy, output.view(),
+               {.mode = Mode::nearest, .dtype = dtype}, {.isa = isa});
+        EXPECT_EQ(values_of(output), expected) << name_of(dtype) << " x " << channels;
+      }
     }
   }
 }

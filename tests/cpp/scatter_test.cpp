@@ -1,5 +1,6 @@
 // The input's gradient on the CPU.
 #include <atomic>
+#include <limits>
 
 #include "cpu/sampling.h"
 #include "helpers.h"
@@ -80,6 +81,35 @@ TEST(Scatter, ManyPointsOnOneVoxelDoNotDrift) {
     EXPECT_EQ(probe.ran_on_cpu.at(0).accumulator, accumulator);
     EXPECT_NEAR(values_of(grad_input)[side * side * side / 2], exact, kAllowed * exact);
   }
+}
+
+// Half a pixel beyond the corner, a point has one tap inside, but its box has four pixels.
+TEST(Scatter, AnInfiniteGradientReachesOnlyItsOwnTaps) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  const Array input = constant({1, 1, 3, 3}, 1);
+  const Array grid = constant({1, 4, 4, 2}, -1);
+  const Array upstream = constant({1, 1, 4, 4}, kInfinity);
+  for (const Isa isa : available_isas()) {
+    const Array grad_input = blank({1, 1, 3, 3});
+    grid_sample_backward(upstream.view(), input.view(), grid.view(), {grad_input.view()}, {},
+                         {.isa = isa});
+    EXPECT_EQ(values_of(grad_input), (std::vector<double>{kInfinity, 0, 0, 0, 0, 0, 0, 0, 0}));
+  }
+}
+
+// Items with few points are summed together, and each is a small part of their points.
+TEST(Scatter, APileInAStackOfSmallItemsDoesNotDrift) {
+  constexpr int kPoints = 500;
+  const Array input = constant({4, 1, 7, 7}, 1);
+  const Array grid = constant({4, 1, kPoints, 2}, 0);
+  const Array upstream = constant({4, 1, 1, kPoints}, 0.1);
+  const Array grad_input = blank({4, 1, 7, 7});
+  StrategyProbe probe;
+  grid_sample_backward(upstream.view(), input.view(), grid.view(), {grad_input.view()}, {},
+                       {.probe = &probe});
+  EXPECT_EQ(probe.ran_on_cpu.at(0).accumulator, CpuStrategy::Accumulator::float32);
+  for (int item = 0; item < 4; ++item)
+    EXPECT_EQ(values_of(grad_input)[item * 49 + 24], static_cast<float>(kPoints * double{0.1F}));
 }
 
 }  // namespace

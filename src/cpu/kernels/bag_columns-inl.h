@@ -76,11 +76,13 @@ HWY_INLINE void prefetch_bytes(const std::byte* first, std::int64_t bytes,
   if (!starts_line) prefetch(address + bytes - 1);
 }
 
-// Covers a row with blocks that fit a buffer of kBlockPoints, and calls visit(first, count).
+constexpr int kBlockColumns = 256;
+
+// Covers a row with blocks that fit a buffer of kBlockColumns, and calls visit(first, count).
 template <class Visit>
 HWY_INLINE void for_each_block(std::int64_t columns, const Visit& visit) {
-  for (std::int64_t first = 0; first < columns; first += kBlockPoints)
-    visit(first, static_cast<int>(std::min<std::int64_t>(kBlockPoints, columns - first)));
+  for (std::int64_t first = 0; first < columns; first += kBlockColumns)
+    visit(first, static_cast<int>(std::min<std::int64_t>(kBlockColumns, columns - first)));
 }
 
 // Moves `count` columns of one row of a matrix, of any strides, to or from `values`.

@@ -26,11 +26,11 @@ void dot_terms(const PoolJob<Real>& job, const Matrix& grad_output, std::int64_t
   const std::int64_t last = job.segments.end_term() - 1;
   std::fill(products + first, products + end, 0);
   for_each_block(job.columns, [&](std::int64_t column, int count) {
-    alignas(kCacheLine) Real upstream[kBlockPoints];
+    alignas(kCacheLine) Real upstream[kBlockColumns];
     move_columns<Flow::to_rows>(grad_output, bag, column, upstream, count);
     if (table.column_stride != 1 || job.bits != 0) {
       for (std::int64_t term = first; term < end; ++term) {
-        alignas(kCacheLine) Real copy[kBlockPoints];
+        alignas(kCacheLine) Real copy[kBlockColumns];
         read_columns(job, rows[term], column, copy, count);
         products[term] += dot_product(copy, upstream, count);
       }

@@ -159,9 +159,9 @@ HWY_NOINLINE void max_columns(const PoolJob<Real>& job, Span span, std::int64_t 
 // The next two take any strides, by way of a copy of some columns of each row.
 template <class Real>
 void max_copied(const PoolJob<Real>& job, std::int64_t segment, std::int64_t first, int count) {
-  alignas(kCacheLine) Real best[kBlockPoints];
-  alignas(kCacheLine) Real values[kBlockPoints];
-  std::int64_t winners[kBlockPoints];
+  alignas(kCacheLine) Real best[kBlockColumns];
+  alignas(kCacheLine) Real values[kBlockColumns];
+  std::int64_t winners[kBlockColumns];
   const bool is_empty = job.segments.size_of(segment) == 0;
   std::fill_n(best, count, 0);
   std::fill_n(winners, count, is_empty ? 0 : seed_of(job, segment));
@@ -183,9 +183,9 @@ void max_copied(const PoolJob<Real>& job, std::int64_t segment, std::int64_t fir
 
 template <class Real>
 void sum_copied(const PoolJob<Real>& job, std::int64_t segment, std::int64_t first, int count) {
-  alignas(kCacheLine) Real totals[kBlockPoints];
-  alignas(kCacheLine) Real sums[kBlockPoints];
-  alignas(kCacheLine) Real values[kBlockPoints];
+  alignas(kCacheLine) Real totals[kBlockColumns];
+  alignas(kCacheLine) Real sums[kBlockColumns];
+  alignas(kCacheLine) Real values[kBlockColumns];
   const Segments<Real>& segments = job.segments;
   const std::int64_t stop = segments.starts[segment + 1];
   std::fill_n(totals, count, 0);

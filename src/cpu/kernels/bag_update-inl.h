@@ -10,7 +10,7 @@ namespace gridwarp::cpu::HWY_NAMESPACE {
 template <class Real, class Change>
 HWY_INLINE void change_columns(const Matrix& matrix, std::int64_t row, std::int64_t first,
                                int count, const Change& change) {
-  alignas(kCacheLine) Real copy[kBlockPoints];
+  alignas(kCacheLine) Real copy[kBlockColumns];
   const bool is_in_place = matrix.dtype == kDTypeOf<Real> && matrix.column_stride == 1;
   if (!is_in_place) move_columns<Flow::to_rows>(matrix, row, first, copy, count);
   change(is_in_place ? reinterpret_cast<Real*>(matrix.at(row, first)) : copy);
@@ -18,7 +18,7 @@ HWY_INLINE void change_columns(const Matrix& matrix, std::int64_t row, std::int6
 }
 
 HWY_INLINE void prefetch_row(const Matrix& matrix, std::int64_t row, std::int64_t columns) {
-  const std::int64_t bytes = std::min<std::int64_t>(columns, kBlockPoints) * matrix.element_size;
+  const std::int64_t bytes = std::min<std::int64_t>(columns, kBlockColumns) * matrix.element_size;
   if (matrix.column_stride == 1) prefetch_bytes(matrix.at(row, 0), bytes);
 }
 

@@ -67,6 +67,37 @@ HWY_NOINLINE void weigh_fill(const Sampling& sampling, const Taps<Real>& taps,
   }
 }
 
+// Along one axis, picks the box that starts in [0, highest] and nearest to the lowest tap. It has
+// every tap that is inside, if they are neighbours. Returns its start, and counts the taps from
+// there.
+template <class Offsets, int kTaps>
+HWY_INLINE Offsets fit_box(Offsets (&pixel)[kTaps], Offsets highest) {
+  auto start = highest;
+  repeat<kTaps>([&](auto tap) GRIDWARP_INLINE { start = hn::Min(start, pixel[tap]); });
+  start = hn::Max(start, hn::Zero(hn::DFromV<Offsets>()));
+  repeat<kTaps>([&](auto tap) GRIDWARP_INLINE { pixel[tap] = pixel[tap] - start; });
+  return start;
+}
+
+// Gives each pixel of a box the weights of the taps that are on it.
+template <class Filter, class Real>
+HWY_INLINE void store_fitted_weights(Vec<Real> fraction, int order,
+                                     const Vec<Offset<Real>> (&pixel)[Filter::kTaps],
+                                     Rows<Real> rows) {
+  using L = Simd<Real>;
+  Vec<Real> weights[Filter::kTaps];
+  geometry::weights<L, Filter>(fraction, order, weights);
+  repeat<Filter::kTaps>([&](auto place) GRIDWARP_INLINE {
+    Vec<Real> sum;
+    repeat<Filter::kTaps>([&](auto tap) GRIDWARP_INLINE {
+      const auto share =
+          hn::IfThenElseZero(L::is_equal(pixel[tap], L::splat_offset(place)), weights[tap]);
+      sum = tap == 0 ? share : sum + share;
+    });
+    store(sum, rows[place]);
+  });
+}
+
 // Moves the boxes of the edges into the image along one axis, and the weights within the boxes.
 template <class Filter, int kOrders, class Real>
 HWY_NOINLINE HWY_FLATTEN void fit_boxes(const Sampling& sampling, const Taps<Real>& taps,
@@ -83,52 +114,22 @@ HWY_NOINLINE HWY_FLATTEN void fit_boxes(const Sampling& sampling, const Taps<Rea
     rows[order] = weight_rows(request, order, axis, kTaps);
   for (const int point : taps.edges) {
     typename L::Offsets pixel[kTaps];
-    auto start = highest;
-    repeat<kTaps>([&](auto tap) GRIDWARP_INLINE {
-      pixel[tap] = load(taps.pixel[axis][tap] + point);
-      start = hn::Min(start, pixel[tap]);
-    });
-    // A point with no corner inside reads the first box, which is in the cache.
-    start = hn::IfThenElseZero(
-        hn::RebindMask(Full<Offset<Real>>(), L::is_set(load(taps.covered + point))),
-        hn::Max(start, zero));
+    repeat<kTaps>([&](auto tap)
+                      GRIDWARP_INLINE { pixel[tap] = load(taps.pixel[axis][tap] + point); });
+    // A point with no corner inside gets weights of 0, and the first box, which is in the cache.
+    const auto start =
+        L::select_offset(L::is_set(load(taps.covered + point)), fit_box(pixel, highest), zero);
     store((axis == 0 ? zero : load(offsets + point)) + start * stride, offsets + point);
-    for (auto& in_box : pixel) in_box = in_box - start;
-
     GRIDWARP_UNROLL
     for (int order = 0; order < kOrders; ++order) {
-      Vec<Real> weights[kTaps];
-      geometry::weights<L, Filter>(load(taps.fraction[axis] + point), order, weights);
-      repeat<kTaps>([&](auto place) GRIDWARP_INLINE {
-        const auto share = [&](int tap) GRIDWARP_INLINE {
-          return hn::IfThenElseZero(L::is_equal(pixel[tap], L::splat_offset(place)), weights[tap]);
-        };
-        auto sum = share(0);
-        GRIDWARP_UNROLL
-        for (int tap = 1; tap < kTaps; ++tap) sum = sum + share(tap);
-        store(sum, rows[order][place] + point);
-      });
+      store_fitted_weights<Filter>(load(taps.fraction[axis] + point), order, pixel,
+                                   rows[order].from_point(point));
     }
     if (kOrders == 0 || !may_misfit) continue;
+    // Taps at opposite ends of the axis fit no box.
     auto sign = zero;
     for (const auto& in_box : pixel) sign = hn::Or(sign, L::splat_offset(kTaps - 1) - in_box);
     poison_unless(L::is_in_range(sign), rows[0][0] + point);
-  }
-}
-
-// For nearest. The points that read the fill value copy the first pixel, and are then overwritten.
-template <class Real>
-HWY_NOINLINE void mark_filled(const Taps<Real>& taps, Boxes<Real>& boxes) {
-  using L = Simd<Real>;
-  boxes.filled = {};
-  for (const VectorList* const vectors : {&taps.edges, &taps.outsides}) {
-    for (const int point : *vectors) {
-      const auto is_covered = L::is_set(load(taps.covered + point));
-      store(L::select_offset(is_covered, load(boxes.offset + point), L::splat_offset(0)),
-            boxes.offset + point);
-      boxes.filled[static_cast<unsigned>(point) / 64] |= L::bits(hn::Not(is_covered))
-                                                         << (point & 63);
-    }
   }
 }
 
@@ -141,7 +142,14 @@ void finish_boxes(const Sampling& sampling, const Taps<Real>& taps, const BoxReq
   if constexpr (Filter::kTaps == 1) {
     for (int axis = 0; axis < sampling.rank && fits_edges; ++axis)
       fit_boxes<Filter, 0>(sampling, taps, request, axis);
-    mark_filled(taps, boxes);
+    // The points that read the fill value copy the first pixel, and are then overwritten.
+    for (const int point : taps.edges) {
+      const auto is_covered = L::is_set(load(taps.covered + point));
+      store(L::select_offset(is_covered, load(boxes.offset + point), L::splat_offset(0)),
+            boxes.offset + point);
+    }
+    boxes.filled.count = 0;
+    if (taps.edges.count + taps.outsides.count > 0) list_by_cover<false>(taps, boxes.filled);
   } else {
     const auto fit = request.with_slopes ? fit_boxes<Filter, 2, Real> : fit_boxes<Filter, 1, Real>;
     for (int axis = 0; axis < sampling.rank; ++axis) {
@@ -149,8 +157,8 @@ void finish_boxes(const Sampling& sampling, const Taps<Real>& taps, const BoxReq
       if (fits_edges) fit(sampling, taps, request, axis);
     }
     if (fits_edges && has_fill_value(sampling)) weigh_fill<Filter>(sampling, taps, request);
-    for (const int point : taps.outsides) store(L::splat_offset(0), boxes.offset + point);
   }
+  for (const int point : taps.outsides) store(L::splat_offset(0), boxes.offset + point);
   if (!taps.has_later_items) return;
   const auto item_stride = L::splat_offset(request.layout.window.item_stride);
   for_each_vector<Real>(taps.points, [&](int point) GRIDWARP_INLINE {

@@ -42,10 +42,8 @@ class Keeper {
   // and the next points overwrite them.
   HWY_INLINE void take(int point, int /*count*/, const geometry::Position<L> (&of_axis)[kRank]) {
     repeat<kRank>([&](auto index) GRIDWARP_INLINE {
-      const auto fraction = of_axis[index].fraction;
       store(of_axis[index].whole, wholes_[index] + point);
-      // An infinity stays in the whole part alone.
-      store(hn::IfThenElseZero(fraction >= L::splat(0), fraction), fractions_[index] + point);
+      store(of_axis[index].fraction, fractions_[index] + point);
     });
   }
 
@@ -108,7 +106,8 @@ HWY_NOINLINE HWY_FLATTEN void follow_coordinates(const PositionJob<Real>& job) {
       if constexpr (Sink::kIsNearest)
         whole = kOrigin == Origin::grid ? along : whole + L::flag(fraction >= L::splat(0.5));
       if constexpr (kOrigin == Origin::displacement) whole = whole + load(bases[index] + point);
-      // As at an edge, so that a point's result does not depend on the others of its vector.
+      // As at an edge, so that a point's result does not depend on the others of its vector. It
+      // also replaces the NaN that an infinity leaves, so a kept position can be split again.
       if constexpr (kOrigin != Origin::grid) fraction = geometry::below_one<L>(fraction);
       of_axis[index] = {whole, fraction};
     });
@@ -194,6 +193,7 @@ template <class Real>
 void find_positions(const Sampling& sampling, Coordinates<Real> coordinates, std::int64_t item,
                     const PointSet& points, Taps<Real>& taps) {
   using L = Simd<Real>;
+  assert(sampling.source != Origin::grid);
   taps.points = points.count;
   visit_up_to<kMaxSpatialRank>(sampling.rank, [&](auto rank) {
     follow_source<Keeper<Real, rank>, Real>({sampling, coordinates, item, points, taps, nullptr});

@@ -2,7 +2,7 @@
 //
 // A box at an edge has weights of 0 for pixels that are not taps, which is right unless such a
 // pixel is not finite. So an edge point whose result is not finite is done again by the general
-// reader, and that takes care of points with weights of NaN too.
+// reader, and that takes care of points with a weight of NaN too.
 #pragma once
 
 #include "cpu/kernels/box_sums-inl.h"
@@ -32,8 +32,9 @@ HWY_INLINE BoxLoop<Real> loop_for(const Sampling& sampling, const Planes<Real>& 
           }
         };
         visit_up_to<most_pixel_step(kTaps)>(step, [&](auto size) {
-          // Linear has so little work that a loop over the layers would show.
-          if constexpr (kTaps == 2 && (size == 1 || (!kIsSlope && std::is_same_v<Real, float>))) {
+          // With so little work in a layer, a loop over the layers would show.
+          constexpr bool kIsPicture = kTaps == 2 && !kIsSlope && std::is_same_v<Real, float>;
+          if constexpr (reads_pictures(kTaps) && (size == 1 || kIsPicture)) {
             if (sampling.rank == 2) return choose(size, Constant<1>());
           }
           choose(size, Constant<kTaps == 2 && size == 1 ? 2 : 0>());
@@ -138,14 +139,11 @@ HWY_INLINE void run_jobs(BoxLoop<Real> loop, const Block<Real>& block, const Box
 // Whether the results of the edges, in that many rows, are all finite.
 template <class Real>
 HWY_INLINE bool has_finite_edges(const Taps<Real>& taps, Rows<Real> results, int rows) {
-  auto seen = Simd<Real>::splat(0);
+  FiniteCheck<Real> check;
   for (int row = 0; row < rows; ++row) {
-    for (const int point : taps.edges) {
-      const auto result = load(results[row] + point);
-      seen = hn::Or(seen, hn::Sub(result, result));  // no bit is set, unless it is NaN
-    }
+    for (const int point : taps.edges) check.take(load(results[row] + point));
   }
-  return Simd<Real>::none(hn::IsNaN(seen));
+  return check.passes();
 }
 
 // Which points of an edge vector must be done again. Those whose box is just their taps are not,
@@ -219,8 +217,9 @@ HWY_NOINLINE void mend_slopes(const Block<Real>& block, const Planes<Real>& plan
   using L = Simd<Real>;
   const int rank = block.sampling.rank;
   for (const int point : block.taps.edges) {
-    auto total = L::splat(0);
-    for (int axis = 0; axis < rank; ++axis) total = total + load(slopes[axis] + point);
+    auto total = L::splat(0);  // not finite if any slope is not
+    for (int axis = 0; axis < rank; ++axis)
+      total = hn::MulAdd(L::splat(0), load(slopes[axis] + point), total);
     const auto is_suspect = is_in_doubt(block, point, total);
     if (L::none(is_suspect)) continue;
     Vec<Real> again[kMaxSpatialRank];

@@ -101,24 +101,28 @@ class CornerReader {
     }
   }
 
-  // Calls visit(i, kWidth channels at one corner of lane first + i) for kWidth lanes.
+  // Calls visit(corner, pixel) for each corner, where pixel(i) loads kWidth channels for lane
+  // first + i.
   template <int kWidth, class Visit>
-  HWY_INLINE void for_each_pixel(int channel, int first, int corner, const Visit& visit) const {
+  HWY_INLINE void for_each_corner(int channel, int first, const Visit& visit) const {
     const hn::CappedTag<Real, kWidth> tag;
     const Real* const image = reinterpret_cast<const Real*>(image_) + channel;
     if (corners_.all_inside) {
-      const Real* const stepped = image + corners_.step[corner];
-      GRIDWARP_UNROLL
-      for (int i = 0; i < kWidth; ++i)
-        visit(i, hn::LoadU(tag, stepped + corners_.offset[0][first + i]));
-    } else {
-      // Indexed rather than chosen by a branch, which scattered points would mispredict.
-      const Real* const sources[] = {planes_.fill + channel, image};
-      GRIDWARP_UNROLL
-      for (int i = 0; i < kWidth; ++i) {
-        const Real* const source = sources[static_cast<int>(corners_.inside[corner][first + i])];
-        visit(i, hn::LoadU(tag, source + corners_.offset[corner][first + i]));
+      std::int64_t offsets[kWidth];
+      repeat<kWidth>([&](auto i) GRIDWARP_INLINE { offsets[i] = corners_.offset[0][first + i]; });
+      for (int corner = 0; corner < corners_.count; ++corner) {
+        const Real* const stepped = opaque(image + corners_.step[corner]);
+        visit(corner, [&](int i) GRIDWARP_INLINE { return hn::LoadU(tag, stepped + offsets[i]); });
       }
+      return;
+    }
+    // Indexed rather than chosen by a branch, which scattered points would mispredict.
+    const Real* const sources[] = {planes_.fill + channel, image};
+    for (int corner = 0; corner < corners_.count; ++corner) {
+      visit(corner, [&](int i) GRIDWARP_INLINE {
+        const Real* const source = sources[static_cast<int>(corners_.inside[corner][first + i])];
+        return hn::LoadU(tag, source + corners_.offset[corner][first + i]);
+      });
     }
   }
 
@@ -140,12 +144,12 @@ class CornerReader {
       prefetch_pixels<kWidth>(channel, first);
       Channels sums[kWidth];
       set_to_zero(sums);
-      for (int corner = 0; corner < corners_.count; ++corner) {
+      for_each_corner<kWidth>(channel, first, [&](int corner, const auto& pixel) GRIDWARP_INLINE {
         const Real* const weights = corners_.weight[corner] + first;
-        for_each_pixel<kWidth>(channel, first, corner, [&](int i, Channels pixel) GRIDWARP_INLINE {
-          sums[i] = hn::MulAdd(hn::Set(tag, weights[i]), pixel, sums[i]);
+        repeat<kWidth>([&](auto i) GRIDWARP_INLINE {
+          sums[i] = hn::MulAdd(hn::Set(tag, weights[i]), pixel(i), sums[i]);
         });
-      }
+      });
       transpose(tag, sums);
       GRIDWARP_UNROLL
       for (int row = 0; row < kWidth; ++row) {
@@ -168,14 +172,12 @@ class CornerReader {
         if (first == 0) prefetch_next_block(values[row], kBlockPoints);
       }
       transpose(tag, by_point);
-      for (int corner = 0; corner < corners_.count; ++corner) {
+      for_each_corner<kWidth>(channel, first, [&](int corner, const auto& pixel) GRIDWARP_INLINE {
         Channels products[kWidth];
-        for_each_pixel<kWidth>(channel, first, corner, [&](int i, Channels pixel) GRIDWARP_INLINE {
-          products[i] = pixel * by_point[i];
-        });
+        repeat<kWidth>([&](auto i) GRIDWARP_INLINE { products[i] = pixel(i) * by_point[i]; });
         Real* const sums = dots + corner * kLanes<Real> + first;
         hn::StoreU(hn::LoadU(tag, sums) + sum_each(tag, products), tag, sums);
-      }
+      });
     }
   }
 

@@ -264,6 +264,14 @@ void move_typed(const Slice& slice, const PointSet& points, Rows<Real> rows) {
         }
         return;
       }
+      if (count <= kLanes<Real> && std::abs(channel_stride) != 1) {
+        for (int channel = 0; channel < channels; ++channel) {
+          for (int next = 0; next < count; ++next)
+            move_one<kFlow>(array[at + channel * channel_stride + next * step],
+                            rows[channel][index + next]);
+        }
+        return;
+      }
     }
     if (count > 1) {
       move_piece<kFlow>(array + at, step, slice, rows.from_point(index), count);

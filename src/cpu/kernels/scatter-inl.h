@@ -1,100 +1,160 @@
-// The mover that adds into the sums of a tile, with a channel in each lane.
+// The mover that adds into the sums of a tile. A pixel of few channels fills little of a vector, so
+// a row of a box is added in one piece where that is possible.
 #pragma once
 
-#include "cpu/kernels/corners-inl.h"
+#include "cpu/kernels/boxes-inl.h"
+#include "cpu/kernels/scatter_corners-inl.h"
 
 namespace gridwarp::cpu::HWY_NAMESPACE {
 
-// Leaves one vector of points in `to`, with kWidth channels of each side by side. Channels beyond
-// the last repeat it: they are summed too, and dropped.
-template <int kWidth, class Real>
-HWY_INLINE void interleave(Rows<Real> values, int channels, Real* to) {
-  const auto row = [&](int channel)
-                       GRIDWARP_INLINE { return values[std::min(channel, channels - 1)]; };
-  if constexpr (kWidth <= 4) {
-    Vec<Real> vectors[kWidth];
-    GRIDWARP_UNROLL
-    for (int channel = 0; channel < kWidth; ++channel) vectors[channel] = load(row(channel));
-    store_interleaved(Full<Real>(), vectors, to);
-  } else {
-    constexpr int kSide = std::min(kWidth, kLanes<Real>);
-    const hn::CappedTag<Real, kSide> tag;
-    for (int point = 0; point < kLanes<Real>; point += kSide) {
-      for (int channel = 0; channel < kWidth; channel += kSide) {
-        hn::Vec<decltype(tag)> square[kSide];
-        GRIDWARP_UNROLL
-        for (int index = 0; index < kSide; ++index)
-          square[index] = hn::LoadU(tag, row(channel + index) + point);
-        transpose(tag, square);
-        GRIDWARP_UNROLL
-        for (int index = 0; index < kSide; ++index)
-          hn::StoreU(square[index], tag, to + (point + index) * kWidth + channel);
-      }
+// The boxes of a block, moved into a tile. Taps beyond the tile are dropped.
+template <class Real>
+struct alignas(kCacheLine) TileBoxes {
+  Row<Offset<Real>> offset;
+  Row<Real> weight[kMaxSpatialRank][Cubic::kTaps];
+  PointList covered;
+};
+
+template <class Filter, class Real>
+HWY_NOINLINE HWY_FLATTEN void fit_to_tile(const Taps<Real>& taps, const Window& tile, int axis,
+                                          TileBoxes<Real>& boxes) {
+  using L = Simd<Real>;
+  constexpr int kTaps = Filter::kTaps;
+  const auto origin = L::splat_offset(tile.origin[axis]);
+  const auto highest = L::splat_offset(tile.size[axis] - kTaps);
+  const auto stride = L::splat_offset(tile.stride[axis]);
+  const std::int64_t item_stride = tile.item_stride;
+  for (std::int64_t point = 0, end = taps.points; point < end; point += kLanes<Real>) {
+    const Region region = region_of(taps, point);
+    if (region == Region::outside) continue;
+    const Rows<Real> weights{boxes.weight[axis][0] + point, kRowStride<Real>};
+    const auto fraction = load(taps.fraction[axis] + point);
+    auto start = load(taps.pixel[axis][0] + point) - origin;
+    if (region == Region::interior && L::all(L::is_in_range(L::range_sign(start, highest)))) {
+      store_weights<Filter, 0>(fraction, weights);
+    } else {
+      typename L::Offsets pixel[kTaps];
+      repeat<kTaps>([&](auto tap) GRIDWARP_INLINE {
+        pixel[tap] = region == Region::interior ? start + L::splat_offset(tap)
+                                                : load(taps.pixel[axis][tap] + point) - origin;
+      });
+      start = fit_box(pixel, highest);
+      store_fitted_weights<Filter>(fraction, 0, pixel, weights);
     }
+    const auto before = axis == 0 ? item_offsets(taps, item_stride, static_cast<int>(point))
+                                  : load(boxes.offset + point);
+    store(before + start * stride, boxes.offset + point);
   }
 }
 
-// `from` itself if it has the type of `room`, or else a converted copy in there.
-template <int kCount, class Real, class Sum>
-HWY_INLINE const Sum* as_sums(const Real* from, Sum (&room)[kCount]) {
-  if constexpr (std::is_same_v<Real, Sum>) {
-    return from;
-  } else {
-    std::copy_n(from, kCount, room);
-    return room;
-  }
-}
-
-// Lanes beyond the block's last point add their values of 0.
-template <int kWidth, class Real, class Sum>
-void scatter_pixels(const Block<Real>& block, const Window& window, Rows<Real> values, int channels,
-                    Sum* sums) {
-  constexpr int kPart = std::min(kWidth, kLanes<Sum>);
+// Adds weights[row][point] * addends[point] to each row of one layer of the boxes. Neighbouring
+// points overlap in part, and a load of what a recent store has half written waits for that store
+// to reach the cache. So the points are cut into kStretches, which take turns.
+template <int kTaps, int kLength, class Real, class Sum>
+HWY_NOINLINE void add_rows(const TileBoxes<Real>& boxes, const Row<Real>* weights,
+                           const Sum* addends, std::int64_t row_stride, Sum* sums) {
+  constexpr int kStretches = 16;
+  constexpr int kPart = std::min(kLength, kLanes<Sum>);
   const hn::CappedTag<Sum, kPart> tag;
-  Corners<Real> corners;
-  const CornerWalk<Real> walk(block, window, corners);
-  for (int point = 0; point < block.taps.points; point += kLanes<Real>) {
-    if (region_of(block.taps, point) == Region::outside) continue;
-    walk.find_offsets(point);
-    walk.find_weights(point);
-    for (int channel = 0; channel < channels; ++channel)
-      prefetch_next_block(values[channel] + point, kBlockPoints);
-    alignas(kCacheLine) Real interleaved[kWidth * kLanes<Real>];
-    alignas(kCacheLine) Sum converted[kWidth * kLanes<Real>];
-    interleave<kWidth>(values.from_point(point), channels, interleaved);
-    const Sum* const addends = as_sums(interleaved, converted);
-    for (int part = 0; part < kWidth; part += kPart) {
-      hn::Vec<decltype(tag)> of_lane[kLanes<Real>];
-      GRIDWARP_UNROLL
-      for (int lane = 0; lane < kLanes<Real>; ++lane)
-        of_lane[lane] = hn::LoadU(tag, addends + lane * kWidth + part);
-      // Corner by corner, since neighbouring points then add to different pixels, and no load waits
-      // for the store before it.
-      for (int corner = 0, count = corners.count; corner < count; ++corner) {
-        Sum room[kLanes<Real>];
-        const Sum* const weights = as_sums(corners.weight[corner], room);
-        const Offset<Real>* const offsets = corners.offsets_of(corner);
-        Sum* const start = opaque(sums + corners.step_of(corner) + part);
-        GRIDWARP_UNROLL
-        for (int lane = 0; lane < kLanes<Real>; ++lane) {
-          Sum* const pixel = start + offsets[lane];
-          hn::StoreU(hn::MulAdd(hn::Set(tag, weights[lane]), of_lane[lane], hn::LoadU(tag, pixel)),
-                     tag, pixel);
-        }
-      }
+  Sum* rows[kTaps];
+  for (int row = 0; row < kTaps; ++row) rows[row] = opaque(sums + row * row_stride);
+  const auto add = [&](std::int64_t point) GRIDWARP_INLINE {
+    const std::int64_t offset = boxes.offset[point];
+    for (int part = 0; part < kLength; part += kPart) {
+      const auto addend = hn::LoadU(tag, addends + point * kLength + part);
+      repeat<kTaps>([&](auto row) GRIDWARP_INLINE {
+        Sum* const to = rows[row] + offset + part;
+        hn::StoreU(hn::MulAdd(hn::Set(tag, weights[row][point]), addend, hn::LoadU(tag, to)), tag,
+                   to);
+      });
     }
+  };
+  const std::int16_t* const points = boxes.covered.points;
+  const std::int64_t count = boxes.covered.count;
+  const std::int64_t each = count / kStretches;
+  for (std::int64_t turn = 0; turn < each; ++turn) {
+#pragma GCC unroll 4
+    for (int stretch = 0; stretch < kStretches; ++stretch) add(points[stretch * each + turn]);
   }
+  for (std::int64_t rest = each * kStretches; rest < count; ++rest) add(points[rest]);
+}
+
+// A box may hold pixels that are not taps, with weights of 0. So if an addend is not finite, this
+// adds nothing, and returns false.
+template <class Filter, int kWidth, class Real, class Sum>
+HWY_NOINLINE bool scatter_boxes(const Block<Real>& block, const Window& tile, Rows<Real> values,
+                                int channels, Sum* sums) {
+  constexpr int kTaps = Filter::kTaps;
+  constexpr int kLength = kTaps * kWidth;  // of a row of a box
+  const Taps<Real>& taps = block.taps;
+  const int rank = block.sampling.rank;
+  const int points = taps.points;
+  TileBoxes<Real> boxes;
+  for (int axis = 0; axis < rank; ++axis) fit_to_tile<Filter>(taps, tile, axis, boxes);
+
+  // For each point, the row of its values times the weights along x.
+  alignas(kCacheLine) Sum addends[kBlockPoints * kLength];
+  FiniteCheck<Real> check;
+  for (int point = 0; point < points; point += kLanes<Real>) {
+    if (region_of(taps, point) == Region::outside) continue;
+    Vec<Real> products[kLength];
+    repeat<kWidth>([&](auto channel) GRIDWARP_INLINE {
+      const Real* const row = values[std::min<int>(channel, channels - 1)] + point;
+      prefetch_next_block(row, kBlockPoints);
+      repeat<kTaps>([&](auto tap) GRIDWARP_INLINE {
+        products[tap * kWidth + channel] = load(boxes.weight[0][tap] + point) * load(row);
+        check.take(products[tap * kWidth + channel]);
+      });
+    });
+    // As if the products were the channels of one wide pixel.
+    interleave<kLength, Real>({reinterpret_cast<Real*>(products), kLanes<Real>}, kLength,
+                              addends + point * kLength);
+  }
+  if (!check.passes()) return false;
+  list_by_cover<true>(taps, boxes.covered);
+
+  if (rank == 2) {
+    add_rows<kTaps, kLength>(boxes, boxes.weight[1], addends, tile.stride[1], sums);
+    return true;
+  }
+  Row<Real>* const of_layer = boxes.weight[0];  // those along x are no longer needed
+  for (int layer = 0; layer < kTaps; ++layer) {
+    for (int point = 0; point < points; point += kLanes<Real>) {
+      if (region_of(taps, point) == Region::outside) continue;
+      repeat<kTaps>([&](auto row) GRIDWARP_INLINE {
+        store(load(boxes.weight[1][row] + point) * load(boxes.weight[2][layer] + point),
+              of_layer[row] + point);
+      });
+    }
+    add_rows<kTaps, kLength>(boxes, of_layer, addends, tile.stride[1],
+                             sums + layer * tile.stride[2]);
+  }
+  return true;
 }
 
 template <class Real, class Sum>
-void scatter(const Block<Real>& block, const Window& window, Rows<Real> values, int channels,
+void scatter(const Block<Real>& block, const Window& tile, Rows<Real> values, int channels,
              Sum* sums) {
-  static_assert(kLanes<Real> <= kSparePixels);
-  const auto width = static_cast<unsigned>(window.stride[0]);
-  assert(std::has_single_bit(width) && channels <= window.stride[0]);
+  const Sampling& sampling = block.sampling;
+  const auto width = static_cast<unsigned>(tile.stride[0]);
+  assert(std::has_single_bit(width) && channels <= tile.stride[0]);
+  const bool has_boxes = sampling.rank > 1 && block.directions.empty() &&
+                         !joins_ends(sampling.padding) &&
+                         *std::min_element(tile.size.begin(), tile.size.begin() + sampling.rank) >=
+                             sampling.taps_per_axis();
   visit_up_to<std::bit_width(unsigned{kGroupChannels})>(
-      static_cast<int>(std::bit_width(width)),
-      [&](auto bits) { scatter_pixels<1 << (bits - 1)>(block, window, values, channels, sums); });
+      static_cast<int>(std::bit_width(width)), [&](auto bits) {
+        constexpr int kWidth = 1 << (bits - 1);
+        const bool is_done =
+            has_boxes && visit_filter(sampling.mode, [&]<class Filter>(Filter) {
+              if constexpr (kWidth <= kMaxPixelStep && reads_pictures(Filter::kTaps)) {
+                return scatter_boxes<Filter, kWidth>(block, tile, values, channels, sums);
+              } else {
+                return false;
+              }
+            });
+        if (!is_done) scatter_corners<kWidth>(block, tile, values, channels, sums);
+      });
 }
 
 }  // namespace gridwarp::cpu::HWY_NAMESPACE

@@ -116,14 +116,6 @@ struct Simd {
   }
 };
 
-// Stores the chosen lanes side by side, and returns how many they are. It writes a whole vector,
-// since Zen 4 takes hundreds of cycles for the instruction that writes those lanes alone.
-template <class T>
-HWY_INLINE int store_chosen(Vec<T> value, hn::Mask<Full<T>> is_chosen, T* to) {
-  store(hn::Compress(value, is_chosen), to);
-  return static_cast<int>(hn::CountTrue(Full<T>(), is_chosen));
-}
-
 // Transposes the square that kLeastLanes vectors have in each 16 bytes.
 template <class Tag>
 HWY_INLINE void transpose_blocks(Tag tag, hn::Vec<Tag>* vectors) {

@@ -15,6 +15,20 @@ HWY_INLINE void for_each_vector(int points, const Visit& visit) {
     visit(static_cast<int>(point));
 }
 
+// Whether all of many vectors are finite, at two instructions for each.
+template <class Real>
+class FiniteCheck {
+ public:
+  HWY_INLINE FiniteCheck() : seen_(Simd<Real>::splat(0)) {}
+
+  // The difference has no bit set, unless it is NaN.
+  HWY_INLINE void take(Vec<Real> value) { seen_ = hn::Or(seen_, hn::Sub(value, value)); }
+  [[nodiscard]] HWY_INLINE bool passes() const { return Simd<Real>::none(hn::IsNaN(seen_)); }
+
+ private:
+  Vec<Real> seen_;
+};
+
 template <class Real>
 HWY_INLINE Region region_of(const Taps<Real>& taps, std::int64_t point) {
   return taps.regions[static_cast<std::size_t>(point) / kLanes<Real>];
@@ -27,6 +41,50 @@ HWY_INLINE Vec<Offset<Real>> item_offsets(const Taps<Real>& taps, std::int64_t i
   return taps.has_later_items
              ? load(taps.later_items + point) * Simd<Real>::splat_offset(item_stride)
              : Simd<Real>::splat_offset(0);
+}
+
+// Lists the points in [first, end) whose bits are set in bits_at(the first point of a vector).
+// Highway's Compress would copy a table of 1 KB for each vector.
+template <class Real, class BitsAt>
+HWY_INLINE void list_points(int first, int end, PointList& list, const BitsAt& bits_at) {
+  // For each mask of 4 bits, its lanes in 16 bits each, from the low end.
+  static constexpr auto kLanesOf = [] {
+    std::array<std::uint64_t, 16> table{};
+    for (unsigned bits = 0; bits < table.size(); ++bits) {
+      for (int lane = 3; lane >= 0; --lane) {
+        if ((bits >> lane & 1) != 0) table[bits] = table[bits] << 16 | lane;
+      }
+    }
+    return table;
+  }();
+  constexpr std::uint64_t kInEach = 0x0001'0001'0001'0001;
+  std::int16_t* next = list.points;
+  for (int point = first; point < end; point += kLanes<Real>) {
+    const std::uint64_t mask = bits_at(point);
+    if (mask == 0) continue;
+    GRIDWARP_UNROLL
+    for (int lane = 0; lane < kLanes<Real>; lane += 4) {
+      const std::uint64_t bits = mask >> lane & 15;
+      const std::uint64_t four = kLanesOf[bits] + point * kInEach + lane * kInEach;
+      std::memcpy(next, &four, sizeof(four));
+      next += hwy::PopCount(bits);
+    }
+  }
+  while (next != list.points && next[-1] >= end) --next;  // lanes that fill the last vector
+  list.count = static_cast<int>(next - list.points);
+}
+
+// Lists the points that have a corner inside, or else those that have none.
+template <bool kIsCovered, class Real>
+HWY_NOINLINE void list_by_cover(const Taps<Real>& taps, PointList& list) {
+  using L = Simd<Real>;
+  constexpr std::uint64_t kAll = (1U << kLanes<Real>)-1;
+  list_points<Real>(0, taps.points, list, [&](int point) GRIDWARP_INLINE {
+    const std::uint64_t covered = region_of(taps, point) == Region::interior
+                                      ? kAll
+                                      : L::bits(L::is_set(load(taps.covered + point)));
+    return kIsCovered ? covered : covered ^ kAll;
+  });
 }
 
 // d fraction / d coordinate

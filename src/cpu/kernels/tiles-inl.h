@@ -51,16 +51,11 @@ void find_bins(const Block<Real>& block, const Tiling& tiling, Offset<Real>* bin
 }
 
 template <class Real>
-int find_changes(const Offset<Real>* bins, int points, Offset<Real>* changes) {
-  const Full<Offset<Real>> tag;
-  int count = 0;
-  for (int point = 1; point < points; point += kLanes<Real>) {
-    const auto is_change =
-        hn::AndNot(load(bins + point) == load(bins + point - 1), hn::FirstN(tag, points - point));
-    if (hn::AllFalse(tag, is_change)) continue;
-    count += store_chosen(hn::Iota(tag, 0) + hn::Set(tag, point), is_change, changes + count);
-  }
-  return count;
+void find_changes(const Offset<Real>* bins, int points, PointList& changes) {
+  using L = Simd<Real>;
+  list_points<Real>(1, points, changes, [&](int point) GRIDWARP_INLINE {
+    return L::bits(hn::Not(L::is_equal(load(bins + point), load(bins + point - 1))));
+  });
 }
 
 template <class Real>
@@ -68,29 +63,22 @@ int count_points(const Block<Real>& block, const Window& tile, std::span<std::ui
   using L = Simd<Real>;
   assert(std::has_single_bit(counts.size()));
   const Taps<Real>& taps = block.taps;
-  const int rank = block.sampling.rank;
+  const auto last_slot = L::splat_offset(std::ssize(counts) - 1);
   alignas(kCacheLine) Row<Offset<Real>> slots;
-  const Full<Offset<Real>> tag;
-  int count = 0;
-  for (int point = 0; point < taps.points; point += kLanes<Real>) {
-    if (region_of(taps, point) == Region::outside) continue;
-    auto index = item_offsets(taps, 1, point);
-    for (int axis = rank - 1; axis >= 0; --axis)
-      index = index * L::splat_offset(tile.size[axis]) + load(taps.pixel[axis][0] + point);
-    index = hn::And(index, L::splat_offset(std::ssize(counts) - 1));
-    const int points = std::min(kLanes<Real>, taps.points - point);
-    if (region_of(taps, point) == Region::interior) {
-      store(index, slots + count);
-      count += points;
-    } else {
-      const auto counts_here =
-          L::both(L::is_set(load(taps.covered + point)), hn::FirstN(Full<Real>(), points));
-      count += store_chosen(index, hn::RebindMask(tag, counts_here), slots + count);
-    }
-  }
+  visit_up_to<kMaxSpatialRank>(block.sampling.rank, [&](auto rank) {
+    const PerAxis<std::int64_t> size = tile.size;
+    for_each_vector<Real>(taps.points, [&](int point) GRIDWARP_INLINE {
+      auto index = item_offsets(taps, 1, point);
+      for (int axis = rank - 1; axis >= 0; --axis)
+        index = index * L::splat_offset(size[axis]) + load(taps.pixel[axis][0] + point);
+      store(hn::And(index, last_slot), slots + point);
+    });
+  });
+  PointList covered;
+  list_by_cover<true>(taps, covered);
   int seen = 0;
 #pragma GCC unroll 8
-  for (int index = 0; index < count; ++index) seen |= ++counts[slots[index]];
+  for (const int point : covered) seen |= ++counts[slots[point]];
   return seen;
 }
 

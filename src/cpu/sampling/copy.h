@@ -15,8 +15,10 @@ void copy_points(const PointArray& from, const PointArray& to, std::int64_t chan
       .run(machine.threads, [&](std::int64_t item, const Run& run, int /*worker*/) {
         RowBuffer<Real, kGroupChannels> buffer;
         for_each_group(channels, [&](std::int64_t channel, int count) {
-          kernels.write({to, item, channel, count}, only(run),
-                        kernels.read({from, item, channel, count}, only(run), buffer.rows()));
+          const Slice target{to, item, channel, count};
+          const Rows<Real> room = rows_for(target, only(run), kernels.lanes, buffer.rows());
+          kernels.write(target, only(run),
+                        kernels.read({from, item, channel, count}, only(run), room));
         });
       });
 }

@@ -1,9 +1,9 @@
 // Nearest forward, which copies bits.
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstring>
 #include <limits>
+#include <span>
 
 #include "cpu/sampling/reader.h"
 
@@ -22,19 +22,9 @@ struct PixelCopy {
   std::int64_t channels;
   int first;  // point, in the block
   int count;
-  const Offset<Real>* offsets;  // of the block
-  const std::uint64_t* filled;  // of the block
+  const Offset<Real>* offsets;           // of the block
+  std::span<const std::int16_t> filled;  // the points of the block, within this stretch
 };
-
-template <class Visit>
-void for_each_set_bit(const std::uint64_t* words, int first, int end, const Visit& visit) {
-  constexpr std::uint64_t kAll = ~std::uint64_t{0};
-  for (int start = first & -64; start < end; start += 64) {
-    std::uint64_t bits = words[start / 64] & kAll << std::max(first - start, 0) &
-                         kAll >> std::max(start + 64 - end, 0);
-    for (; bits != 0; bits &= bits - 1) visit(start + std::countr_zero(bits));
-  }
-}
 
 // Whether that many elements can be read at each point's offset.
 template <class Word, class Real>
@@ -83,9 +73,12 @@ void copy_pixels(const PixelCopy<Word, Real>& task) {
     }
   }
   for (; point < copy.count; ++point) move(point, copy.to + point * copy.step, channels);
-  for_each_set_bit(copy.filled, copy.first, copy.first + copy.count, [&](int filled) {
-    std::memcpy(copy.to + (filled - copy.first) * copy.step, copy.fill, channels * sizeof(Word));
-  });
+  Word pixel[std::max(kChannels, 1)];  // a copy, which stays in a register
+  std::memcpy(pixel, copy.fill, sizeof(pixel));
+  const void* const fill = kChannels > 0 ? static_cast<const void*>(pixel) : copy.fill;
+#pragma GCC unroll 4
+  for (const std::int64_t filled : copy.filled)
+    std::memcpy(copy.to + (filled - copy.first) * copy.step, fill, channels * sizeof(Word));
 }
 
 template <class Word, class Real>
@@ -113,16 +106,29 @@ void copy_block(const Call& call, const Boxes<Real>& boxes, const std::byte* fil
   const std::int64_t together = has_pixels ? sampling.channels : 1;
   const bool is_reversed = together > 1 && input.channel_stride < 0;
   const auto copier = copier_for<Word, Real>(together, is_reversed);
+  const std::int16_t* end_filled = boxes.filled.begin();
   for_each_piece(output.points, only(run), [&](std::int64_t at, int first, int count) {
+    const std::int16_t* const filled = end_filled;
+    end_filled = count == run.count ? boxes.filled.end()
+                                    : std::find_if(filled, boxes.filled.end(), [&](int point) {
+                                        return point >= first + count;
+                                      });
     for (std::int64_t channel = 0; channel < sampling.channels; channel += together) {
       const auto* const from =
           reinterpret_cast<const Word*>(input.at(item, is_reversed ? together - 1 : channel));
       const std::uintptr_t ahead =
           reinterpret_cast<std::uintptr_t>(from) + kRowsAhead * call.input.stride[1] * sizeof(Word);
-      copier({from, ahead, reinterpret_cast<const Word*>(end) - from,
+      copier({from,
+              ahead,
+              reinterpret_cast<const Word*>(end) - from,
               fill_pixel + channel * sizeof(Word),
-              reinterpret_cast<Word*>(output.at(item, channel)) + at, step, together, first, count,
-              boxes.offset, boxes.filled.data()});
+              reinterpret_cast<Word*>(output.at(item, channel)) + at,
+              step,
+              together,
+              first,
+              count,
+              boxes.offset,
+              {filled, end_filled}});
     }
   });
 }

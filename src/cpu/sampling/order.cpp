@@ -43,15 +43,13 @@ void PointOrder::sort(const Call& wave, std::int64_t first, std::int64_t end,
                       const Offset<Real>* const bins = locator.find_bins(
                           locator.locate(wave, kernels, item, only(run)), kernels, tiling_);
                       if (has_runs_) {
-                        Row<Offset<Real>> bounds;
-                        bounds[0] = 0;
-                        const int runs =
-                            1 + kernels.geometry.find_changes(bins, run.count, bounds + 1);
-                        bounds[runs] = run.count;
-                        for (int index = 0; index < runs; ++index, ++next) {
-                          bins_[next] = static_cast<std::uint32_t>(bins[bounds[index]]);
-                          runs_[next] = {static_cast<std::uint32_t>(start + bounds[index]),
-                                         static_cast<int>(bounds[index + 1] - bounds[index])};
+                        PointList ends;
+                        kernels.geometry.find_changes(bins, run.count, ends);
+                        ends.points[ends.count++] = static_cast<std::int16_t>(run.count);
+                        for (int from = 0; const int to : ends) {
+                          bins_[next] = static_cast<std::uint32_t>(bins[from]);
+                          runs_[next++] = {static_cast<std::uint32_t>(start + from), to - from};
+                          from = to;
                         }
                       } else {
                         std::copy_n(bins, run.count, &bins_[next]);

@@ -179,7 +179,8 @@ void Pass<Real>::sum_part(const Call& wave, std::int64_t index, std::int64_t chu
                   duty.end_channel - channel,
                   schedule_.tiling.window_of(sampling, tile)};
   const std::int64_t items = wave.shares_image() ? sampling.batch : part.items;
-  const std::int64_t points = order_ ? order_->points_in(tile) : items * sampling.points;
+  const std::int64_t points =
+      order_ ? order_->points_in(tile) : items / part.items * sampling.points;
   if (points == 0 && !is_first_batch) return;
 
   const auto try_with = [&](Accumulator accumulator) {

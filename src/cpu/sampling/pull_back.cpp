@@ -12,7 +12,7 @@ template <int kRank>
 class Puller {
  public:
   // A task has a fixed stretch of points, so that the matrix's sums have one order.
-  static constexpr std::int64_t kTaskPoints = 32 * kBlockPoints;
+  static constexpr std::int64_t kTaskPoints = 16 * kBlockPoints;
 
   Puller(const Sampling& sampling, const PullBack& job, const Machine& machine)
       : sampling_(sampling),

@@ -33,6 +33,9 @@ constexpr std::int64_t kStackBytes = 24 << 10;  // of sums: within the L1 cache
 constexpr std::int64_t kTileBytes = 512 << 10;  // within the L2 cache, beside the input
 constexpr std::int64_t kRowPreference = 64;     // long rows make long runs of points
 constexpr std::int64_t kMostSlabChannels = 64;  // more would leave a tile too few pixels
+// A tile in which most cache lines get no term is mostly cleared, which is quicker in long pieces.
+constexpr double kMostSparseDensity = 1.0 / 64;
+constexpr std::int64_t kSparseTileBytes = 4 << 20;
 // Up to these sizes, misses of the L2 cache cost less than putting the points in order.
 constexpr std::int64_t kMostWholeBytes = 1 << 20;
 constexpr std::int64_t kMostScatteredWholeBytes = 4 << 20;
@@ -62,7 +65,7 @@ constexpr double kDensityPerChunk = 8;  // each chunk clears and merges a whole 
 
 // For tests
 constexpr std::int64_t kMiniatureTiles = 12;
-constexpr std::int64_t kMiniatureBatchBlocks = 2;
+constexpr std::int64_t kMiniatureBatchBlocks = 1;
 
 // The greatest distance between two pixels of one channel of one item.
 std::int64_t span_of(const Sampling& sampling, const Image& image) {
@@ -223,9 +226,13 @@ class Chooser {
     const std::int64_t tasks = std::clamp<std::int64_t>(cost / kLeastTaskCost, 1, kWantedTasks);
     // Whole images are summed side by side, but tiles one image at a time.
     const std::int64_t parts = wholes >= kEnoughImages ? 1 : tasks;
+    const std::int64_t tile_bytes =
+        schedule_.accumulator == Accumulator::direct && density_ <= kMostSparseDensity
+            ? kSparseTileBytes
+            : kTileBytes;
     const std::int64_t tile_pixels = is_miniature_
                                          ? pixels / kMiniatureTiles
-                                         : std::min(kTileBytes / sum_bytes(), pixels / tasks);
+                                         : std::min(tile_bytes / sum_bytes(), pixels / tasks);
     schedule_.tiling = tiling_with(sampling_, tile_pixels);
 
     const std::int64_t bytes = pixels * sum_bytes();

@@ -68,12 +68,12 @@ enum class Region : std::uint8_t {
   outside,  // no tap is inside
 };
 
-// Some vectors of a block, by their first points.
-struct VectorList {
+// Some points of a block, or some vectors by their first points.
+struct PointList {
   [[nodiscard]] const std::int16_t* begin() const { return points; }
   [[nodiscard]] const std::int16_t* end() const { return points + count; }
 
-  std::int16_t points[kBlockPoints + 1];  // a loop may write one more than it counts
+  Row<std::int16_t> points;
   int count;
 };
 
@@ -81,14 +81,14 @@ struct VectorList {
 template <class Real>
 struct Taps : Positions<Real> {
   // By axis and tap. An interior vector has tap 0 alone, and the others follow it. A pixel beyond
-  // the image stands for the fill value. An outside vector has none.
+  // the image stands for the fill value. Those of an outside vector have no meaning.
   alignas(kCacheLine) Row<Offset<Real>> pixel[kMaxSpatialRank][kMaxTaps];
   Row<Real> gain[kMaxSpatialRank];  // d fraction / d position, 1, -1 or 0; for edges
   Row<Real> covered;                // 1 if any corner is inside, or else 0; not for the interior
   Row<Offset<Real>> later_items;    // how many items after the block's first a point is in
   Region regions[kBlockPoints];     // of each vector
-  VectorList edges;
-  VectorList outsides;
+  PointList edges;
+  PointList outsides;
   bool has_later_items;
 };
 
@@ -98,7 +98,7 @@ inline bool has_fill_value(const Sampling& sampling) {
 }
 
 // A box is the block of adjacent pixels that one point reads. At an edge, the box is moved into the
-// image and the weights within the box. A point whose taps fit no box has weights of NaN.
+// image and the weights within the box. A point whose taps fit no box has a weight of NaN.
 template <class Real>
 struct alignas(kCacheLine) Boxes {
   // An image has one layer, of weight 1. A volume overwrites it.
@@ -113,8 +113,8 @@ struct alignas(kCacheLine) Boxes {
   // These are for edges, if has_fill_value().
   Row<Real> fill_weight;
   Row<Real> reads_fill;  // 1 or 0
-  // For nearest, which has no weights: a bit for each point that reads the fill value.
-  std::array<std::uint64_t, kBlockPoints / 64> filled;
+  // For nearest, which has no weights: the points that read the fill value, in order.
+  PointList filled;
 };
 
 // One vector of points, with a row for each corner: one tap on each axis, x varying fastest.

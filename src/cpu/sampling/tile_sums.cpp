@@ -54,9 +54,10 @@ void TileSums<Real>::start(const Part& part, Accumulator accumulator, std::int64
                 groups() * group_stride_ * (is_float64 ? sizeof(double) : sizeof(float)));
   }
   // Pixels that share a count can only overstate it.
-  used_counts_ = is_float64 || most_points < kMostTermsInFloat32
+  const auto points = static_cast<std::size_t>(most_points * part.items);
+  used_counts_ = is_float64 || most_points <= kMostTermsInFloat32
                      ? 0
-                     : std::min(most_counts_, std::bit_ceil(static_cast<std::size_t>(most_points)));
+                     : std::min(most_counts_, std::bit_ceil(points));
   std::fill_n(counts_.data(), used_counts_, 0);
 }
 

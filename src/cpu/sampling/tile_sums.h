@@ -30,7 +30,7 @@ class TileSums {
 
   TileSums(const Sampling& sampling, const Schedule& schedule, const Kernels& kernels);
 
-  // `most_points` is at least the number that will be added.
+  // `most_points` is at least the number that will be added to any one image.
   void start(const Part& part, Accumulator accumulator, std::int64_t most_points);
 
   // Comes before a block is added. If it is false, the part must start again in float64.

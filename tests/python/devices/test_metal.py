@@ -63,7 +63,6 @@ def test_the_check_at_first_use_reaches_each_shader_in_few_programs_and_copies(m
     spy(_metal.Launcher, "read", copies)
     monkeypatch.setattr(_places, "_verdicts", {})
     _places.require_sound("metal:0")
-    print(len(set(programs)), "programs and", len(copies), "copies")
     assert {program[0] for program in programs} == set(range(len(_core.shader_names())))
     assert len(set(programs)) <= 28
     assert len(copies) <= 100

@@ -1,0 +1,110 @@
+// The one loop that every vector of points goes through. It does all that an interior one needs.
+#pragma once
+
+#include "cpu/kernels/boxes-inl.h"
+#include "cpu/kernels/positions-inl.h"
+
+namespace gridwarp::cpu::HWY_NAMESPACE {
+
+// The first tap of a centred position, plus kRoundingBias. That addition leaves the nearest whole
+// number in the low bits, and so is also the rounding of a grid's nearest.
+template <class Filter, class Real>
+HWY_INLINE Vec<Real> biased_first_tap(Vec<Real> whole) {
+  return whole + Simd<Real>::splat(kRoundingBias<Real> - Filter::kLeadingTaps);
+}
+
+template <class Real>
+HWY_INLINE Vec<Real> biased(std::int64_t pixel) {
+  return Simd<Real>::splat(kRoundingBias<Real> + static_cast<Real>(pixel));
+}
+
+template <class Real>
+HWY_INLINE bool needs_taps(const BoxRequest<Real>* request) {
+  return request == nullptr || request->with_taps;
+}
+
+// Sets the box of each vector as if it were interior. It lists those that are not, and keeps their
+// positions.
+template <class Real, int kAxes, class Filter>
+class Sieve {
+ public:
+  using L = Simd<Real>;
+  static constexpr int kRank = kAxes;
+  static constexpr bool kIsNearest = Filter::kTaps == 1;
+
+  HWY_INLINE explicit Sieve(const PositionJob<Real>& job)
+      // A rule that folds gives position 0 no slope, so that pixel counts as an edge.
+      : lowest_(biased<Real>(!kIsNearest && folds<Filter>(job.sampling.padding) ? 1 : 0)),
+        origin_(hn::Zero(Full<Word>())),
+        edges_(job.taps.edges),
+        next_edge_(edges_.points),
+        offsets_(job.request != nullptr ? job.request->boxes.offset : nullptr),
+        keeps_all_(needs_taps(job.request) || job.request->with_slopes) {
+    for (int index = 0; index < kRank; ++index) {
+      const int axis = job.axis_at(index);
+      wholes_[index] = job.taps.whole[axis];
+      fractions_[index] = job.taps.fraction[axis];
+      highest_[index] = biased<Real>(job.sampling.extent[axis] - Filter::kTaps);
+      if (job.request == nullptr) continue;
+      weights_[index] = weight_rows(*job.request, 0, axis, Filter::kTaps);
+      stride_[index] =
+          hn::Set(Full<Word>(), static_cast<Word>(job.request->layout.window.stride[axis]));
+      origin_ = origin_ - hn::BitCast(Full<Word>(), biased<Real>(0)) * stride_[index];
+    }
+  }
+
+  // As Keeper::take().
+  HWY_INLINE void take(int point, int count, const geometry::Position<L> (&of_axis)[kRank]) {
+    geometry::Position<L> centres[kRank]{};
+    typename L::Mask is_interior;
+    auto offset = origin_;
+    repeat<kRank>([&](auto index) GRIDWARP_INLINE {
+      centres[index] = geometry::centred<L, Filter>(of_axis[index]);
+      const auto first = biased_first_tap<Filter, Real>(centres[index].whole);
+      const auto is_inside = L::both(first >= lowest_, first <= highest_[index]);
+      is_interior = index == 0 ? is_inside : L::both(is_interior, is_inside);
+      offset = offset + hn::BitCast(Full<Word>(), first) * stride_[index];
+    });
+    // The other points of a shared vector may yet make it an edge, or have done so.
+    const bool is_shared = count < kLanes<Real>;
+    const bool is_edge = is_shared
+                             ? !L::none(hn::AndNot(is_interior, hn::FirstN(Full<Real>(), count)))
+                             : !L::all(is_interior);
+    if (is_edge || is_shared || keeps_all_) {
+      repeat<kRank>([&](auto index) GRIDWARP_INLINE {
+        store(centres[index].whole, wholes_[index] + point);
+        if (!kIsNearest) store(centres[index].fraction, fractions_[index] + point);
+      });
+      const auto vector = static_cast<std::int16_t>(point & -kLanes<Real>);
+      const bool is_listed = is_shared && next_edge_ != edges_.points && next_edge_[-1] == vector;
+      *next_edge_ = vector;
+      next_edge_ += is_edge && !is_listed ? 1 : 0;
+    }
+    if (offsets_ == nullptr) return;
+    store(hn::BitCast(Full<Offset<Real>>(), offset), offsets_ + point);
+    if constexpr (!kIsNearest) {
+      repeat<kRank>([&](auto index) GRIDWARP_INLINE {
+        store_weights<Filter, 0>(centres[index].fraction, weights_[index].from_point(point));
+      });
+    }
+  }
+
+  HWY_INLINE void finish() const { edges_.count = static_cast<int>(next_edge_ - edges_.points); }
+
+ private:
+  using Word = hwy::MakeUnsigned<Real>;  // for products that wrap round
+
+  Vec<Real> lowest_;
+  Vec<Real> highest_[kRank];
+  Vec<Word> origin_;  // cancels the biases in the offsets
+  Vec<Word> stride_[kRank]{};
+  Real* wholes_[kRank];
+  Real* fractions_[kRank];
+  Rows<Real> weights_[kRank]{};
+  PointList& edges_;
+  std::int16_t* next_edge_;
+  Offset<Real>* offsets_;
+  bool keeps_all_;
+};
+
+}  // namespace gridwarp::cpu::HWY_NAMESPACE
