@@ -10,6 +10,8 @@
 namespace gridwarp::cpu {
 namespace {
 
+constexpr int kMostRereadPoints = 128;
+
 // Some channels of a stretch of points, which are adjacent in the input and in the output.
 template <class Word, class Real>
 struct PixelCopy {
@@ -107,29 +109,30 @@ void copy_block(const Call& call, const Boxes<Real>& boxes, const std::byte* fil
   const bool is_reversed = together > 1 && input.channel_stride < 0;
   const auto copier = copier_for<Word, Real>(together, is_reversed);
   const std::int16_t* end_filled = boxes.filled.begin();
-  for_each_piece(output.points, only(run), [&](std::int64_t at, int first, int count) {
+  const auto copy_stretch = [&](std::int64_t at, int first, int count) {
     const std::int16_t* const filled = end_filled;
-    end_filled = count == run.count ? boxes.filled.end()
-                                    : std::find_if(filled, boxes.filled.end(), [&](int point) {
-                                        return point >= first + count;
-                                      });
+    end_filled = first + count == run.count
+                     ? boxes.filled.end()
+                     : std::lower_bound(filled, boxes.filled.end(), first + count);
     for (std::int64_t channel = 0; channel < sampling.channels; channel += together) {
       const auto* const from =
           reinterpret_cast<const Word*>(input.at(item, is_reversed ? together - 1 : channel));
       const std::uintptr_t ahead =
           reinterpret_cast<std::uintptr_t>(from) + kRowsAhead * call.input.stride[1] * sizeof(Word);
-      copier({from,
-              ahead,
-              reinterpret_cast<const Word*>(end) - from,
+      copier({from, ahead, reinterpret_cast<const Word*>(end) - from,
               fill_pixel + channel * sizeof(Word),
-              reinterpret_cast<Word*>(output.at(item, channel)) + at,
-              step,
-              together,
-              first,
-              count,
-              boxes.offset,
-              {filled, end_filled}});
+              reinterpret_cast<Word*>(output.at(item, channel)) + at, step, together, first, count,
+              boxes.offset, std::span(filled, end_filled)});
     }
+  };
+  // Channels that share cache lines, but are copied one by one, must find them still in the L1
+  // cache.
+  const bool rereads =
+      !has_pixels && std::abs(input.channel_stride) == 1 && sampling.channels > kMaxPixelStep;
+  const int most = rereads ? kMostRereadPoints : kBlockPoints;
+  for_each_piece(output.points, only(run), [&](std::int64_t at, int first, int count) {
+    for (int done = 0; done < count; done += most)
+      copy_stretch(at + done * step, first + done, std::min(most, count - done));
   });
 }
 

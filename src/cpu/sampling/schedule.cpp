@@ -34,7 +34,7 @@ constexpr std::int64_t kTileBytes = 512 << 10;  // within the L2 cache, beside t
 constexpr std::int64_t kRowPreference = 64;     // long rows make long runs of points
 constexpr std::int64_t kMostSlabChannels = 64;  // more would leave a tile too few pixels
 // A tile in which most cache lines get no term is mostly cleared, which is quicker in long pieces.
-constexpr double kMostSparseDensity = 1.0 / 64;
+constexpr double kMostSparseDensity = 1.0 / 256;
 constexpr std::int64_t kSparseTileBytes = 4 << 20;
 // Up to these sizes, misses of the L2 cache cost less than putting the points in order.
 constexpr std::int64_t kMostWholeBytes = 1 << 20;

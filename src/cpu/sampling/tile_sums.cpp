@@ -32,7 +32,9 @@ TileSums<Real>::TileSums(const Sampling& sampling, const Schedule& schedule, con
   layout_.spare = layout_.item_stride * schedule.stack;
   layout_.spare_step = width_;
   group_stride_ = divide_up(layout_.spare + std::int64_t{kSparePixels} * width_, kLine) * kLine;
-  buffer_ = Scratch<double>(divide_up(schedule.slab_channels, width_) * group_stride_);
+  // The direct accumulator touches the buffer only for a tile that is done again.
+  const Pages pages = schedule.accumulator == Accumulator::direct ? Pages::small : Pages::huge;
+  buffer_ = Scratch<double>(divide_up(schedule.slab_channels, width_) * group_stride_, pages);
   most_counts_ =
       std::bit_ceil(static_cast<std::size_t>(size[0] * size[1] * size[2] * schedule.stack));
   counts_ = Scratch<std::uint8_t>(static_cast<std::int64_t>(most_counts_));
