@@ -24,6 +24,10 @@ struct RowKernels {
 
   // Rounds rows into the slice. Does nothing if they are its own memory, from rows_for().
   void (*write)(const Slice& slice, const PointSet& points, Rows<Real> rows);
+
+  // The same by point, except that reading always copies, and does not pad.
+  void (*read_by_point)(const Slice& slice, const PointSet& points, Rows<Real> rows);
+  void (*write_by_point)(const Slice& slice, const PointSet& points, Rows<Real> rows);
 };
 
 // Takes the corners of one vector, its first point, and how many points it has.
@@ -51,7 +55,7 @@ struct GeometryKernels {
   int (*count_points)(const Block<Real>& block, const Window& tile, std::span<std::uint8_t> counts);
 };
 
-// The two readers do the same:
+// All readers do the same:
 //   gather   values[channel][point] = sum over corners of weight * pixel
 //   slope    gradient[axis][point] += the derivative, by that coordinate, of the sum of values *
 //   samples
@@ -64,17 +68,26 @@ struct BoxKernels {
 };
 
 template <class Real>
-struct CornerKernels {
+struct GeneralReader {
   void (*gather)(const Block<Real>& block, const Planes<Real>& planes, Rows<Real> values);
   void (*slope)(const Block<Real>& block, const Planes<Real>& planes, Rows<Real> values,
                 Rows<Real> gradient);
+};
 
-  // sums[offset + channel] += weight * values[channel][point]. The window's stride along x is the
-  // room in a pixel, a power of two.
-  void (*scatter)(const Block<Real>& block, const Window& window, Rows<Real> values, int channels,
-                  Real* sums);
-  void (*scatter_to_float64)(const Block<Real>& block, const Window& window, Rows<Real> values,
-                             int channels, double* sums);
+// sums[pixel][channel] += weight * value
+template <class Real, class Sum>
+struct Scatter {
+  // For up to kMaxPixelStep channels, whose pixels are dense and have a power of two of sums.
+  void (*by_channel)(const Block<Real>& block, const TileView<Sum>& tile, Rows<Real> values);
+  void (*by_point)(const Block<Real>& block, const TileView<Sum>& tile, Rows<Real> values);
+};
+
+template <class Real>
+struct CornerKernels {
+  GeneralReader<Real> by_channel;
+  GeneralReader<Real> by_point;  // for adjacent channels of type Real
+  Scatter<Real, Real> scatter;
+  Scatter<Real, double> scatter_to_float64;
 
   // Leaves out the vectors that are outside.
   void (*for_each_vector)(const Block<Real>& block, const Window& window,

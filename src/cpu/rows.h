@@ -1,7 +1,9 @@
-// Kernels work on a block of points at a time, held as one row of numbers per channel.
+// Kernels work on a block of points at a time. Its values are held *by channel*, with a row for
+// each channel and so a point in each lane, or *by point*, the other way round.
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <span>
 
@@ -11,10 +13,20 @@
 
 namespace gridwarp::cpu {
 
-// A block costs about as much to set up as 30 points of a picture do. One that is longer than this
-// has rows that outgrow the L1 cache.
+// A block costs about as much to set up as 30 points of a picture do.
 inline constexpr int kBlockPoints = 512;
+
+// The most channels that are held at one time: by channel, and by point.
 inline constexpr int kGroupChannels = 16;
+inline constexpr int kSlabChannels = 64;
+
+// Values by point have this much room, so their blocks may be shorter. More gained no speed.
+inline constexpr int kByPointBytes = 64 << 10;
+
+constexpr int block_points_for(std::int64_t channels, int element_size) {
+  const auto row_bytes = std::clamp<std::int64_t>(channels, 1, kSlabChannels) * element_size;
+  return std::min<int>(kBlockPoints, std::bit_floor<unsigned>(kByPointBytes / row_bytes));
+}
 
 struct Run {
   std::int64_t first;
@@ -29,7 +41,7 @@ struct PointSet {
 
 inline PointSet only(const Run& run) { return {{&run, 1}, run.count}; }
 
-// Up to kGroupChannels channels of one item of an array.
+// A group or a slab of channels, of one item of an array.
 struct Slice {
   const PointArray& array;
   std::int64_t item;
@@ -39,7 +51,7 @@ struct Slice {
   [[nodiscard]] std::byte* data() const { return array.at(item, first_channel); }
 };
 
-// Each row has room for its points, rounded up to whole vectors.
+// There is room for the points to be rounded up to whole vectors.
 template <class Real>
 struct Rows {
   Real* data;
@@ -47,7 +59,7 @@ struct Rows {
 
   Real* operator[](std::int64_t row) const { return data + row * stride; }
   [[nodiscard]] Rows from_row(std::int64_t row) const { return {(*this)[row], stride}; }
-  [[nodiscard]] Rows from_point(int point) const { return {data + point, stride}; }
+  [[nodiscard]] Rows from_column(int column) const { return {data + column, stride}; }
   [[nodiscard]] Rows reversed(int rows) const { return {(*this)[rows - 1], -stride}; }
 };
 
@@ -65,6 +77,13 @@ struct RowBuffer {
   Rows<Real> rows() { return {data, kRowStride<Real>}; }
 };
 
+template <class Real>
+struct ByPointBuffer {
+  alignas(kCacheLine) Real data[kByPointBytes / sizeof(Real)];
+
+  Rows<Real> rows(int channels) { return {data, channels}; }
+};
+
 // For a row that is an array's own memory, whose next `points` follow it.
 template <class Real>
 [[gnu::always_inline]] inline void prefetch_next_block(const Real* values, int points) {
@@ -75,7 +94,7 @@ template <class Real>
 // row must be `step` apart.
 template <class Real>
 Rows<Real> rows_for(const Slice& slice, const PointSet& points, int lanes, Rows<Real> buffer,
-                    int step = 1) {
+                    std::int64_t step = 1) {
   const PointArray& array = slice.array;
   if (array.dtype != kDTypeOf<Real> || points.runs.size() != 1 ||
       (points.count & (lanes - 1)) != 0 || !array.points.is_uniform() ||
@@ -84,6 +103,15 @@ Rows<Real> rows_for(const Slice& slice, const PointSet& points, int lanes, Rows<
   }
   return {reinterpret_cast<Real*>(slice.data()) + points.runs[0].first * step,
           array.channel_stride};
+}
+
+// The same by point.
+template <class Real>
+Rows<Real> rows_by_point(const Slice& slice, const PointSet& points, int lanes, Rows<Real> buffer) {
+  if (slice.array.channel_stride != 1) return buffer;
+  const std::int64_t step = slice.array.points.inner_stride();
+  Real* const own = rows_for<Real>(slice, points, lanes, {}, step).data;
+  return own != nullptr ? Rows<Real>{own, step} : buffer;
 }
 
 // Splits a set into pieces whose points lie axes.inner_stride() apart, and calls

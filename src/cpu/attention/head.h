@@ -82,7 +82,7 @@ class Head {
   [[nodiscard]] Samples<Real> read(std::size_t level, Run samples, Run queries,
                                    SampleBuffer<Real>& buffer) const {
     const auto read_all = [&](const SampleArray& array, int axes, Rows<Real> to) {
-      for_each_slice(array, axes, level, samples, [&](const Slice& slice, int first) {
+      for_each_sample(array, axes, level, samples, [&](const Slice& slice, int first) {
         const Rows<Real> rows = kernels_.read(slice, only(queries), to.from_row(first));
         for (int row = 0; row < slice.channels && rows.data != to[first]; ++row)
           std::copy_n(rows[row], queries.count, to[first + row]);
@@ -98,7 +98,7 @@ class Head {
 
   void write(Rows<Real> from, const SampleArray& array, int axes, std::size_t level, Run samples,
              Run queries) const {
-    for_each_slice(array, axes, level, samples, [&](const Slice& slice, int first) {
+    for_each_sample(array, axes, level, samples, [&](const Slice& slice, int first) {
       kernels_.write(slice, only(queries), from.from_row(first));
     });
   }
@@ -110,9 +110,9 @@ class Head {
                       Rows<Real> rows, const Visit& visit) const {
     PointArray matrix{at(array, first), array.dtype, size_of(array.dtype), 1, 0, array.row_stride};
     matrix.points.append(attention_.channels, array.channel_stride);
-    for_each_group(count, [&](std::int64_t row, int group) {
+    for_each_slice(matrix, 0, 0, count, kGroupChannels, [&](const Slice& group) {
       for_each_block(0, attention_.channels, kBlockPoints, [&](Run run) {
-        visit(Slice{matrix, 0, row, group}, run, Rows<Real>{rows[row] + run.first, rows.stride});
+        visit(group, run, Rows<Real>{rows[group.first_channel] + run.first, rows.stride});
       });
     });
   }
@@ -120,8 +120,8 @@ class Head {
   // They see queries as points. Calls visit(slice, its first row) for the samples together if their
   // numbers are evenly spaced, and else for each.
   template <class Visit>
-  void for_each_slice(const SampleArray& array, int axes, std::size_t level, Run samples,
-                      const Visit& visit) const {
+  void for_each_sample(const SampleArray& array, int axes, std::size_t level, Run samples,
+                       const Visit& visit) const {
     const int size = size_of(array.dtype);
     const std::int64_t stride = axes == 1 ? array.sample_stride : array.axis_stride;
     const int together = array.sample_stride == axes * stride ? samples.count : 1;

@@ -173,15 +173,6 @@ HWY_FLATTEN void differentiate_samples(const Samples<Real>& samples, const Terms
 }
 
 template <class Real>
-HWY_INLINE Vec<double> load_as_float64(const Real* from) {
-  if constexpr (std::is_same_v<Real, double>) {
-    return load(from);
-  } else {
-    return hn::PromoteTo(Full<double>(), hn::LoadU(hn::Rebind<Real, Full<double>>(), from));
-  }
-}
-
-template <class Real>
 void scatter_terms(const Terms<Real>& terms, Rows<Real> upstream, PixelSums<Real>& given) {
   PixelSums<Real> sums = given;
   const int count = terms.count;
@@ -201,7 +192,8 @@ void scatter_terms(const Terms<Real>& terms, Rows<Real> upstream, PixelSums<Real
       Vec<double> factors[kVectors];
       GRIDWARP_UNROLL
       for (int vector = 0; vector < kVectors; ++vector)
-        factors[vector] = load_as_float64(upstream[query] + channel + vector * kLanes<double>);
+        factors[vector] =
+            load_widened(Full<double>(), upstream[query] + channel + vector * kLanes<double>);
       for (int term = 0; term < count; ++term) {
         const auto weight = Simd<double>::splat(terms.weight[term][query]);
         double* const row = rows[term] + channel;

@@ -21,27 +21,6 @@ HWY_INLINE void visit_table_type(DType dtype, const Visit& visit) {
   });
 }
 
-template <class Tag, class T>
-HWY_INLINE hn::Vec<Tag> load_widened(Tag tag, const T* from) {
-  using Real = hn::TFromD<Tag>;
-  if constexpr (std::is_same_v<T, Real>) {
-    return hn::LoadU(tag, from);
-  } else if constexpr (std::is_same_v<T, BFloat16>) {
-    const auto bits =
-        hn::LoadU(hn::Rebind<std::uint16_t, Tag>(), reinterpret_cast<const std::uint16_t*>(from));
-    return hn::BitCast(tag,
-                       hn::ShiftLeft<16>(hn::PromoteTo(hn::Rebind<std::uint32_t, Tag>(), bits)));
-  } else if constexpr (kHasHalfInstructions) {
-    return hn::PromoteTo(tag, hn::LoadU(hn::Rebind<hwy::float16_t, Tag>(),
-                                        reinterpret_cast<const hwy::float16_t*>(from)));
-  } else {
-    Real values[hn::MaxLanes(Tag())];
-    for (std::size_t lane = 0; lane < std::size(values); ++lane)
-      values[lane] = widen<Real>(from[lane]);
-    return hn::LoadU(tag, values);
-  }
-}
-
 // Whether store_narrowed() takes the type.
 template <class T>
 constexpr bool kNarrowsVectors = !std::is_same_v<T, Float16> || kHasHalfInstructions;

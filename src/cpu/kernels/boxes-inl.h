@@ -26,7 +26,7 @@ HWY_NOINLINE HWY_FLATTEN void weigh_slopes(const Taps<Real>& taps, const BoxRequ
                                            int axis) {
   const Rows<Real> rows = weight_rows(request, 1, axis, Filter::kTaps);
   for_each_vector<Real>(taps.points, [&](int point) GRIDWARP_INLINE {
-    store_weights<Filter, 1>(load(taps.fraction[axis] + point), rows.from_point(point));
+    store_weights<Filter, 1>(load(taps.fraction[axis] + point), rows.from_column(point));
   });
 }
 
@@ -123,7 +123,7 @@ HWY_NOINLINE HWY_FLATTEN void fit_boxes(const Sampling& sampling, const Taps<Rea
     GRIDWARP_UNROLL
     for (int order = 0; order < kOrders; ++order) {
       store_fitted_weights<Filter>(load(taps.fraction[axis] + point), order, pixel,
-                                   rows[order].from_point(point));
+                                   rows[order].from_column(point));
     }
     if (kOrders == 0 || !may_misfit) continue;
     // Taps at opposite ends of the axis fit no box.

@@ -42,8 +42,7 @@ class Stencil {
         offsets[axis][tap] = pixel * L::splat_offset(window.stride[axis]);
       }
     }
-    const auto spare = L::splat_offset(window.spare) +
-                       hn::Iota(Full<Offset<Real>>(), 0) * L::splat_offset(window.spare_step);
+    const auto spare = hn::Iota(Full<Offset<Real>>(), 0) * L::splat_offset(window.spare_step);
 #pragma GCC unroll 8
     for (int corner = 0; corner < kCorners; ++corner) {
       offset = items;
@@ -54,7 +53,8 @@ class Stencil {
         sign = hn::Or(sign, signs[axis][tap_of(corner, axis)]);
       }
       store(L::select_offset(L::is_in_range(sign), offset, spare), corners.offset[corner]);
-      store(L::flag(L::is_in_range(sign)), corners.inside[corner]);
+      store(L::select_offset(L::is_in_range(sign), L::splat_offset(1), L::splat_offset(0)),
+            corners.inside[corner]);
     }
   }
 
@@ -189,10 +189,30 @@ class CornerWalk {
     });
   }
 
-  // None of these takes an outside vector.
-  void find_offsets(int point) const { find_offsets_(block_.taps, window_, point, corners_); }
-  void find_weights(int point) const { find_weights_(block_, point, corners_); }
-  void differentiate(int point, const Vec<Real>* dots, Vec<Real>* slopes) const {
+  // For a vector that is not outside.
+  void find_corners(int point) const {
+    find_offsets_(block_.taps, window_, point, corners_);
+    find_weights_(block_, point, corners_);
+  }
+
+  // Finds the corners of each vector that is not outside, and calls visit(its first point).
+  template <class Visit>
+  HWY_INLINE void for_each_vector(const Visit& visit) const {
+    for (int point = 0; point < block_.taps.points; point += kLanes<Real>) {
+      if (region_of(block_.taps, point) == Region::outside) continue;
+      find_corners(point);
+      visit(point);
+    }
+  }
+
+  // The slopes of a vector that is not outside, by its fractions. add_dots(dots) adds the sum over
+  // channels of value * pixel, for each corner.
+  template <class AddDots>
+  HWY_INLINE void differentiate(int point, Vec<Real>* slopes, const AddDots& add_dots) const {
+    find_offsets_(block_.taps, window_, point, corners_);
+    Vec<Real> dots[kMaxCorners];
+    for (int corner = 0; corner < corners_.count; ++corner) dots[corner] = Simd<Real>::splat(0);
+    add_dots(dots);
     differentiate_(block_, point, dots, slopes);
   }
 
@@ -209,13 +229,25 @@ template <class Real>
 void for_each_vector_of_corners(const Block<Real>& block, const Window& window,
                                 const CornerVisit<Real>& visit) {
   Corners<Real> corners;
-  const CornerWalk<Real> walk(block, window, corners);
-  for (int point = 0; point < block.taps.points; point += kLanes<Real>) {
-    if (region_of(block.taps, point) == Region::outside) continue;
-    walk.find_offsets(point);
-    walk.find_weights(point);
+  CornerWalk<Real>(block, window, corners).for_each_vector([&](int point) {
     visit(corners, point, std::min(kLanes<Real>, block.taps.points - point));
+  });
+}
+
+// Adds the slopes of a block to `gradient`. find(point, slopes) gives those of one vector that is
+// not outside, by its fractions.
+template <class Real, class Find>
+HWY_INLINE void add_slopes_of(const Block<Real>& block, Rows<Real> gradient, const Find& find) {
+  RowBuffer<Real, kMaxSpatialRank> buffer;
+  const int rank = block.sampling.rank;
+  for (int point = 0; point < block.taps.points; point += kLanes<Real>) {
+    Vec<Real> slopes[kMaxSpatialRank];
+    set_to_zero(slopes);
+    if (region_of(block.taps, point) != Region::outside) find(point, slopes);
+    for (int axis = 0; axis < rank; ++axis) store(slopes[axis], buffer.rows()[axis] + point);
   }
+  for (int axis = 0; axis < rank; ++axis)
+    add_slopes(block, axis, buffer.rows()[axis], gradient[axis]);
 }
 
 }  // namespace gridwarp::cpu::HWY_NAMESPACE

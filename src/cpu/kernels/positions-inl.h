@@ -30,6 +30,7 @@ class Keeper {
   using L = Simd<Real>;
   static constexpr int kRank = kAxes;
   static constexpr bool kIsNearest = false;
+  static constexpr bool kTakesGrids = false;  // only the pixel functions adjust their positions
 
   HWY_INLINE explicit Keeper(const PositionJob<Real>& job) {
     for (int index = 0; index < kRank; ++index) {
@@ -62,6 +63,11 @@ HWY_INLINE Vec<Real> scale_in_float32(Vec<Real> coordinates, double scale, doubl
   for (Real& lane : lanes)
     lane = (static_cast<float>(lane) + 1) * static_cast<float>(scale) + static_cast<float>(shift);
   return load(lanes);
+}
+
+template <class Real>
+HWY_INLINE Vec<Real> rounded_half_up(Vec<Real> whole, Vec<Real> fraction) {
+  return whole + Simd<Real>::flag(fraction >= Simd<Real>::splat(0.5));
 }
 
 // A displacement counts from the wholes that the job's taps have.
@@ -104,7 +110,7 @@ HWY_NOINLINE HWY_FLATTEN void follow_coordinates(const PositionJob<Real>& job) {
       }
       auto [whole, fraction] = geometry::split<L>(along);
       if constexpr (Sink::kIsNearest)
-        whole = kOrigin == Origin::grid ? along : whole + L::flag(fraction >= L::splat(0.5));
+        whole = kOrigin == Origin::grid ? along : rounded_half_up<Real>(whole, fraction);
       if constexpr (kOrigin == Origin::displacement) whole = whole + load(bases[index] + point);
       // As at an edge, so that a point's result does not depend on the others of its vector. It
       // also replaces the NaN that an infinity leaves, so a kept position can be split again.
@@ -153,7 +159,9 @@ HWY_INLINE void follow_source(const PositionJob<Real>& job) {
     job.coordinates.is_interleaved ? follow_coordinates<Sink, kOrigin, (kRank > 1)>(job)
                                    : follow_coordinates<Sink, kOrigin, false>(job);
   };
-  if (sampling.source == Origin::grid) return follow.template operator()<Origin::grid>();
+  if constexpr (Sink::kTakesGrids) {
+    if (sampling.source == Origin::grid) return follow.template operator()<Origin::grid>();
+  }
   if (sampling.source == Origin::points) return follow.template operator()<Origin::points>();
   if (const auto* const matrix = matrix_of<kRank>(sampling, job.item, job.taps)) {
     if constexpr (kHasFixedPoint<Real>) {
@@ -203,8 +211,8 @@ void find_positions(const Sampling& sampling, Coordinates<Real> coordinates, std
   });
   for (int axis = 0; axis < sampling.rank && sampling.rounds_half_up(); ++axis) {
     for_each_vector<Real>(points.count, [&](int point) GRIDWARP_INLINE {
-      const auto carry = L::flag(load(taps.fraction[axis] + point) >= L::splat(0.5));
-      store(load(taps.whole[axis] + point) + carry, taps.whole[axis] + point);
+      Real* const whole = taps.whole[axis] + point;
+      store(rounded_half_up<Real>(load(whole), load(taps.fraction[axis] + point)), whole);
       store(L::splat(0), taps.fraction[axis] + point);
     });
   }

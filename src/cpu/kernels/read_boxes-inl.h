@@ -223,7 +223,7 @@ HWY_NOINLINE void mend_slopes(const Block<Real>& block, const Planes<Real>& plan
     const auto is_suspect = is_in_doubt(block, point, total);
     if (L::none(is_suspect)) continue;
     Vec<Real> again[kMaxSpatialRank];
-    CornerReader<Real>(block, planes).differentiate(point, values.from_point(point), again);
+    CornerReader<Real>(block, planes).differentiate(point, values.from_column(point), again);
     for (int axis = 0; axis < rank; ++axis) {
       Real* const own = slopes[planes.layout.swapped(axis)] + point;
       store(L::select(is_suspect, again[axis], load(own)), own);

@@ -45,14 +45,11 @@ HWY_INLINE void move_vector(T* array, Real* row) {
     using Bits = std::make_unsigned_t<T>;
     const hn::Rebind<Bits, Full<Real>> tag;
     hn::StoreU(hn::TruncateTo(tag, round_to<T>(load(row))), tag, reinterpret_cast<Bits*>(array));
+  } else if constexpr (kFlow == Flow::to_rows) {
+    store(load_widened(Full<Real>(), array), row);
   } else {
     const hn::Rebind<hwy::float16_t, Full<Real>> tag;
-    auto* const halves = reinterpret_cast<hwy::float16_t*>(array);
-    if constexpr (kFlow == Flow::to_rows) {
-      store(hn::PromoteTo(Full<Real>(), hn::LoadU(tag, halves)), row);
-    } else {
-      hn::StoreU(hn::DemoteTo(tag, load(row)), tag, halves);
-    }
+    hn::StoreU(hn::DemoteTo(tag, load(row)), tag, reinterpret_cast<hwy::float16_t*>(array));
   }
 }
 
@@ -176,18 +173,21 @@ void move_pixels(T* array, int step, Rows<Real> rows, int channels, int count) {
 
 template <Flow kFlow, int kWidth, class Real>
 void move_transposed(Real* array, std::int64_t step, Rows<Real> rows, int count) {
+  // Planes often share their cache sets, and would evict each other's lines if this were a block.
+  constexpr int kAheadBytes = 4 * kCacheLine;
   const hn::CappedTag<Real, kWidth> tag;
   cover<kWidth>(count, [&](int point) GRIDWARP_INLINE {
     const Rows<Real> by_point{array + point * step, step};
-    const Rows<Real> by_channel = rows.from_point(point);
+    const Rows<Real> by_channel = rows.from_column(point);
     const Rows<Real> from = kFlow == Flow::to_rows ? by_point : by_channel;
     const Rows<Real> to = kFlow == Flow::to_rows ? by_channel : by_point;
     hn::Vec<decltype(tag)> vectors[kWidth];
     GRIDWARP_UNROLL
     for (int index = 0; index < kWidth; ++index) vectors[index] = hn::LoadU(tag, from[index]);
-    if (kFlow == Flow::to_array && point * sizeof(Real) % kCacheLine == 0) {
+    if (point * sizeof(Real) % kCacheLine == 0) {
       GRIDWARP_UNROLL
-      for (int index = 0; index < kWidth; ++index) prefetch_next_block(from[index], count);
+      for (int index = 0; index < kWidth; ++index)
+        prefetch(reinterpret_cast<std::uintptr_t>(by_channel[index]) + kAheadBytes);
     }
     transpose(tag, vectors);
     GRIDWARP_UNROLL
@@ -220,10 +220,8 @@ bool move_channels_last(T* array, std::int64_t step, Rows<Real> rows, int channe
 }
 
 template <Flow kFlow, class T, class Real>
-HWY_NOINLINE void move_piece(T* array, std::int64_t step, const Slice& slice, Rows<Real> rows,
-                             int count) {
-  const std::int64_t channel_stride = slice.array.channel_stride;
-  const int channels = slice.channels;
+HWY_NOINLINE void move_piece(T* array, std::int64_t step, std::int64_t channel_stride,
+                             Rows<Real> rows, int channels, int count) {
   if (step != 1 && count >= kLanes<Real> && (channels == 1 || std::abs(channel_stride) == 1)) {
     const bool is_reversed = channel_stride == -1;  // as coordinates in array order are
     if (move_channels_last<kFlow>(is_reversed ? array - (channels - 1) : array, step,
@@ -246,7 +244,7 @@ void move_typed(const Slice& slice, const PointSet& points, Rows<Real> rows) {
   const std::int64_t step = slice.array.points.inner_stride();
   const std::int64_t channel_stride = slice.array.channel_stride;
   const int channels = slice.channels;
-  for_each_piece(slice.array.points, points, [=, &slice](std::int64_t at, int index, int count) {
+  for_each_piece(slice.array.points, points, [=](std::int64_t at, int index, int count) {
     if constexpr (std::is_same_v<T, Real>) {
       // Runs are often short, and then a call for each row would cost more than its copy.
       if (step == 1) {
@@ -274,10 +272,10 @@ void move_typed(const Slice& slice, const PointSet& points, Rows<Real> rows) {
       }
     }
     if (count > 1) {
-      move_piece<kFlow>(array + at, step, slice, rows.from_point(index), count);
+      move_piece<kFlow>(array + at, step, channel_stride, rows.from_column(index), channels, count);
       return;
     }
-    move_point<kFlow>(array + at, channel_stride, rows.from_point(index), channels);
+    move_point<kFlow>(array + at, channel_stride, rows.from_column(index), channels);
   });
 }
 
@@ -303,6 +301,46 @@ template <class Real>
 void write_rows(const Slice& slice, const PointSet& points, Rows<Real> rows) {
   if (rows_for<Real>(slice, points, kLanes<Real>, {}).data == rows.data) return;
   move_rows<Flow::to_array>(slice, points, rows);
+}
+
+template <Flow kFlow, class Real>
+void move_by_point(const Slice& slice, const PointSet& points, Rows<Real> by_point) {
+  const PointArray& array = slice.array;
+  const int channels = slice.channels;
+  const std::int64_t step = array.points.inner_stride();
+  const bool is_dense = step == channels && by_point.stride == channels;
+  if ((array.channel_stride == 1 || channels == 1) && (is_dense || channels > kMaxPixelStep)) {
+    return visit_number<Real>(array.dtype, [&]<class T>(T) {
+      for_each_piece(array.points, points, [&](std::int64_t at, int index, int count) {
+        T* const start = reinterpret_cast<T*>(slice.data()) + at;
+        if (is_dense) return move_line<kFlow>(start, 1, by_point[index], count * channels);
+        for (int point = 0; point < count; ++point)
+          move_line<kFlow>(start + point * step, 1, by_point[index + point], channels);
+      });
+    });
+  }
+  // Others go by way of rows by channel, which are a planar array's own memory.
+  RowBuffer<Real, kGroupChannels> buffer;
+  for (int first = 0; first < channels; first += kGroupChannels) {
+    const Slice group{array, slice.item, slice.first_channel + first,
+                      std::min(kGroupChannels, channels - first)};
+    if constexpr (kFlow == Flow::to_rows) {
+      move_piece<Flow::to_array>(by_point.data + first, by_point.stride, 1,
+                                 read_rows(group, points, buffer.rows()), group.channels,
+                                 points.count);
+    } else {
+      const Rows<Real> rows = rows_for(group, points, 1, buffer.rows());
+      move_piece<Flow::to_rows>(by_point.data + first, by_point.stride, 1, rows, group.channels,
+                                points.count);
+      if (rows.data == buffer.data) move_rows<Flow::to_array>(group, points, rows);
+    }
+  }
+}
+
+template <class Real>
+void write_by_point(const Slice& slice, const PointSet& points, Rows<Real> rows) {
+  if (rows_by_point<Real>(slice, points, kLanes<Real>, {}).data == rows.data) return;
+  move_by_point<Flow::to_array>(slice, points, rows);
 }
 
 }  // namespace gridwarp::cpu::HWY_NAMESPACE

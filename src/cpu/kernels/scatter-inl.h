@@ -1,11 +1,49 @@
-// The mover that adds into the sums of a tile. A pixel of few channels fills little of a vector, so
-// a row of a box is added in one piece where that is possible.
+// The scatter for few channels. Such a pixel fills little of a vector, so a row of a box is added
+// in one piece where that is possible.
 #pragma once
 
 #include "cpu/kernels/boxes-inl.h"
-#include "cpu/kernels/scatter_corners-inl.h"
+#include "cpu/kernels/channels-inl.h"
 
 namespace gridwarp::cpu::HWY_NAMESPACE {
+
+// Leaves one vector of points in `to`, with kWidth channels of each side by side. Channels beyond
+// the last repeat it: they are summed too, and dropped.
+template <int kWidth, class Real>
+HWY_INLINE void interleave(Rows<Real> values, int channels, Real* to) {
+  const auto row = [&](int channel)
+                       GRIDWARP_INLINE { return values[std::min(channel, channels - 1)]; };
+  if constexpr (kWidth <= 4) {
+    Vec<Real> vectors[kWidth];
+    GRIDWARP_UNROLL
+    for (int channel = 0; channel < kWidth; ++channel) vectors[channel] = load(row(channel));
+    store_interleaved(Full<Real>(), vectors, to);
+  } else {
+    constexpr int kSide = std::min(kWidth, kLanes<Real>);
+    const hn::CappedTag<Real, kSide> tag;
+    for (int point = 0; point < kLanes<Real>; point += kSide) {
+      for (int channel = 0; channel < kWidth; channel += kSide) {
+        hn::Vec<decltype(tag)> square[kSide];
+        GRIDWARP_UNROLL
+        for (int index = 0; index < kSide; ++index)
+          square[index] = hn::LoadU(tag, row(channel + index) + point);
+        transpose(tag, square);
+        GRIDWARP_UNROLL
+        for (int index = 0; index < kSide; ++index)
+          hn::StoreU(square[index], tag, to + (point + index) * kWidth + channel);
+      }
+    }
+  }
+}
+
+// The same for sums of a wider type.
+template <int kWidth, class Real>
+  requires std::is_same_v<Real, float>
+HWY_INLINE void interleave(Rows<Real> values, int channels, double* to) {
+  alignas(kCacheLine) Real narrow[kWidth * kLanes<Real>];
+  interleave<kWidth>(values, channels, narrow);
+  std::ranges::copy(narrow, to);
+}
 
 // The boxes of a block, moved into a tile. Taps beyond the tile are dropped.
 template <class Real>
@@ -133,27 +171,31 @@ HWY_NOINLINE bool scatter_boxes(const Block<Real>& block, const Window& tile, Ro
 }
 
 template <class Real, class Sum>
-void scatter(const Block<Real>& block, const Window& tile, Rows<Real> values, int channels,
-             Sum* sums) {
+void scatter_few_channels(const Block<Real>& block, const TileView<Sum>& tile, Rows<Real> values) {
   const Sampling& sampling = block.sampling;
-  const auto width = static_cast<unsigned>(tile.stride[0]);
-  assert(std::has_single_bit(width) && channels <= tile.stride[0]);
-  const bool has_boxes = sampling.rank > 1 && block.directions.empty() &&
-                         !joins_ends(sampling.padding) &&
-                         *std::min_element(tile.size.begin(), tile.size.begin() + sampling.rank) >=
-                             sampling.taps_per_axis();
-  visit_up_to<std::bit_width(unsigned{kGroupChannels})>(
+  const Window& window = tile.window;
+  const auto width = static_cast<unsigned>(window.stride[0]);
+  assert(std::has_single_bit(width) && tile.channels <= window.stride[0]);
+  const bool has_boxes =
+      sampling.rank > 1 && block.directions.empty() && !joins_ends(sampling.padding) &&
+      *std::min_element(window.size.begin(), window.size.begin() + sampling.rank) >=
+          sampling.taps_per_axis();
+  visit_up_to<std::bit_width(unsigned{kMaxPixelStep})>(
       static_cast<int>(std::bit_width(width)), [&](auto bits) {
         constexpr int kWidth = 1 << (bits - 1);
-        const bool is_done =
-            has_boxes && visit_filter(sampling.mode, [&]<class Filter>(Filter) {
-              if constexpr (kWidth <= kMaxPixelStep && reads_pictures(Filter::kTaps)) {
-                return scatter_boxes<Filter, kWidth>(block, tile, values, channels, sums);
-              } else {
-                return false;
-              }
-            });
-        if (!is_done) scatter_corners<kWidth>(block, tile, values, channels, sums);
+        const bool is_done = has_boxes && visit_filter(sampling.mode, [&]<class Filter>(Filter) {
+                               if constexpr (reads_pictures(Filter::kTaps)) {
+                                 return scatter_boxes<Filter, kWidth>(block, window, values,
+                                                                      tile.channels, tile.sums);
+                               } else {
+                                 return false;
+                               }
+                             });
+        if (is_done) return;
+        alignas(kCacheLine) Real by_point[kBlockPoints * kWidth];
+        for (int point = 0; point < block.taps.points; point += kLanes<Real>)
+          interleave<kWidth>(values.from_column(point), tile.channels, by_point + point * kWidth);
+        scatter_channels<Real, Sum>(block, {window, tile.sums, kWidth, 1}, {by_point, kWidth});
       });
 }
 

@@ -31,6 +31,7 @@ class Sieve {
   using L = Simd<Real>;
   static constexpr int kRank = kAxes;
   static constexpr bool kIsNearest = Filter::kTaps == 1;
+  static constexpr bool kTakesGrids = true;
 
   HWY_INLINE explicit Sieve(const PositionJob<Real>& job)
       // A rule that folds gives position 0 no slope, so that pixel counts as an edge.
@@ -84,7 +85,7 @@ class Sieve {
     store(hn::BitCast(Full<Offset<Real>>(), offset), offsets_ + point);
     if constexpr (!kIsNearest) {
       repeat<kRank>([&](auto index) GRIDWARP_INLINE {
-        store_weights<Filter, 0>(centres[index].fraction, weights_[index].from_point(point));
+        store_weights<Filter, 0>(centres[index].fraction, weights_[index].from_column(point));
       });
     }
   }

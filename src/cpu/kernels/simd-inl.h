@@ -42,6 +42,30 @@ HWY_INLINE void store(Vec<T> value, T* to) {
   hn::StoreU(value, Full<T>(), to);
 }
 
+// From the tag's own type, from float32 to float64, or from 16 bits to float32.
+template <class Tag, class T>
+HWY_INLINE hn::Vec<Tag> load_widened(Tag tag, const T* from) {
+  using Real = hn::TFromD<Tag>;
+  if constexpr (std::is_same_v<T, Real>) {
+    return hn::LoadU(tag, from);
+  } else if constexpr (std::is_same_v<T, float>) {
+    return hn::PromoteTo(tag, hn::LoadU(hn::Rebind<float, Tag>(), from));
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
+    const auto bits =
+        hn::LoadU(hn::Rebind<std::uint16_t, Tag>(), reinterpret_cast<const std::uint16_t*>(from));
+    return hn::BitCast(tag,
+                       hn::ShiftLeft<16>(hn::PromoteTo(hn::Rebind<std::uint32_t, Tag>(), bits)));
+  } else if constexpr (kHasHalfInstructions) {
+    return hn::PromoteTo(tag, hn::LoadU(hn::Rebind<hwy::float16_t, Tag>(),
+                                        reinterpret_cast<const hwy::float16_t*>(from)));
+  } else {
+    Real values[hn::MaxLanes(Tag())];
+    for (std::size_t lane = 0; lane < std::size(values); ++lane)
+      values[lane] = widen<Real>(from[lane]);
+    return hn::LoadU(tag, values);
+  }
+}
+
 // Empty braces would not do: on NEON, a vector's constructor leaves it uninitialised.
 template <class Vector, int kCount>
 HWY_INLINE void set_to_zero(Vector (&vectors)[kCount]) {

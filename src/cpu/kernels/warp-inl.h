@@ -59,15 +59,6 @@ void number_points(const Sampling& sampling, const PointSet& points, Positions<R
 }
 
 template <class Real>
-HWY_INLINE Vec<double> load_as_double(const Real* from) {
-  if constexpr (std::is_same_v<Real, double>) {
-    return load(from);
-  } else {
-    return hn::PromoteTo(Full<double>(), hn::LoadU(hn::Rebind<Real, Full<double>>(), from));
-  }
-}
-
-template <class Real>
 HWY_INLINE void store_rounded(Vec<double> value, Real* to) {
   const hn::Rebind<Real, Full<double>> narrow;
   if constexpr (std::is_same_v<Real, double>) {
@@ -119,8 +110,8 @@ HWY_NOINLINE void project(const Sampling& sampling, const Projection<kRank> matr
     Vec<double> from[kRank];
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis)
-      from[axis] = load_as_double(positions.whole[axis] + point) +
-                   load_as_double(displacement[axis] + point);
+      from[axis] = load_widened(Full<double>(), positions.whole[axis] + point) +
+                   load_widened(Full<double>(), displacement[axis] + point);
     put(point, [&](int row) GRIDWARP_INLINE {
       auto sum = L::splat(matrix.entries[row][kRank]);
       GRIDWARP_UNROLL

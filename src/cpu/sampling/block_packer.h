@@ -14,14 +14,15 @@ namespace gridwarp::cpu {
 template <class Take>
 class BlockPacker {
  public:
-  BlockPacker(const Call& call, const Take& take) : call_(call), take_(take) {}
+  BlockPacker(const Call& call, int block_points, const Take& take)
+      : call_(call), block_points_(block_points), take_(take) {}
 
   void operator()(std::int64_t item, Run rest) {
     if (item != open_->item) turn();
     while (rest.count > 0) {
       Packed& block = *open_;
       block.item = item;
-      const int count = std::min(rest.count, kBlockPoints - block.points);
+      const int count = std::min(rest.count, block_points_ - block.points);
       if (block.size > 0 &&
           block.runs[block.size - 1].first + block.runs[block.size - 1].count == rest.first) {
         block.runs[block.size - 1].count += count;
@@ -30,7 +31,7 @@ class BlockPacker {
       }
       rest = {rest.first + count, rest.count - count};
       block.points += count;
-      if (block.points == kBlockPoints) turn();
+      if (block.points == block_points_) turn();
     }
   }
 
@@ -49,7 +50,7 @@ class BlockPacker {
 
   void turn() {
     prefetch_rows(call_.sampling.coordinates, call_.sampling.rank);
-    prefetch_rows(call_.values, std::min<std::int64_t>(call_.sampling.channels, kGroupChannels));
+    prefetch_rows(call_.values, std::min<std::int64_t>(call_.sampling.channels, kSlabChannels));
     std::swap(open_, waiting_);
     if (open_->points > 0) take_(open_->item, PointSet{{open_->runs, open_->size}, open_->points});
     open_->size = 0;
@@ -59,7 +60,7 @@ class BlockPacker {
 
   void prefetch_rows(const PointArray& array, std::int64_t channels) const {
     const std::int64_t step = array.points.inner_stride();
-    if (array.data == nullptr || !array.points.is_uniform() || step < 1 || step > kGroupChannels)
+    if (array.data == nullptr || !array.points.is_uniform() || step < 1 || step > kSlabChannels)
       return;
     const std::int64_t point_bytes = step * array.element_size;
     // The channels of an interleaved array come with the first.
@@ -75,6 +76,7 @@ class BlockPacker {
   }
 
   const Call& call_;
+  int block_points_;
   const Take& take_;
   Packed blocks_[2];
   Packed* open_ = &blocks_[0];

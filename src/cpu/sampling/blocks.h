@@ -20,10 +20,12 @@ void for_each_block(std::int64_t first, std::int64_t end, int block_points, cons
   }
 }
 
-// Calls visit(first channel, count) for each group of channels.
+// Calls visit(slice) for each group or slab, of `most` channels, among the channels [first, end).
 template <class Visit>
-void for_each_group(std::int64_t channels, const Visit& visit) {
-  for_each_block(0, channels, kGroupChannels, [&](Run run) { visit(run.first, run.count); });
+void for_each_slice(const PointArray& array, std::int64_t item, std::int64_t first,
+                    std::int64_t end, int most, const Visit& visit) {
+  for_each_block(first, end, most,
+                 [&](Run run) { visit(Slice{array, item, run.first, run.count}); });
 }
 
 // Items with few points form stacks, within which a block goes on from one item into the next.
@@ -31,14 +33,15 @@ class Blocks {
  public:
   // `point_cost` is roughly the number of elements that one point moves.
   Blocks(std::int64_t items, std::int64_t item_points, std::int64_t point_cost,
-         std::int64_t stack = 1)
+         int block_points = kBlockPoints, std::int64_t stack = 1)
       : items_(items),
         item_points_(item_points),
+        block_points_(block_points),
         stack_(stack),
-        per_stack_(divide_up(stack * item_points, kBlockPoints)),
+        per_stack_(divide_up(stack * item_points, block_points)),
         count_(divide_up(items, stack) * per_stack_) {
     constexpr std::int64_t kGeometryCost = 4;
-    const std::int64_t block = std::clamp<std::int64_t>(stack * item_points, 32, kBlockPoints);
+    const std::int64_t block = std::clamp<std::int64_t>(stack * item_points, 32, block_points);
     per_task_ = divide_up(kTaskCost, block * (std::min(point_cost, kTaskCost) + kGeometryCost));
   }
 
@@ -53,8 +56,8 @@ class Blocks {
          item += stack_, block = 0) {
       const std::int64_t blocks = std::min(per_stack_ - block, end - first);
       const std::int64_t points = std::min(stack_, items_ - item) * item_points_;
-      for_each_block(block * kBlockPoints, std::min((block + blocks) * kBlockPoints, points),
-                     kBlockPoints, [&](const Run& run) { visit(item, run); });
+      for_each_block(block * block_points_, std::min((block + blocks) * block_points_, points),
+                     block_points_, [&](const Run& run) { visit(item, run); });
       first += blocks;
     }
   }
@@ -71,6 +74,7 @@ class Blocks {
  private:
   std::int64_t items_;
   std::int64_t item_points_;
+  int block_points_;
   std::int64_t stack_;
   std::int64_t per_stack_;
   std::int64_t count_;

@@ -11,15 +11,28 @@ template <class Real>
 void copy_points(const PointArray& from, const PointArray& to, std::int64_t channels,
                  std::int64_t points, const Machine& machine) {
   const RowKernels<Real>& kernels = machine.kernels.in<Real>().rows;
-  Blocks(to.batch, points, channels)
+  const bool is_by_point = to.channel_stride == 1 && channels > 1;
+  Blocks(to.batch, points, channels,
+         is_by_point ? block_points_for(channels, sizeof(Real)) : kBlockPoints)
       .run(machine.threads, [&](std::int64_t item, const Run& run, int /*worker*/) {
-        RowBuffer<Real, kGroupChannels> buffer;
-        for_each_group(channels, [&](std::int64_t channel, int count) {
-          const Slice target{to, item, channel, count};
-          const Rows<Real> room = rows_for(target, only(run), kernels.lanes, buffer.rows());
-          kernels.write(target, only(run),
-                        kernels.read({from, item, channel, count}, only(run), room));
-        });
+        const PointSet set = only(run);
+        for_each_slice(
+            to, item, 0, channels, is_by_point ? kSlabChannels : kGroupChannels,
+            [&](const Slice& target) {
+              const Slice source{from, item, target.first_channel, target.channels};
+              if (is_by_point) {
+                ByPointBuffer<Real> buffer;
+                const Rows<Real> rows =
+                    rows_by_point(target, set, kernels.lanes, buffer.rows(target.channels));
+                kernels.read_by_point(source, set, rows);
+                kernels.write_by_point(target, set, rows);
+              } else {
+                RowBuffer<Real, kGroupChannels> buffer;
+                kernels.write(
+                    target, set,
+                    kernels.read(source, set, rows_for(target, set, kernels.lanes, buffer.rows())));
+              }
+            });
       });
 }
 

@@ -91,6 +91,7 @@ struct Worker {
   Locator<Real> locator;
   Boxes<Real> boxes;
   RowBuffer<Real, kGroupChannels> values;
+  ByPointBuffer<Real> values_by_point;
   RowBuffer<Real, kMaxSpatialRank> slopes;
 };
 

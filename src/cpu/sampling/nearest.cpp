@@ -1,6 +1,7 @@
 // Nearest forward, which copies bits.
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
 #include <limits>
 #include <span>
@@ -9,8 +10,6 @@
 
 namespace gridwarp::cpu {
 namespace {
-
-constexpr int kMostRereadPoints = 128;
 
 // Some channels of a stretch of points, which are adjacent in the input and in the output.
 template <class Word, class Real>
@@ -57,18 +56,17 @@ void copy_pixels(const PixelCopy<Word, Real>& task) {
   int point = 0;
   if constexpr (kChannels > 0) {
     constexpr int kAtOnce = 16;
-    constexpr int kPerPrefetch =
-        std::clamp<int>(kCacheLine / (kChannels * sizeof(Word)), 4, kAtOnce);
+    constexpr int kBytes = kChannels * sizeof(Word);
+    constexpr int kPerPrefetch = std::clamp<int>(std::bit_floor(unsigned{16 / kBytes}), 2, kAtOnce);
     // Four elements are one move, where three are two. The next pixel overwrites the fourth.
     constexpr int kMoved = kChannels == 3 && !kIsReversed ? 4 : kChannels;
     const bool is_dense = copy.step == kChannels && (kMoved == kChannels || can_read(copy, kMoved));
     for (; is_dense && point + kAtOnce <= copy.count; point += kAtOnce) {
       Word* const to = copy.to + point * kChannels;
-      for (int next = 0; next < kAtOnce; next += kPerPrefetch) {
-        prefetch(reinterpret_cast<std::uintptr_t>(to + next * kChannels) +
-                 sizeof(Word) * kBlockPoints * kChannels);
+      for (int byte = 0; byte < kAtOnce * kBytes; byte += kCacheLine)
+        prefetch(reinterpret_cast<std::uintptr_t>(to) + kBlockPoints * kBytes + byte);
+      for (int next = 0; next < kAtOnce; next += kPerPrefetch)
         prefetch(copy.ahead + offsets[point + next] * sizeof(Word));
-      }
 #pragma GCC unroll 16
       for (int next = 0; next < kAtOnce; ++next)
         move(point + next, to + next * kChannels, next + 1 < kAtOnce ? kMoved : kChannels);
@@ -108,6 +106,8 @@ void copy_block(const Call& call, const Boxes<Real>& boxes, const std::byte* fil
   const std::int64_t together = has_pixels ? sampling.channels : 1;
   const bool is_reversed = together > 1 && input.channel_stride < 0;
   const auto copier = copier_for<Word, Real>(together, is_reversed);
+  const std::int64_t ahead = kRowsAhead * call.input.stride[1] +
+                             (sampling.rank == 3 ? kLayersAhead * call.input.stride[2] : 0);
   const std::int16_t* end_filled = boxes.filled.begin();
   const auto copy_stretch = [&](std::int64_t at, int first, int count) {
     const std::int16_t* const filled = end_filled;
@@ -117,23 +117,13 @@ void copy_block(const Call& call, const Boxes<Real>& boxes, const std::byte* fil
     for (std::int64_t channel = 0; channel < sampling.channels; channel += together) {
       const auto* const from =
           reinterpret_cast<const Word*>(input.at(item, is_reversed ? together - 1 : channel));
-      const std::uintptr_t ahead =
-          reinterpret_cast<std::uintptr_t>(from) + kRowsAhead * call.input.stride[1] * sizeof(Word);
-      copier({from, ahead, reinterpret_cast<const Word*>(end) - from,
-              fill_pixel + channel * sizeof(Word),
+      copier({from, reinterpret_cast<std::uintptr_t>(from) + ahead * sizeof(Word),
+              reinterpret_cast<const Word*>(end) - from, fill_pixel + channel * sizeof(Word),
               reinterpret_cast<Word*>(output.at(item, channel)) + at, step, together, first, count,
               boxes.offset, std::span(filled, end_filled)});
     }
   };
-  // Channels that share cache lines, but are copied one by one, must find them still in the L1
-  // cache.
-  const bool rereads =
-      !has_pixels && std::abs(input.channel_stride) == 1 && sampling.channels > kMaxPixelStep;
-  const int most = rereads ? kMostRereadPoints : kBlockPoints;
-  for_each_piece(output.points, only(run), [&](std::int64_t at, int first, int count) {
-    for (int done = 0; done < count; done += most)
-      copy_stretch(at + done * step, first + done, std::min(most, count - done));
-  });
+  for_each_piece(output.points, only(run), copy_stretch);
 }
 
 }  // namespace

@@ -67,8 +67,9 @@ template <class Real>
 Blocks Pass<Real>::blocks_of(const Call& wave) const {
   const Sampling& sampling = wave.sampling;
   const std::int64_t cost = sampling.channels * sampling.corners();
-  if (wave.sums_slopes()) return {1, sampling.points, cost * sampling.batch};
-  return {sampling.batch, sampling.points, cost, schedule_.stack};
+  if (wave.sums_slopes())
+    return {1, sampling.points, cost * sampling.batch, schedule_.block_points};
+  return {sampling.batch, sampling.points, cost, schedule_.block_points, schedule_.stack};
 }
 
 // By stack, then by slab, and then by tile. An order has one more tile, for points outside.
@@ -176,7 +177,7 @@ void Pass<Real>::sum_part(const Call& wave, std::int64_t index, std::int64_t chu
                   item,
                   std::min(schedule_.stack, wave.input.array.batch - item),
                   channel,
-                  duty.end_channel - channel,
+                  static_cast<int>(duty.end_channel - channel),
                   schedule_.tiling.window_of(sampling, tile)};
   const std::int64_t items = wave.shares_image() ? sampling.batch : part.items;
   const std::int64_t points =
@@ -186,7 +187,7 @@ void Pass<Real>::sum_part(const Call& wave, std::int64_t index, std::int64_t chu
   const auto try_with = [&](Accumulator accumulator) {
     sums.start(part, accumulator, points);
     if (order_) return add_tile(wave, tile, duty, worker);
-    const Blocks blocks(items, sampling.points, 0, schedule_.stack);
+    const Blocks blocks(items, sampling.points, 0, schedule_.block_points, schedule_.stack);
     bool is_precise = true;
     blocks.for_each(
         blocks.count() * chunk / schedule_.chunks, blocks.count() * (chunk + 1) / schedule_.chunks,
@@ -207,7 +208,7 @@ bool Pass<Real>::add_tile(const Call& wave, std::int64_t tile, Duty duty,
   const auto take = [&](std::int64_t item, const PointSet& points) {
     is_precise = is_precise && run_backward(wave, item, points, duty, worker);
   };
-  BlockPacker packer(wave, take);
+  BlockPacker packer(wave, schedule_.block_points, take);
   const auto take_bin = [&](std::int64_t bin) { order_->for_each_run(bin, std::ref(packer)); };
   for (int crossing = 0; crossing < kBinsPerTile; ++crossing)
     take_bin(tile * kBinsPerTile + crossing);
@@ -228,14 +229,23 @@ bool Pass<Real>::run_backward(const Call& wave, std::int64_t item, const PointSe
   if (duty.sums != nullptr && !duty.sums->has_precision_for(block)) return false;
   if (duty.has_slopes) std::fill_n(worker.slopes.data, sampling.rank * kRowStride<Real>, Real{0});
   const std::int64_t end_item = wave.sums_slopes() ? sampling.batch : item + 1;
-  const std::int64_t end_channel = duty.has_slopes ? sampling.channels : duty.end_channel;
-  for (std::int64_t summed = item; summed < end_item; ++summed) {
-    for_each_block(duty.first_channel, end_channel, kGroupChannels, [&](const Run& group) {
-      const Slice slice{wave.values, summed, group.first, group.count};
-      const Rows<Real> values = kernels_.rows.read(slice, points, worker.values.rows());
-      if (duty.has_slopes) reader_.add_slopes(block, slice, values, worker);
-      if (group.first < duty.end_channel) duty.sums->add(block, group.first, group.count, values);
-    });
+  // The reader and the sums share the values if they take them in the same form.
+  for (const bool is_by_point : {false, true}) {
+    const bool has_slopes = duty.has_slopes && schedule_.reads_by_point == is_by_point;
+    const bool has_sums = duty.sums != nullptr && duty.sums->adds_by_point() == is_by_point;
+    if (!has_slopes && !has_sums) continue;
+    const auto take = [&](const Slice& slice) {
+      const Rows<Real> values = is_by_point
+                                    ? read_by_point(slice, points, worker)
+                                    : kernels_.rows.read(slice, points, worker.values.rows());
+      if (has_slopes) reader_.add_slopes(block, slice, values, worker);
+      if (has_sums && slice.first_channel == duty.first_channel) duty.sums->add(block, values);
+    };
+    for (std::int64_t summed = item; summed < end_item; ++summed) {
+      for_each_slice(wave.values, summed, duty.first_channel,
+                     has_slopes ? sampling.channels : duty.end_channel,
+                     is_by_point ? schedule_.slab_channels : kGroupChannels, take);
+    }
   }
   if (!duty.has_slopes) return true;
   kernels_.rows.write({*wave.grad_coordinates, item, 0, sampling.rank}, points,
@@ -244,6 +254,18 @@ bool Pass<Real>::run_backward(const Call& wave, std::int64_t item, const PointSe
 }
 
 // NOLINTEND(bugprone-unchecked-optional-access)
+
+template <class Real>
+Rows<Real> Pass<Real>::read_by_point(const Slice& slice, const PointSet& points,
+                                     Worker<Real>& worker) const {
+  const int lanes = kernels_.rows.lanes;
+  const Rows<Real> buffer = worker.values_by_point.rows(slice.channels);
+  const Rows<Real> rows = rows_by_point(slice, points, lanes, buffer);
+  if (rows.data != buffer.data) return rows;
+  kernels_.rows.read_by_point(slice, points, rows);
+  std::fill(rows[points.count], rows[divide_up(points.count, lanes) * lanes], 0);
+  return rows;
+}
 
 template class Pass<float>;
 template class Pass<double>;

@@ -27,15 +27,15 @@ void filter_in_strips(const LineFilter<Real>& filter, const PointArray& lines, s
     const std::int64_t end = std::min((task + 1) * task_lines, count);
     for_each_block(task * task_lines, end, kStripLines, [&](const Run& run) {
       if (run.count < kStripLines) std::fill_n(strip.data, strip_size, 0);
-      for_each_group(length, [&](std::int64_t pixel, int pixels) {
-        const Rows<Real> rows =
-            kernels.read({lines, 0, pixel, pixels}, only(run), strip.from_row(pixel));
-        for (int row = 0; row < pixels && rows.data != strip[pixel]; ++row)
-          std::copy_n(rows[row], run.count, strip[pixel + row]);
+      for_each_slice(lines, 0, 0, length, kGroupChannels, [&](const Slice& pixels) {
+        const Rows<Real> own = strip.from_row(pixels.first_channel);
+        const Rows<Real> rows = kernels.read(pixels, only(run), own);
+        for (int row = 0; row < pixels.channels && rows.data != own.data; ++row)
+          std::copy_n(rows[row], run.count, own[row]);
       });
       filter.template run<kStripLines>(strip.data, kStripLines);
-      for_each_group(length, [&](std::int64_t pixel, int pixels) {
-        kernels.write({lines, 0, pixel, pixels}, only(run), strip.from_row(pixel));
+      for_each_slice(lines, 0, 0, length, kGroupChannels, [&](const Slice& pixels) {
+        kernels.write(pixels, only(run), strip.from_row(pixels.first_channel));
       });
     });
   });

@@ -21,7 +21,7 @@ class InputReader {
 
   // What a block must be located with, for those below.
   [[nodiscard]] std::optional<BoxRequest<Real>> request(Worker<Real>& worker) const {
-    if (!strategy_.reads_boxes()) return std::nullopt;
+    if (!schedule_.reads_boxes()) return std::nullopt;
     return BoxRequest<Real>{layout_, !is_forward_, has_scatter_, worker.boxes};
   }
 
@@ -29,7 +29,8 @@ class InputReader {
   void gather(const Call& wave, const Block<Real>& block, std::int64_t item, const Run& run,
               Worker<Real>& worker) const;
 
-  // Adds to the worker's slopes. `values` are those of the slice of the upstream gradient.
+  // Adds to the worker's slopes. `values` are those of the slice of the upstream gradient, by point
+  // if the schedule says so.
   void add_slopes(const Block<Real>& block, const Slice& slice, Rows<Real> values,
                   Worker<Real>& worker) const;
 
@@ -38,7 +39,7 @@ class InputReader {
 
   const Machine& machine_;
   const KernelsFor<Real>& kernels_;
-  CpuStrategy strategy_;
+  const Schedule& schedule_;
   bool is_forward_;
   bool has_scatter_;
   bool has_channel_fill_;

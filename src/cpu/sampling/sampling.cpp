@@ -15,8 +15,7 @@ void clear(const PointArray& array, std::int64_t channels, std::int64_t points,
   alignas(kCacheLine) double wide_zeros[kBlockPoints] = {};
   const Blocks blocks(array.batch, channels == 0 ? 0 : points, channels);
   blocks.run(machine.threads, [&](std::int64_t item, const Run& run, int /*worker*/) {
-    for_each_group(channels, [&](std::int64_t channel, int count) {
-      const Slice slice{array, item, channel, count};
+    for_each_slice(array, item, 0, channels, kGroupChannels, [&](const Slice& slice) {
       is_wide_integer(array.dtype)
           ? machine.kernels.float64.rows.write(slice, only(run), {wide_zeros, 0})
           : machine.kernels.float32.rows.write(slice, only(run), {zeros, 0});

@@ -19,11 +19,15 @@ constexpr std::int64_t kMaxOffset32 = std::numeric_limits<std::int32_t>::max();
 
 // Reading
 constexpr std::int64_t kLeastStagedChannels = 8;     // fewer do not fill the lanes
+constexpr std::int64_t kLeastByPointBytes = 16;      // of a pixel: the narrowest vector
 constexpr double kLeastStagedDensity = 1;            // the copy must be read at least once over
 constexpr double kLeastPlanesDensity = 2;            // a copy that has no lanes to fill pays later
 constexpr std::int64_t kMostTurnedBytes = 24 << 10;  // a copy within the L1 cache costs little
 constexpr std::int64_t kMostStagedBytes = 32 << 20;
 constexpr std::int64_t kWaveBytesPerThread = 512 << 10;  // within the L2 cache
+// Nearest copies adjacent channels one by one if the output is planar. It must find them in the L1
+// cache again.
+constexpr int kMostRereadPoints = 128;
 
 // Stacks
 constexpr std::int64_t kStackPoints = 2048;     // its last block, which is short, then costs little
@@ -32,7 +36,6 @@ constexpr std::int64_t kStackBytes = 24 << 10;  // of sums: within the L1 cache
 // Tiles
 constexpr std::int64_t kTileBytes = 512 << 10;  // within the L2 cache, beside the input
 constexpr std::int64_t kRowPreference = 64;     // long rows make long runs of points
-constexpr std::int64_t kMostSlabChannels = 64;  // more would leave a tile too few pixels
 // A tile in which most cache lines get no term is mostly cleared, which is quicker in long pieces.
 constexpr double kMostSparseDensity = 1.0 / 256;
 constexpr std::int64_t kSparseTileBytes = 4 << 20;
@@ -113,6 +116,8 @@ class Chooser {
                  static_cast<double>(sampling_.pixels())) {}
 
   Schedule choose() {
+    schedule_.slab_channels = static_cast<int>(
+        std::min<std::int64_t>(sampling_.channels, is_miniature_ ? kGroupChannels : kSlabChannels));
     if (call_.reads_input()) schedule_.reader = choose_reader();
     if (call_.grad_input) {
       schedule_.accumulator = choose_accumulator();
@@ -120,6 +125,7 @@ class Chooser {
     } else {
       order_for_reading();
     }
+    choose_blocks();
     if (schedule_.order == Order::given) {
       schedule_.tiling = {};
       choose_stack();
@@ -202,7 +208,7 @@ class Chooser {
   // Of one pixel's sums, in one slab.
   [[nodiscard]] std::int64_t sum_bytes() const {
     const DType type = schedule_.accumulator == Accumulator::float64 ? DType::float64 : real_;
-    return divide_up(schedule_.slab_channels, schedule_.width) * schedule_.width * size_of(type);
+    return std::int64_t{schedule_.width} * size_of(type);
   }
 
   // The scratch for one point of a batch, in either order.
@@ -215,10 +221,8 @@ class Chooser {
   [[nodiscard]] bool can_sort() const { return !sampling_.is_warp() && !call_.sums_slopes(); }
 
   void cut_gradient() {
-    schedule_.slab_channels =
-        std::min(sampling_.channels, is_miniature_ ? kGroupChannels : kMostSlabChannels);
-    schedule_.width = static_cast<int>(std::bit_ceil(
-        static_cast<unsigned>(std::min<std::int64_t>(sampling_.channels, kGroupChannels))));
+    const int channels = schedule_.slab_channels;
+    schedule_.width = channels <= 2 ? channels : static_cast<int>(divide_up(channels, 4)) * 4;
     const std::int64_t pixels = sampling_.pixels();
     const std::int64_t wholes = images_ * divide_up(sampling_.channels, schedule_.slab_channels);
     const auto cost = static_cast<std::int64_t>(
@@ -274,8 +278,23 @@ class Chooser {
       schedule_.order = Order::sorted;
   }
 
+  void choose_blocks() {
+    const PointArray& array = call_.input.array;
+    const bool has_adjacent_channels = array.dtype == real_ && array.channel_stride == 1 &&
+                                       sampling_.channels * size_of(real_) >= kLeastByPointBytes;
+    schedule_.reads_by_point = schedule_.reader == Reader::staged ||
+                               (schedule_.reader == Reader::corners && has_adjacent_channels);
+    if (schedule_.reads_by_point || call_.grad_input) {
+      schedule_.block_points = block_points_for(sampling_.channels, size_of(real_));
+    } else if (copies_bits() && std::abs(array.channel_stride) == 1 &&
+               call_.values.channel_stride != 1 && sampling_.channels > kMaxPixelStep) {
+      schedule_.block_points = kMostRereadPoints;
+    }
+  }
+
   void choose_stack() {
-    if (sampling_.is_warp() || call_.sums_slopes() || sampling_.points >= kBlockPoints) return;
+    if (sampling_.is_warp() || call_.sums_slopes() || sampling_.points >= schedule_.block_points)
+      return;
     std::int64_t stack = std::min(kStackPoints / sampling_.points, sampling_.batch);
     const auto keep_offsets_small = [&](const Image& image) {
       const std::int64_t room = std::max<std::int64_t>(kMaxOffset32 - span_of(sampling_, image), 0);

@@ -14,6 +14,9 @@ namespace gridwarp::cpu {
 inline constexpr int kMostTermsInFloat32 = 64;
 
 struct Schedule : CpuStrategy {
+  bool reads_by_point = false;  // see rows.h
+  int block_points = kBlockPoints;
+  int slab_channels = 0;
   std::int64_t stack = 1;       // items whose points share blocks
   std::int64_t wave_items = 1;  // that are staged, or put in order, at one time
 
@@ -23,8 +26,7 @@ struct Schedule : CpuStrategy {
 
   // For the input's gradient. A task sums one tile of one slab of channels, or one chunk of its
   // points.
-  std::int64_t slab_channels = 0;
-  int width = 0;  // of a group of channels in the sums: a power of two
+  int width = 0;  // the room for one pixel's sums
   std::int64_t chunks = 1;
 };
 

@@ -9,14 +9,15 @@ namespace {
 
 // Between consecutive points in `block` and their ranks in `sorted`. kCount is 0 for any count.
 template <bool kIsOut, int kCount, class Real>
-void permute(Real* block, int points, int channels, const std::uint32_t* ranks, Real* sorted,
-             std::int64_t stride) {
-  const int count = kCount > 0 ? kCount : channels;
-  for (int point = 0; point < points; ++point, block += count) {
-    Real* const ranked = sorted + ranks[point] * stride;
-    prefetch(reinterpret_cast<std::uintptr_t>(ranked + stride) +
-             kCacheLine);  // for the bin's next points
-    std::memcpy(kIsOut ? block : ranked, kIsOut ? ranked : block, count * sizeof(Real));
+void permute(Rows<Real> block, int points, int channels, const std::uint32_t* ranks,
+             Rows<Real> sorted) {
+  const std::size_t bytes = (kCount > 0 ? kCount : channels) * sizeof(Real);
+  for (int point = 0; point < points; ++point) {
+    Real* const ranked = sorted[ranks[point]];
+    // For the bin's next points.
+    for (std::size_t byte = 0; byte < bytes; byte += kCacheLine)
+      prefetch(reinterpret_cast<std::uintptr_t>(ranked + sorted.stride) + kCacheLine + byte);
+    std::memcpy(kIsOut ? block[point] : ranked, kIsOut ? ranked : block[point], bytes);
   }
 }
 
@@ -24,9 +25,7 @@ template <bool kIsOut, class Real>
 auto permute_for(int channels) {
   constexpr std::array kForFew{permute<kIsOut, 1, Real>, permute<kIsOut, 2, Real>,
                                permute<kIsOut, 3, Real>, permute<kIsOut, 4, Real>};
-  if (channels <= std::ssize(kForFew)) return kForFew.at(channels - 1);
-  return channels == kGroupChannels ? permute<kIsOut, kGroupChannels, Real>
-                                    : permute<kIsOut, 0, Real>;
+  return channels <= std::ssize(kForFew) ? kForFew.at(channels - 1) : permute<kIsOut, 0, Real>;
 }
 
 // Whole lines, so that each array starts on one.
@@ -56,26 +55,19 @@ Call SortedCopy<Real>::copy(Call call, std::int64_t first, std::int64_t end,
   const std::int64_t points = call.sampling.points = end - first;
   Real* sorted = memory_.data();
   call.for_each_point_array([&](PointArray& array, std::int64_t channels, bool is_written) {
-    Blocks(is_written == kIsOut ? 1 : 0, points, channels)
+    Blocks(is_written == kIsOut ? 1 : 0, points, channels, block_points_for(channels, sizeof(Real)))
         .run(machine_.threads, [&](std::int64_t, const Run& run, int) {
-          RowBuffer<Real, kGroupChannels> buffer;
-          alignas(kCacheLine) Real block[kBlockPoints * kGroupChannels];
           const Run in_array{first + run.first, run.count};
-          const Run in_block{0, run.count};
-          for_each_group(channels, [&](std::int64_t channel, int count) {
-            const Slice slice{array, 0, channel, count};
-            const PointArray interleaved =
-                interleaved_array(block, kDTypeOf<Real>, 1, run.count, count);
-            const Slice own{interleaved, 0, 0, count};
-            if (!kIsOut)
-              kernels.write(own, only(in_block),
-                            kernels.read(slice, only(in_array), buffer.rows()));
-            permute_for<kIsOut, Real>(count)(block, run.count, count, ranks + run.first,
-                                             sorted + channel, channels);
-            if (kIsOut) {
-              const Rows<Real> rows = rows_for(slice, only(in_array), kernels.lanes, buffer.rows());
-              kernels.write(slice, only(in_array), kernels.read(own, only(in_block), rows));
-            }
+          for_each_slice(array, 0, 0, channels, kSlabChannels, [&](const Slice& slice) {
+            ByPointBuffer<Real> buffer;
+            const Rows<Real> rows =
+                rows_by_point(slice, only(in_array), kernels.lanes, buffer.rows(slice.channels));
+            if (!kIsOut && rows.data == buffer.data)
+              kernels.read_by_point(slice, only(in_array), rows);
+            permute_for<kIsOut, Real>(slice.channels)(rows, run.count, slice.channels,
+                                                      ranks + run.first,
+                                                      {sorted + slice.first_channel, channels});
+            if (kIsOut) kernels.write_by_point(slice, only(in_array), rows);
           });
         });
     array = interleaved_array(sorted, kDTypeOf<Real>, 1, points, channels);

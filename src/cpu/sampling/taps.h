@@ -27,6 +27,9 @@ inline constexpr int kMaxCorners = power(kMaxTaps, kMaxSpatialRank);
 // Under a smooth map, later lines of the output read about this many rows further on. Rotated or
 // rippled reads are not a stream that hardware can follow, so the readers prefetch them.
 inline constexpr int kRowsAhead = 3;
+// In a volume, those rows were read a layer of the output ago. The ones that must come from memory
+// are about this many layers further on.
+inline constexpr int kLayersAhead = 2;
 
 // Offsets are as wide as the arithmetic, so arrays too large for 32 bits run in float64.
 template <class Real>
@@ -122,7 +125,7 @@ template <class Real>
 struct Corners {
   static constexpr int kLanes = kCacheLine / sizeof(Real);  // of the widest vector
 
-  // Corner k of a lane is step_of(k) + offsets_of(k)[lane]. One outside has the offset `spare`.
+  // Corner k of a lane is step_of(k) + offsets_of(k)[lane]. See Window for one outside.
   [[nodiscard]] std::int64_t step_of(int corner) const { return all_inside ? step[corner] : 0; }
   [[nodiscard]] const Offset<Real>* offsets_of(int corner) const {
     return offset[all_inside ? 0 : corner];
@@ -130,7 +133,7 @@ struct Corners {
 
   alignas(kCacheLine) Real weight[kMaxCorners][kLanes];
   Offset<Real> offset[kMaxCorners][kLanes];
-  Real inside[kMaxCorners][kLanes];  // 1 or 0; not set if all_inside
+  Offset<Real> inside[kMaxCorners][kLanes];  // 1 or 0; not set if all_inside
   std::int64_t step[kMaxCorners];
   int count;
   bool all_inside;
@@ -142,13 +145,21 @@ struct Window {
   PerAxis<std::int64_t> size{};
   PerAxis<std::int64_t> stride{};
   std::int64_t item_stride = 0;
-  std::int64_t spare = 0;       // the offset for a corner outside, which must be safe to use
-  std::int64_t spare_step = 0;  // from one lane's such offset to the next's
+  std::int64_t spare_step = 0;  // a corner outside has this offset, times the number of its lane
 };
 
 inline Window whole_image(const Sampling& sampling, const Image& image) {
   return {.size = sampling.extent, .stride = image.stride, .item_stride = image.array.batch_stride};
 }
+
+// The sums of a tile, in one slab of channels.
+template <class Sum>
+struct TileView {
+  const Window& window;
+  Sum* sums;
+  int channels;
+  std::int64_t channel_stride;
+};
 
 // One set of rows for each direction, with one row for each axis.
 template <class Real>
@@ -199,7 +210,7 @@ struct BoxRequest {
   Boxes<Real>& boxes;
 };
 
-// Up to kGroupChannels channels of one item of an image, for reading.
+// A group or a slab of channels of one item of an image, for reading.
 template <class Real>
 struct Planes {
   Slice slice;

@@ -29,12 +29,10 @@ TileSums<Real>::TileSums(const Sampling& sampling, const Schedule& schedule, con
   for (int axis = 0; axis < kMaxSpatialRank; ++axis)
     stride[axis] = axis == 0 ? width_ : padded(stride[axis - 1] * size[axis - 1]);
   layout_.item_stride = stride[2] * size[2];
-  layout_.spare = layout_.item_stride * schedule.stack;
-  layout_.spare_step = width_;
-  group_stride_ = divide_up(layout_.spare + std::int64_t{kSparePixels} * width_, kLine) * kLine;
+  size_ = layout_.item_stride * schedule.stack;
   // The direct accumulator touches the buffer only for a tile that is done again.
   const Pages pages = schedule.accumulator == Accumulator::direct ? Pages::small : Pages::huge;
-  buffer_ = Scratch<double>(divide_up(schedule.slab_channels, width_) * group_stride_, pages);
+  buffer_ = Scratch<double>(size_, pages);
   most_counts_ =
       std::bit_ceil(static_cast<std::size_t>(size[0] * size[1] * size[2] * schedule.stack));
   counts_ = Scratch<std::uint8_t>(static_cast<std::int64_t>(most_counts_));
@@ -52,8 +50,7 @@ void TileSums<Real>::start(const Part& part, Accumulator accumulator, std::int64
   if (is_direct) {
     clear_target();
   } else {
-    std::memset(buffer_.data(), 0,
-                groups() * group_stride_ * (is_float64 ? sizeof(double) : sizeof(float)));
+    std::memset(buffer_.data(), 0, size_ * (is_float64 ? sizeof(double) : sizeof(float)));
   }
   // Pixels that share a count can only overstate it.
   const auto points = static_cast<std::size_t>(most_points * part.items);
@@ -72,49 +69,28 @@ bool TileSums<Real>::has_precision_for(const Block<Real>& block) {
 }
 
 template <class Real>
-void TileSums<Real>::add(const Block<Real>& block, std::int64_t channel, int count,
-                         Rows<Real> values) {
+void TileSums<Real>::add(const Block<Real>& block, Rows<Real> values) {
   const CornerKernels<Real>& movers = kernels_.in<Real>().corners;
-  const std::int64_t start = (channel - part_.first_channel) / kGroupChannels * group_stride_;
-  if (accumulator_ == Accumulator::direct) {
-    add_directly(block, channel, count, values);
-  } else if (accumulator_ == Accumulator::float64) {
-    movers.scatter_to_float64(block, window_, values, count, buffer_.data() + start);
-  } else {
-    movers.scatter(block, window_, values, count, reinterpret_cast<Real*>(buffer_.data()) + start);
-  }
-}
-
-template <class Real>
-void TileSums<Real>::add_directly(const Block<Real>& block, std::int64_t first_channel, int count,
-                                  Rows<Real> values) const {
-  std::int64_t origin = 0;
+  const auto add_to = [&]<class Sum>(const Scatter<Real, Sum>& scatter, void* sums,
+                                     std::int64_t channel_stride) {
+    (adds_by_point() ? scatter.by_point : scatter.by_channel)(
+        block, {window_, static_cast<Sum*>(sums), part_.channels, channel_stride}, values);
+  };
+  if (accumulator_ == Accumulator::float64)
+    return add_to(movers.scatter_to_float64, buffer_.data(), 1);
+  if (accumulator_ == Accumulator::float32) return add_to(movers.scatter, buffer_.data(), 1);
+  const PointArray& array = part_.target->array;
+  auto* origin = reinterpret_cast<Real*>(array.at(part_.item, part_.first_channel));
   for (int axis = 0; axis < sampling_.rank; ++axis)
     origin += window_.origin[axis] * window_.stride[axis];
-  const auto add_vector = [&](const Corners<Real>& corners, int point, int points) {
-    for (int channel = 0; channel < count; ++channel) {
-      Real* const plane =
-          reinterpret_cast<Real*>(part_.target->array.at(part_.item, first_channel + channel)) +
-          origin;
-      const Real* const addends = values[channel] + point;
-      for (int corner = 0; corner < corners.count; ++corner) {
-        const Offset<Real>* const offsets = corners.offsets_of(corner);
-        const std::int64_t step = corners.step_of(corner);
-        for (int lane = 0; lane < points; ++lane) {
-          if (corners.all_inside || corners.inside[corner][lane] != 0)
-            plane[step + offsets[lane]] += corners.weight[corner][lane] * addends[lane];
-        }
-      }
-    }
-  };
-  kernels_.in<Real>().corners.for_each_vector(block, window_, std::cref(add_vector));
+  add_to(movers.scatter, origin, array.channel_stride);
 }
 
 template <class Real>
 void TileSums<Real>::merge(const TileSums& chunk) {
   assert(accumulator_ == Accumulator::float64 && chunk.accumulator_ == Accumulator::float64);
   double* const total = buffer_.data();
-  std::transform(total, total + groups() * group_stride_, chunk.buffer_.data(), total, std::plus());
+  std::transform(total, total + size_, chunk.buffer_.data(), total, std::plus());
 }
 
 template <class Real>
@@ -170,26 +146,21 @@ template <class Real>
 template <class Sum>
 void TileSums<Real>::write(bool adds) const {
   const RowKernels<Sum>& kernels = kernels_.in<Sum>().rows;
-  RowBuffer<Sum, kGroupChannels> buffer;
-  RowBuffer<Sum, kGroupChannels> earlier;
-  PointArray line = interleaved_array(nullptr, kDTypeOf<Sum>, 1, kBlockPoints, width_);
-  for_each_group(part_.channels, [&](std::int64_t channel, int count) {
-    Sum* const sums =
-        reinterpret_cast<Sum*>(buffer_.data()) + channel / kGroupChannels * group_stride_;
-    for_each_line(kBlockPoints, [&](std::int64_t item, std::int64_t offset, const Run& run) {
-      const Slice target{part_.target->array, item, part_.first_channel + channel, count};
-      line.data = reinterpret_cast<std::byte*>(sums + offset);
-      const Rows<Sum> room =
-          adds ? buffer.rows() : rows_for(target, only(run), kernels.lanes, buffer.rows());
-      const Rows<Sum> rows = kernels.read({line, 0, 0, count}, only({0, run.count}), room);
-      if (adds) {
-        const Rows<Sum> before = kernels.read(target, only(run), earlier.rows());
-        for (int row = 0; row < count; ++row)
-          std::transform(rows[row], rows[row] + run.count, before[row], rows[row], std::plus());
-      }
-      kernels.write(target, only(run), rows);
-    });
-  });
+  const int channels = part_.channels;
+  for_each_line(block_points_for(channels, sizeof(Sum)),
+                [&](std::int64_t item, std::int64_t offset, const Run& run) {
+                  const Slice target{part_.target->array, item, part_.first_channel, channels};
+                  const Rows<Sum> sums{reinterpret_cast<Sum*>(buffer_.data()) + offset, width_};
+                  if (adds) {
+                    ByPointBuffer<Sum> buffer;
+                    const Rows<Sum> earlier = buffer.rows(channels);
+                    kernels.read_by_point(target, only(run), earlier);
+                    for (int pixel = 0; pixel < run.count; ++pixel)
+                      std::transform(sums[pixel], sums[pixel] + channels, earlier[pixel],
+                                     sums[pixel], std::plus());
+                  }
+                  kernels.write_by_point(target, only(run), sums);
+                });
 }
 
 template <class Real>

@@ -17,12 +17,12 @@ struct Part {
   std::int64_t item;
   std::int64_t items;
   std::int64_t first_channel;
-  std::int64_t channels;
+  int channels;
   Window tile;
 };
 
 // The sums of one part at a time. Except for the direct accumulator, they are in a buffer that has
-// each group of channels by itself, and the channels of a pixel side by side.
+// the channels of a pixel side by side.
 template <class Real>
 class TileSums {
  public:
@@ -36,8 +36,11 @@ class TileSums {
   // Comes before a block is added. If it is false, the part must start again in float64.
   [[nodiscard]] bool has_precision_for(const Block<Real>& block);
 
-  // For one group of channels.
-  void add(const Block<Real>& block, std::int64_t channel, int count, Rows<Real> values);
+  // Takes the values of the part's channels.
+  void add(const Block<Real>& block, Rows<Real> values);
+  [[nodiscard]] bool adds_by_point() const {
+    return width_ > kMaxPixelStep || accumulator_ == Accumulator::direct;
+  }
 
   // Adds the sums of another chunk of the same part's points. Both must be float64.
   void merge(const TileSums& chunk);
@@ -49,22 +52,18 @@ class TileSums {
   template <class Sum>
   void write(bool adds) const;
   void clear_target() const;
-  void add_directly(const Block<Real>& block, std::int64_t channel, int count,
-                    Rows<Real> values) const;
 
   // Calls visit(item, offset in the window, run of the image's pixels) for each stretch of the
   // part's pixels that is evenly spaced in the window.
   template <class Visit>
   void for_each_line(std::int64_t most_pixels, const Visit& visit) const;
 
-  [[nodiscard]] std::int64_t groups() const { return divide_up(part_.channels, width_); }
-
   const Sampling& sampling_;
   const Kernels& kernels_;
   int width_;
-  Window layout_;              // of the buffer
-  std::int64_t group_stride_;  // in the buffer
-  Scratch<double> buffer_;     // also for float32
+  Window layout_;           // of the buffer
+  std::int64_t size_;       // of the buffer
+  Scratch<double> buffer_;  // also for float32
   Scratch<std::uint8_t> counts_;
   std::size_t most_counts_;
 

@@ -17,10 +17,6 @@ namespace gridwarp::cpu {
 
 inline constexpr int kBinsPerTile = 1 << kMaxSpatialRank;
 
-// These follow the sums of a tile, and take what falls outside it. There is one for each lane, so
-// that the lanes do not wait for each other.
-inline constexpr int kSparePixels = 16;
-
 struct Tiling {
   [[nodiscard]] std::int64_t tiles() const { return count[0] * count[1] * count[2]; }
   [[nodiscard]] std::int64_t bins() const { return (tiles() + 1) * kBinsPerTile; }
