@@ -40,8 +40,9 @@ HWY_INLINE void for_each_box(const BoxJob<Real>& job, int layers, const Visit& v
   const BoxRows<Real> all = job.rows;
   const std::uintptr_t ahead = reinterpret_cast<std::uintptr_t>(all.start) +
                                (kTaps - 1 + kRowsAhead) * all.row_stride * kSize;
-  const std::uintptr_t last_ahead = ahead + (layers - 1) * all.layer_stride * kSize;
-  constexpr int kLanesPerPrefetch = std::clamp<int>(32 / (kStep * kSize), 4, 8);
+  const std::uintptr_t in_last_layer = ahead + (layers - 1) * all.layer_stride * kSize;
+  const std::uintptr_t in_later_layer = in_last_layer + kLayersAhead * all.layer_stride * kSize;
+  constexpr int kLanesPerPrefetch = std::clamp<int>(16 / (kStep * kSize), 4, 8);
   for (std::int64_t point = job.first, end = job.end; point < end; point += kLanes<Real>) {
     if (region_of(taps, point) == Region::outside) {
       skip(point);
@@ -52,7 +53,9 @@ HWY_INLINE void for_each_box(const BoxJob<Real>& job, int layers, const Visit& v
     GRIDWARP_UNROLL
     for (int lane = 0; lane < kLanes<Real>; lane += kLanesPerPrefetch) {
       prefetch(ahead + rows.offsets[lane] * kSize);
-      if (layers > 1) prefetch(last_ahead + rows.offsets[lane] * kSize);
+      if (layers == 1) continue;
+      prefetch(in_last_layer + rows.offsets[lane] * kSize);
+      prefetch(in_later_layer + rows.offsets[lane] * kSize);
     }
     visit(point, rows);
   }
