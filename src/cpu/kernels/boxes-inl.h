@@ -142,14 +142,6 @@ void finish_boxes(const Sampling& sampling, const Taps<Real>& taps, const BoxReq
   if constexpr (Filter::kTaps == 1) {
     for (int axis = 0; axis < sampling.rank && fits_edges; ++axis)
       fit_boxes<Filter, 0>(sampling, taps, request, axis);
-    // The points that read the fill value copy the first pixel, and are then overwritten.
-    for (const int point : taps.edges) {
-      const auto is_covered = L::is_set(load(taps.covered + point));
-      store(L::select_offset(is_covered, load(boxes.offset + point), L::splat_offset(0)),
-            boxes.offset + point);
-    }
-    boxes.filled.count = 0;
-    if (taps.edges.count + taps.outsides.count > 0) list_by_cover<false>(taps, boxes.filled);
   } else {
     const auto fit = request.with_slopes ? fit_boxes<Filter, 2, Real> : fit_boxes<Filter, 1, Real>;
     for (int axis = 0; axis < sampling.rank; ++axis) {
@@ -157,8 +149,8 @@ void finish_boxes(const Sampling& sampling, const Taps<Real>& taps, const BoxReq
       if (fits_edges) fit(sampling, taps, request, axis);
     }
     if (fits_edges && has_fill_value(sampling)) weigh_fill<Filter>(sampling, taps, request);
+    for (const int point : taps.outsides) store(L::splat_offset(0), boxes.offset + point);
   }
-  for (const int point : taps.outsides) store(L::splat_offset(0), boxes.offset + point);
   if (!taps.has_later_items) return;
   const auto item_stride = L::splat_offset(request.layout.window.item_stride);
   for_each_vector<Real>(taps.points, [&](int point) GRIDWARP_INLINE {

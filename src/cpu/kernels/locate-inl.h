@@ -8,8 +8,9 @@
 namespace gridwarp::cpu::HWY_NAMESPACE {
 
 // Finds which points of the edges have a corner inside. Vectors with none move to `outsides`.
+// The other points of nearest are listed in `boxes`: they copy the first pixel, and then the fill.
 template <class Filter, int kRank, class Real>
-HWY_NOINLINE void find_outsides(const Sampling& sampling, Taps<Real>& taps) {
+HWY_NOINLINE void find_outsides(const Sampling& sampling, Taps<Real>& taps, Boxes<Real>* boxes) {
   using L = Simd<Real>;
   // The other rules bring every tap inside, unless the cutoff has made the position NaN.
   const auto far = L::splat(std::numeric_limits<Real>::infinity());
@@ -21,6 +22,8 @@ HWY_NOINLINE void find_outsides(const Sampling& sampling, Taps<Real>& taps) {
     highest[axis] = reads_fill ? biased<Real>(sampling.extent[axis] - 1) : far;
   std::int16_t* next_edge = taps.edges.points;
   std::int16_t* next_outside = taps.outsides.points;
+  const bool lists_filled = Filter::kTaps == 1 && boxes != nullptr;
+  std::int16_t* next_filled = lists_filled ? boxes->filled.points : nullptr;
   for (const std::int16_t point : taps.edges) {
     auto is_covered = hn::FirstN(Full<Real>(), kLanes<Real>);
     for (int axis = 0; axis < kRank && !covers_all; ++axis) {
@@ -28,6 +31,11 @@ HWY_NOINLINE void find_outsides(const Sampling& sampling, Taps<Real>& taps) {
       is_covered = L::both(is_covered, L::both(first >= lowest, first <= highest[axis]));
     }
     store(L::flag(is_covered), taps.covered + point);
+    if (lists_filled) {
+      Offset<Real>* const offsets = boxes->offset + point;
+      store(L::select_offset(is_covered, load(offsets), L::splat_offset(0)), offsets);
+      next_filled = append_points<Real>(next_filled, point, L::bits(hn::Not(is_covered)));
+    }
     const int is_outside = L::none(is_covered) ? 1 : 0;
     taps.regions[static_cast<unsigned>(point) / kLanes<Real>] =
         is_outside != 0 ? Region::outside : Region::edge;
@@ -35,6 +43,7 @@ HWY_NOINLINE void find_outsides(const Sampling& sampling, Taps<Real>& taps) {
     next_edge += 1 - is_outside;
     next_outside += is_outside;
   }
+  if (lists_filled) end_list(boxes->filled, next_filled, taps.points);
   taps.edges.count = static_cast<int>(next_edge - taps.edges.points);
   taps.outsides.count = static_cast<int>(next_outside - taps.outsides.points);
 }
@@ -97,8 +106,10 @@ void locate_block(const PositionJob<Real>& job) {
     }
   }
   std::fill_n(taps.regions, kBlockPoints / kLanes<Real>, Region::interior);
+  Boxes<Real>* const boxes = job.request != nullptr ? &job.request->boxes : nullptr;
   taps.outsides.count = 0;
-  if (taps.edges.count > 0) find_outsides<Filter, kRank>(sampling, taps);
+  if (boxes != nullptr) boxes->filled.count = 0;
+  if (taps.edges.count > 0) find_outsides<Filter, kRank>(sampling, taps, boxes);
 
   const bool with_taps = needs_taps(job.request);
   // A point of nearest then reads the fill value, or the pixel that the sieve has found.

@@ -16,6 +16,7 @@
 namespace gridwarp::cpu::HWY_NAMESPACE {
 
 constexpr double kFixedPointBias = 0x1.8p20;
+constexpr std::uint32_t kFixedPointZero = std::bit_cast<std::uint64_t>(kFixedPointBias) >> 32;
 constexpr double kFarthestFixedPoint = 0x1p19 - 1;
 
 template <class Real>
@@ -63,27 +64,27 @@ class MatrixLine {
     }
   }
 
-  // Gives the positions of one vector, and moves on by `count` points.
-  HWY_INLINE void take(int count, geometry::Position<Simd<float>> (&of_axis)[kRank]) {
+  // Gives the positions of one vector and their upper bits, and moves on by `count` points.
+  HWY_INLINE void take(int count, geometry::Position<Simd<float>> (&of_axis)[kRank],
+                       Vec<std::uint32_t> (&upper)[kRank]) {
     Vec<double> even[kRank];
     Vec<double> odd[kRank];
     find_biased(xs_, even);
     find_biased(xs_ + L::splat(1), odd);
     xs_ = xs_ + L::splat(count);
-    constexpr auto kWholeZero =
-        static_cast<std::int32_t>(std::bit_cast<std::uint64_t>(kFixedPointBias) >> 32);
     const Full<std::int32_t> tag;
     const auto bits = [](Vec<double> biased)
                           GRIDWARP_INLINE { return hn::BitCast(Full<std::uint64_t>(), biased); };
     GRIDWARP_UNROLL
     for (int axis = 0; axis < kRank; ++axis) {
-      const auto whole = hn::OddEven(hn::BitCast(tag, odd[axis]),
-                                     hn::BitCast(tag, hn::ShiftRight<32>(bits(even[axis]))));
       const Full<std::uint32_t> words;
+      upper[axis] = hn::OddEven(hn::BitCast(words, odd[axis]),
+                                hn::BitCast(words, hn::ShiftRight<32>(bits(even[axis]))));
+      const auto whole = hn::BitCast(tag, upper[axis] - hn::Set(words, kFixedPointZero));
       const auto low = hn::OddEven(hn::BitCast(words, hn::ShiftLeft<32>(bits(odd[axis]))),
                                    hn::BitCast(words, even[axis]));
       const auto fraction = hn::ConvertTo(Full<float>(), hn::BitCast(tag, hn::ShiftRight<8>(low)));
-      of_axis[axis] = {hn::ConvertTo(Full<float>(), whole - hn::Set(tag, kWholeZero)),
+      of_axis[axis] = {hn::ConvertTo(Full<float>(), whole),
                        fraction * Simd<float>::splat(0x1p-24F)};
     }
   }

@@ -23,6 +23,11 @@ struct PositionJob {
   const BoxRequest<Real>* request;
 };
 
+// The *code* of a whole position is an integer that is a constant more, such as the bits that a
+// bias leaves. Arithmetic on codes wraps round.
+template <class Real>
+using Code = hwy::MakeUnsigned<Real>;
+
 // Stores the positions.
 template <class Real, int kAxes>
 class Keeper {
@@ -32,7 +37,7 @@ class Keeper {
   static constexpr bool kIsNearest = false;
   static constexpr bool kTakesGrids = false;  // only the pixel functions adjust their positions
 
-  HWY_INLINE explicit Keeper(const PositionJob<Real>& job) {
+  HWY_INLINE explicit Keeper(const PositionJob<Real>& job, Code<Real> /*zero*/ = 0) {
     for (int index = 0; index < kRank; ++index) {
       wholes_[index] = job.taps.whole[job.axis_at(index)];
       fractions_[index] = job.taps.fraction[job.axis_at(index)];
@@ -41,11 +46,18 @@ class Keeper {
 
   // For `count` points, which lie within one aligned vector. The lanes beyond them are written too,
   // and the next points overwrite them.
+  template <bool kWithFractions = true>
   HWY_INLINE void take(int point, int /*count*/, const geometry::Position<L> (&of_axis)[kRank]) {
     repeat<kRank>([&](auto index) GRIDWARP_INLINE {
       store(of_axis[index].whole, wholes_[index] + point);
-      store(of_axis[index].fraction, fractions_[index] + point);
+      if (kWithFractions) store(of_axis[index].fraction, fractions_[index] + point);
     });
+  }
+
+  // For a source that has the codes anyway, and never serves a spline.
+  HWY_INLINE void take(int point, int count, const geometry::Position<L> (&of_axis)[kRank],
+                       const Vec<Code<Real>> (& /*codes*/)[kRank]) {
+    take(point, count, of_axis);
   }
 
   HWY_INLINE void finish() const {}
@@ -86,7 +98,7 @@ HWY_NOINLINE HWY_FLATTEN void follow_coordinates(const PositionJob<Real>& job) {
     rows[index] = job.coordinates.rows[job.axis_at(index)];
     bases[index] = job.taps.whole[job.axis_at(index)];
   }
-  Sink sink(job);
+  Sink sink(job, std::bit_cast<Code<Real>>(kRoundingBias<Real>));
   for (std::int64_t point = 0, end = job.points.count; point < end; point += kLanes<Real>) {
     // A block goes through its arrays in bursts, which hardware prefetchers cannot run ahead of.
     Vec<Real> coordinates[kRank];
@@ -126,14 +138,15 @@ HWY_NOINLINE HWY_FLATTEN void follow_coordinates(const PositionJob<Real>& job) {
 template <class Sink, bool kIsProjective>
 HWY_NOINLINE HWY_FLATTEN void follow_lines(const PositionJob<float>& job,
                                            const Projection<Sink::kRank>& matrix) {
-  Sink sink(job);
+  Sink sink(job, kFixedPointZero);
   for_each_stretch<float>(
       job.sampling, job.points, [&](int first, int count, const auto& at) GRIDWARP_INLINE {
         MatrixLine<Sink::kRank, kIsProjective> line(job.sampling, matrix, at, Sink::kIsNearest);
         const auto take = [&](int point, int points) GRIDWARP_INLINE {
           geometry::Position<Simd<float>> of_axis[Sink::kRank]{};
-          line.take(points, of_axis);
-          sink.take(point, points, of_axis);
+          Vec<Code<float>> codes[Sink::kRank];
+          line.take(points, of_axis, codes);
+          sink.take(point, points, of_axis, codes);
         };
         const int end = first + count;
         int point = std::min(whole_vectors<float>(first), end);

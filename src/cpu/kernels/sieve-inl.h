@@ -33,38 +33,52 @@ class Sieve {
   static constexpr bool kIsNearest = Filter::kTaps == 1;
   static constexpr bool kTakesGrids = true;
 
-  HWY_INLINE explicit Sieve(const PositionJob<Real>& job)
-      // A rule that folds gives position 0 no slope, so that pixel counts as an edge.
-      : lowest_(biased<Real>(!kIsNearest && folds<Filter>(job.sampling.padding) ? 1 : 0)),
-        origin_(hn::Zero(Full<Word>())),
+  // In the codes that take() is given, `zero` stands for pixel 0.
+  HWY_INLINE Sieve(const PositionJob<Real>& job, Code<Real> zero)
+      : keeper_(job),
+        origin_(hn::Zero(Full<Code<Real>>())),
         edges_(job.taps.edges),
         next_edge_(edges_.points),
         offsets_(job.request != nullptr ? job.request->boxes.offset : nullptr),
         keeps_all_(needs_taps(job.request) || job.request->with_slopes) {
+    // A rule that folds gives position 0 no slope, so that pixel counts as an edge.
+    const int lowest = !kIsNearest && folds<Filter>(job.sampling.padding) ? 1 : 0;
+    // Counted from the most negative integer, one signed comparison tests both ends of a range.
+    constexpr auto kStart = static_cast<Code<Real>>(std::numeric_limits<Offset<Real>>::min());
+    shift_ = splat(kStart - (zero + Filter::kLeadingTaps + lowest));
     for (int index = 0; index < kRank; ++index) {
       const int axis = job.axis_at(index);
-      wholes_[index] = job.taps.whole[axis];
-      fractions_[index] = job.taps.fraction[axis];
-      highest_[index] = biased<Real>(job.sampling.extent[axis] - Filter::kTaps);
+      end_[index] = splat(kStart + std::max<std::int64_t>(
+                                       job.sampling.extent[axis] - Filter::kTaps + 1 - lowest, 0));
       if (job.request == nullptr) continue;
       weights_[index] = weight_rows(*job.request, 0, axis, Filter::kTaps);
-      stride_[index] =
-          hn::Set(Full<Word>(), static_cast<Word>(job.request->layout.window.stride[axis]));
-      origin_ = origin_ - hn::BitCast(Full<Word>(), biased<Real>(0)) * stride_[index];
+      stride_[index] = splat(job.request->layout.window.stride[axis]);
+      origin_ = origin_ - splat(kStart - lowest) * stride_[index];
     }
   }
 
-  // As Keeper::take().
+  // These two are as those of Keeper.
   HWY_INLINE void take(int point, int count, const geometry::Position<L> (&of_axis)[kRank]) {
     geometry::Position<L> centres[kRank]{};
+    Vec<Code<Real>> codes[kRank];
+    repeat<kRank>([&](auto index) GRIDWARP_INLINE {
+      centres[index] = geometry::centred<L, Filter>(of_axis[index]);
+      codes[index] = hn::BitCast(Full<Code<Real>>(), centres[index].whole + biased<Real>(0));
+    });
+    take(point, count, centres, codes);
+  }
+
+  HWY_INLINE void take(int point, int count, const geometry::Position<L> (&centres)[kRank],
+                       const Vec<Code<Real>> (&codes)[kRank]) {
+    const Full<Offset<Real>> tag;
     typename L::Mask is_interior;
     auto offset = origin_;
     repeat<kRank>([&](auto index) GRIDWARP_INLINE {
-      centres[index] = geometry::centred<L, Filter>(of_axis[index]);
-      const auto first = biased_first_tap<Filter, Real>(centres[index].whole);
-      const auto is_inside = L::both(first >= lowest_, first <= highest_[index]);
+      const auto first = codes[index] + shift_;
+      const auto is_inside =
+          hn::RebindMask(Full<Real>(), hn::BitCast(tag, first) < hn::BitCast(tag, end_[index]));
       is_interior = index == 0 ? is_inside : L::both(is_interior, is_inside);
-      offset = offset + hn::BitCast(Full<Word>(), first) * stride_[index];
+      offset = offset + first * stride_[index];
     });
     // The other points of a shared vector may yet make it an edge, or have done so.
     const bool is_shared = count < kLanes<Real>;
@@ -72,17 +86,14 @@ class Sieve {
                              ? !L::none(hn::AndNot(is_interior, hn::FirstN(Full<Real>(), count)))
                              : !L::all(is_interior);
     if (is_edge || is_shared || keeps_all_) {
-      repeat<kRank>([&](auto index) GRIDWARP_INLINE {
-        store(centres[index].whole, wholes_[index] + point);
-        if (!kIsNearest) store(centres[index].fraction, fractions_[index] + point);
-      });
+      keeper_.template take<!kIsNearest>(point, count, centres);
       const auto vector = static_cast<std::int16_t>(point & -kLanes<Real>);
       const bool is_listed = is_shared && next_edge_ != edges_.points && next_edge_[-1] == vector;
       *next_edge_ = vector;
       next_edge_ += is_edge && !is_listed ? 1 : 0;
     }
     if (offsets_ == nullptr) return;
-    store(hn::BitCast(Full<Offset<Real>>(), offset), offsets_ + point);
+    store(hn::BitCast(tag, offset), offsets_ + point);
     if constexpr (!kIsNearest) {
       repeat<kRank>([&](auto index) GRIDWARP_INLINE {
         store_weights<Filter, 0>(centres[index].fraction, weights_[index].from_column(point));
@@ -93,14 +104,15 @@ class Sieve {
   HWY_INLINE void finish() const { edges_.count = static_cast<int>(next_edge_ - edges_.points); }
 
  private:
-  using Word = hwy::MakeUnsigned<Real>;  // for products that wrap round
+  static HWY_INLINE Vec<Code<Real>> splat(Code<Real> code) {
+    return hn::Set(Full<Code<Real>>(), code);
+  }
 
-  Vec<Real> lowest_;
-  Vec<Real> highest_[kRank];
-  Vec<Word> origin_;  // cancels the biases in the offsets
-  Vec<Word> stride_[kRank]{};
-  Real* wholes_[kRank];
-  Real* fractions_[kRank];
+  Keeper<Real, kRank> keeper_;
+  Vec<Code<Real>> shift_;       // from a code to its first tap
+  Vec<Code<Real>> end_[kRank];  // of the first taps of interior points
+  Vec<Code<Real>> origin_;      // cancels the shift in the offsets
+  Vec<Code<Real>> stride_[kRank]{};
   Rows<Real> weights_[kRank]{};
   PointList& edges_;
   std::int16_t* next_edge_;

@@ -43,10 +43,10 @@ HWY_INLINE Vec<Offset<Real>> item_offsets(const Taps<Real>& taps, std::int64_t i
              : Simd<Real>::splat_offset(0);
 }
 
-// Lists the points in [first, end) whose bits are set in bits_at(the first point of a vector).
-// Highway's Compress would copy a table of 1 KB for each vector.
-template <class Real, class BitsAt>
-HWY_INLINE void list_points(int first, int end, PointList& list, const BitsAt& bits_at) {
+// Appends the points of a vector whose bits are set, and returns the new end of the list. Highway's
+// Compress would copy a table of 1 KB for each vector.
+template <class Real>
+HWY_INLINE std::int16_t* append_points(std::int16_t* next, int point, std::uint64_t mask) {
   // For each mask of 4 bits, its lanes in 16 bits each, from the low end.
   static constexpr auto kLanesOf = [] {
     std::array<std::uint64_t, 16> table{};
@@ -58,20 +58,30 @@ HWY_INLINE void list_points(int first, int end, PointList& list, const BitsAt& b
     return table;
   }();
   constexpr std::uint64_t kInEach = 0x0001'0001'0001'0001;
+  GRIDWARP_UNROLL
+  for (int lane = 0; lane < kLanes<Real>; lane += 4) {
+    const std::uint64_t bits = mask >> lane & 15;
+    const std::uint64_t four = kLanesOf[bits] + point * kInEach + lane * kInEach;
+    std::memcpy(next, &four, sizeof(four));
+    next += hwy::PopCount(bits);
+  }
+  return next;
+}
+
+// Ends a list at `next`, but for the lanes that fill the last vector beyond the point `end`.
+HWY_INLINE void end_list(PointList& list, const std::int16_t* next, int end) {
+  while (next != list.points && next[-1] >= end) --next;
+  list.count = static_cast<int>(next - list.points);
+}
+
+// Lists the points in [first, end) whose bits are set in bits_at(the first point of a vector).
+template <class Real, class BitsAt>
+HWY_INLINE void list_points(int first, int end, PointList& list, const BitsAt& bits_at) {
   std::int16_t* next = list.points;
   for (int point = first; point < end; point += kLanes<Real>) {
-    const std::uint64_t mask = bits_at(point);
-    if (mask == 0) continue;
-    GRIDWARP_UNROLL
-    for (int lane = 0; lane < kLanes<Real>; lane += 4) {
-      const std::uint64_t bits = mask >> lane & 15;
-      const std::uint64_t four = kLanesOf[bits] + point * kInEach + lane * kInEach;
-      std::memcpy(next, &four, sizeof(four));
-      next += hwy::PopCount(bits);
-    }
+    if (const std::uint64_t mask = bits_at(point)) next = append_points<Real>(next, point, mask);
   }
-  while (next != list.points && next[-1] >= end) --next;  // lanes that fill the last vector
-  list.count = static_cast<int>(next - list.points);
+  end_list(list, next, end);
 }
 
 // Lists the points that have a corner inside, or else those that have none.
