@@ -28,6 +28,9 @@ struct RowKernels {
   // The same by point, except that reading always copies, and does not pad.
   void (*read_by_point)(const Slice& slice, const PointSet& points, Rows<Real> rows);
   void (*write_by_point)(const Slice& slice, const PointSet& points, Rows<Real> rows);
+
+  // Writes zeros past the caches, which spares reading the lines first.
+  void (*stream_zeros)(Real* start, std::int64_t count);
 };
 
 // Takes the corners of one vector, its first point, and how many points it has.

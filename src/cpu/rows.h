@@ -23,6 +23,12 @@ inline constexpr int kSlabChannels = 64;
 // Values by point have this much room, so their blocks may be shorter. More gained no speed.
 inline constexpr int kByPointBytes = 64 << 10;
 
+// The room for the channels of a pixel that is summed. A few idle lanes cost less than a further,
+// narrower vector.
+constexpr int padded_channels(int channels) {
+  return channels <= 2 ? channels : (channels + 3) & -4;
+}
+
 constexpr int block_points_for(std::int64_t channels, int element_size) {
   const auto row_bytes = std::clamp<std::int64_t>(channels, 1, kSlabChannels) * element_size;
   return std::min<int>(kBlockPoints, std::bit_floor<unsigned>(kByPointBytes / row_bytes));

@@ -343,4 +343,17 @@ void write_by_point(const Slice& slice, const PointSet& points, Rows<Real> rows)
   move_by_point<Flow::to_array>(slice, points, rows);
 }
 
+template <class Real>
+void stream_zeros(Real* start, std::int64_t count) {
+  constexpr int kLine = kCacheLine / sizeof(Real);
+  Real* const end = start + count;
+  while (start != end && reinterpret_cast<std::uintptr_t>(start) % kCacheLine != 0) *start++ = 0;
+  for (; end - start >= kLine; start += kLine) {
+    for (int lane = 0; lane < kLine; lane += kLanes<Real>)
+      hn::Stream(Simd<Real>::splat(0), Full<Real>(), start + lane);
+  }
+  std::fill(start, end, 0);
+  hwy::FlushStream();
+}
+
 }  // namespace gridwarp::cpu::HWY_NAMESPACE

@@ -12,7 +12,7 @@ namespace HWY_NAMESPACE {
 template <class Real>
 KernelsFor<Real> all_kernels() {
   return {.rows = {kLanes<Real>, read_rows<Real>, write_rows<Real>,
-                   move_by_point<Flow::to_rows, Real>, write_by_point<Real>},
+                   move_by_point<Flow::to_rows, Real>, write_by_point<Real>, stream_zeros<Real>},
           .geometry = geometry_kernels<Real>(),
           .boxes = box_kernels<Real>(),
           .corners = corner_kernels<Real>(),

@@ -255,13 +255,18 @@ bool Pass<Real>::run_backward(const Call& wave, std::int64_t item, const PointSe
 
 // NOLINTEND(bugprone-unchecked-optional-access)
 
+// Pads both the channels and the points with zeros.
 template <class Real>
 Rows<Real> Pass<Real>::read_by_point(const Slice& slice, const PointSet& points,
                                      Worker<Real>& worker) const {
   const int lanes = kernels_.rows.lanes;
-  const Rows<Real> buffer = worker.values_by_point.rows(slice.channels);
-  const Rows<Real> rows = rows_by_point(slice, points, lanes, buffer);
+  const int width = padded_channels(slice.channels);
+  const Rows<Real> buffer = worker.values_by_point.rows(width);
+  const bool is_padded = width > slice.channels;
+  const Rows<Real> rows = is_padded ? buffer : rows_by_point(slice, points, lanes, buffer);
   if (rows.data != buffer.data) return rows;
+  for (int point = 0; point < points.count && is_padded; ++point)
+    std::fill_n(rows[point + 1] - 4, 4, 0);
   kernels_.rows.read_by_point(slice, points, rows);
   std::fill(rows[points.count], rows[divide_up(points.count, lanes) * lanes], 0);
   return rows;

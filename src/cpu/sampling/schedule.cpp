@@ -39,6 +39,7 @@ constexpr std::int64_t kRowPreference = 64;     // long rows make long runs of p
 // A tile in which most cache lines get no term is mostly cleared, which is quicker in long pieces.
 constexpr double kMostSparseDensity = 1.0 / 256;
 constexpr std::int64_t kSparseTileBytes = 4 << 20;
+constexpr std::int64_t kLeastStreamedBytes = 8 << 20;  // a smaller gradient stays in the L3 cache
 // Up to these sizes, misses of the L2 cache cost less than putting the points in order.
 constexpr std::int64_t kMostWholeBytes = 1 << 20;
 constexpr std::int64_t kMostScatteredWholeBytes = 4 << 20;
@@ -222,7 +223,7 @@ class Chooser {
 
   void cut_gradient() {
     const int channels = schedule_.slab_channels;
-    schedule_.width = channels <= 2 ? channels : static_cast<int>(divide_up(channels, 4)) * 4;
+    schedule_.width = padded_channels(channels);
     const std::int64_t pixels = sampling_.pixels();
     const std::int64_t wholes = images_ * divide_up(sampling_.channels, schedule_.slab_channels);
     const auto cost = static_cast<std::int64_t>(
@@ -230,10 +231,10 @@ class Chooser {
     const std::int64_t tasks = std::clamp<std::int64_t>(cost / kLeastTaskCost, 1, kWantedTasks);
     // Whole images are summed side by side, but tiles one image at a time.
     const std::int64_t parts = wholes >= kEnoughImages ? 1 : tasks;
-    const std::int64_t tile_bytes =
-        schedule_.accumulator == Accumulator::direct && density_ <= kMostSparseDensity
-            ? kSparseTileBytes
-            : kTileBytes;
+    const bool is_sparse =
+        schedule_.accumulator == Accumulator::direct && density_ <= kMostSparseDensity;
+    schedule_.streams_zeros = is_sparse && images_ * item_bytes_ >= kLeastStreamedBytes;
+    const std::int64_t tile_bytes = is_sparse ? kSparseTileBytes : kTileBytes;
     const std::int64_t tile_pixels = is_miniature_
                                          ? pixels / kMiniatureTiles
                                          : std::min(tile_bytes / sum_bytes(), pixels / tasks);

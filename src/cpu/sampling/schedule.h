@@ -28,6 +28,7 @@ struct Schedule : CpuStrategy {
   // points.
   int width = 0;  // the room for one pixel's sums
   std::int64_t chunks = 1;
+  bool streams_zeros = false;  // the direct accumulator clears long lines past the caches
 };
 
 // Whether float32 holds every pixel index exactly, and int32 every offset.

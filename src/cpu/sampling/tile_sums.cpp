@@ -23,7 +23,10 @@ std::int64_t padded(std::int64_t stride) {
 
 template <class Real>
 TileSums<Real>::TileSums(const Sampling& sampling, const Schedule& schedule, const Kernels& kernels)
-    : sampling_(sampling), kernels_(kernels), width_(schedule.width) {
+    : sampling_(sampling),
+      kernels_(kernels),
+      width_(schedule.width),
+      streams_zeros_(schedule.streams_zeros) {
   const PerAxis<std::int64_t> size = schedule.tiling.greatest_size(sampling);
   PerAxis<std::int64_t>& stride = layout_.stride;
   for (int axis = 0; axis < kMaxSpatialRank; ++axis)
@@ -71,19 +74,21 @@ bool TileSums<Real>::has_precision_for(const Block<Real>& block) {
 template <class Real>
 void TileSums<Real>::add(const Block<Real>& block, Rows<Real> values) {
   const CornerKernels<Real>& movers = kernels_.in<Real>().corners;
-  const auto add_to = [&]<class Sum>(const Scatter<Real, Sum>& scatter, void* sums,
+  const auto add_to = [&]<class Sum>(const Scatter<Real, Sum>& scatter, void* sums, int channels,
                                      std::int64_t channel_stride) {
     (adds_by_point() ? scatter.by_point : scatter.by_channel)(
-        block, {window_, static_cast<Sum*>(sums), part_.channels, channel_stride}, values);
+        block, {window_, static_cast<Sum*>(sums), channels, channel_stride}, values);
   };
+  const int padded = adds_by_point() ? padded_channels(part_.channels) : part_.channels;
   if (accumulator_ == Accumulator::float64)
-    return add_to(movers.scatter_to_float64, buffer_.data(), 1);
-  if (accumulator_ == Accumulator::float32) return add_to(movers.scatter, buffer_.data(), 1);
+    return add_to(movers.scatter_to_float64, buffer_.data(), padded, 1);
+  if (accumulator_ == Accumulator::float32)
+    return add_to(movers.scatter, buffer_.data(), padded, 1);
   const PointArray& array = part_.target->array;
   auto* origin = reinterpret_cast<Real*>(array.at(part_.item, part_.first_channel));
   for (int axis = 0; axis < sampling_.rank; ++axis)
     origin += window_.origin[axis] * window_.stride[axis];
-  add_to(movers.scatter, origin, array.channel_stride);
+  add_to(movers.scatter, origin, part_.channels, array.channel_stride);
 }
 
 template <class Real>
@@ -125,6 +130,7 @@ void TileSums<Real>::for_each_line(std::int64_t most_pixels, const Visit& visit)
 template <class Real>
 void TileSums<Real>::clear_target() const {
   constexpr std::int64_t kMostPixels = 1 << 30;
+  constexpr int kLeastStreamedPixels = 2048;  // each line ends by waiting for memory
   const PointArray& array = part_.target->array;
   const std::int64_t step = array.points.inner_stride();
   // Whole pixels at a time, if they are dense.
@@ -134,6 +140,8 @@ void TileSums<Real>::clear_target() const {
       for_each_piece(array.points, only(run), [&](std::int64_t at, int /*first*/, int count) {
         Real* const start =
             reinterpret_cast<Real*>(array.at(item, part_.first_channel + channel)) + at;
+        if (step == together && streams_zeros_ && count >= kLeastStreamedPixels)
+          return kernels_.in<Real>().rows.stream_zeros(start, count * together);
         if (step == together)
           return static_cast<void>(std::fill_n(start, count * together, Real{0}));
         for (int pixel = 0; pixel < count; ++pixel) start[pixel * step] = 0;

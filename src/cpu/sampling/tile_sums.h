@@ -36,7 +36,7 @@ class TileSums {
   // Comes before a block is added. If it is false, the part must start again in float64.
   [[nodiscard]] bool has_precision_for(const Block<Real>& block);
 
-  // Takes the values of the part's channels.
+  // Takes the values of the part's channels. By point, they must be padded.
   void add(const Block<Real>& block, Rows<Real> values);
   [[nodiscard]] bool adds_by_point() const {
     return width_ > kMaxPixelStep || accumulator_ == Accumulator::direct;
@@ -61,6 +61,7 @@ class TileSums {
   const Sampling& sampling_;
   const Kernels& kernels_;
   int width_;
+  bool streams_zeros_;
   Window layout_;           // of the buffer
   std::int64_t size_;       // of the buffer
   Scratch<double> buffer_;  // also for float32
