@@ -1,4 +1,5 @@
 #include "conformance/cases.h"
+#include "conformance/grid_sample_case.h"
 #include "conformance/judge.h"
 #include "helpers.h"
 
@@ -12,6 +13,27 @@ TEST_P(Conformance, EveryTargetMeetsTheReference) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Shard, Conformance, ::testing::Range(0, kShards));
+
+// Channels are cut into slabs, and those into strips of several lengths. The points fill more than
+// one of the short blocks that many channels have, and end within a vector.
+TEST(Channels, EveryMixOfStripsMeetsTheReference) {
+  const auto targets = conformance::targets_on({});
+  for (const int channels : {6, 15, 31, 63, 64, 71, 130}) {
+    for (const Layout layout : {Layout::contiguous, Layout::channels_last}) {
+      for (const DType dtype : {DType::float32, DType::float64}) {
+        const conformance::GridSampleCase spec{.seed = static_cast<std::uint64_t>(channels),
+                                               .data_type = dtype,
+                                               .grid_type = dtype,
+                                               .input_shape = {1, channels, 5, 6},
+                                               .grid_shape = {1, 3, 89, 2},
+                                               .input_layout = layout,
+                                               .output_layout = layout,
+                                               .fill_kind = conformance::FillKind::per_channel};
+        EXPECT_EQ(spec.run(targets), conformance::Failures{}) << channels << " channels";
+      }
+    }
+  }
+}
 
 TEST(Judge, NoticesWrongValuesStrayWritesAndOtherBits) {
   reference::Sums one({1});

@@ -112,5 +112,24 @@ TEST(Scatter, APileInAStackOfSmallItemsDoesNotDrift) {
     EXPECT_EQ(values_of(grad_input)[item * 49 + 24], static_cast<float>(kPoints * double{0.1F}));
 }
 
+// It is cleared past the caches, a line at a time. Odd sides make the planes start within lines.
+TEST(Scatter, ALargeSparseGradientIsZeroBesideItsPoint) {
+  const Dims shape{1, 3, 901, 903};
+  const std::int64_t pixels = shape[2] * shape[3];
+  const Array grid = constant({1, 1, 1, 2}, 0);
+  const Array upstream = constant({1, 3, 1, 1}, 2);
+  const Array input = blank(shape);
+  std::vector<double> expected(3 * pixels);
+  for (int channel = 0; channel < 3; ++channel) expected[channel * pixels + pixels / 2] = 2;
+  for (const Isa isa : available_isas()) {
+    for (const Layout layout : {Layout::contiguous, Layout::channels_last}) {
+      const Array grad_input(DType::float32, shape, layout, [](std::int64_t) { return 7; });
+      grid_sample_backward(upstream.view(), input.view(), grid.view(), {grad_input.view()}, {},
+                           {.isa = isa});
+      EXPECT_TRUE(values_of(grad_input) == expected);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace gridwarp::testing
