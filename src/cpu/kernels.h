@@ -25,7 +25,8 @@ struct RowKernels {
   // Rounds rows into the slice. Does nothing if they are its own memory, from rows_for().
   void (*write)(const Slice& slice, const PointSet& points, Rows<Real> rows);
 
-  // The same by point, except that reading always copies, and does not pad.
+  // The same by point, where rows_by_point() gives the slice's own memory. Reading always copies,
+  // and does not pad.
   void (*read_by_point)(const Slice& slice, const PointSet& points, Rows<Real> rows);
   void (*write_by_point)(const Slice& slice, const PointSet& points, Rows<Real> rows);
 
@@ -58,10 +59,9 @@ struct GeometryKernels {
   int (*count_points)(const Block<Real>& block, const Window& tile, std::span<std::uint8_t> counts);
 };
 
-// All readers do the same:
-//   gather   values[channel][point] = sum over corners of weight * pixel
-//   slope    gradient[axis][point] += the derivative, by that coordinate, of the sum of values *
-//   samples
+// All readers do the same, for each channel of each point:
+//   gather   value = sum over corners of weight * pixel
+//   slope    gradient[axis][point] += value * the derivative of that sum by the coordinate
 template <class Real>
 struct BoxKernels {
   void (*gather)(const Block<Real>& block, const Boxes<Real>& boxes, const Planes<Real>& planes,
@@ -80,8 +80,9 @@ struct GeneralReader {
 // sums[pixel][channel] += weight * value
 template <class Real, class Sum>
 struct Scatter {
-  // For up to kMaxPixelStep channels, whose pixels are dense and have a power of two of sums.
+  // For sums that are dense, with 1, 2 or 4 for each pixel.
   void (*by_channel)(const Block<Real>& block, const TileView<Sum>& tile, Rows<Real> values);
+  // The values must be padded with zeros, to a whole vector of points.
   void (*by_point)(const Block<Real>& block, const TileView<Sum>& tile, Rows<Real> values);
 };
 

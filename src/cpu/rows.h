@@ -20,18 +20,21 @@ inline constexpr int kBlockPoints = 512;
 inline constexpr int kGroupChannels = 16;
 inline constexpr int kSlabChannels = 64;
 
-// Values by point have this much room, so their blocks may be shorter. More gained no speed.
+// The room for values by point. Blocks of many channels are shortened to fit it.
 inline constexpr int kByPointBytes = 64 << 10;
 
-// The room for the channels of a pixel that is summed. A few idle lanes cost less than a further,
-// narrower vector.
+// Channels that are summed are padded to a multiple of this, since a few idle lanes cost less than
+// a further, narrower vector.
+inline constexpr int kChannelMultiple = 4;
+
 constexpr int padded_channels(int channels) {
-  return channels <= 2 ? channels : (channels + 3) & -4;
+  return channels <= 2 ? channels : (channels + kChannelMultiple - 1) & -kChannelMultiple;
 }
 
 constexpr int block_points_for(std::int64_t channels, int element_size) {
-  const auto row_bytes = std::clamp<std::int64_t>(channels, 1, kSlabChannels) * element_size;
-  return std::min<int>(kBlockPoints, std::bit_floor<unsigned>(kByPointBytes / row_bytes));
+  const auto slab = static_cast<int>(std::clamp<std::int64_t>(channels, 1, kSlabChannels));
+  const unsigned points = kByPointBytes / (padded_channels(slab) * element_size);
+  return std::min(kBlockPoints, static_cast<int>(std::bit_floor(points)));
 }
 
 struct Run {
@@ -57,7 +60,7 @@ struct Slice {
   [[nodiscard]] std::byte* data() const { return array.at(item, first_channel); }
 };
 
-// There is room for the points to be rounded up to whole vectors.
+// In either form, there is room for more points, up to a whole vector of them.
 template <class Real>
 struct Rows {
   Real* data;

@@ -177,7 +177,7 @@ void slope_of_channels(const Block<Real>& block, const Planes<Real>& planes, Row
   });
 }
 
-// For one vector of points, whose first has the row at `values`.
+// For one vector of points, whose first has row 0 of `values`.
 template <class Strip, class Real, class Sum>
 HWY_NOINLINE HWY_FLATTEN void scatter_strip(const Corners<Real>& corners, Rows<Real> values,
                                             Sum* sums, Sum* spare) {

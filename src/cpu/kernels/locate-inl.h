@@ -7,8 +7,15 @@
 
 namespace gridwarp::cpu::HWY_NAMESPACE {
 
+// The first tap of a centred position, plus kRoundingBias. That addition leaves the nearest whole
+// number in the low bits, and so is also the rounding of a grid's nearest.
+template <class Filter, class Real>
+HWY_INLINE Vec<Real> biased_first_tap(Vec<Real> whole) {
+  return whole + Simd<Real>::splat(kRoundingBias<Real> - Filter::kLeadingTaps);
+}
+
 // Finds which points of the edges have a corner inside. Vectors with none move to `outsides`.
-// The other points of nearest are listed in `boxes`: they copy the first pixel, and then the fill.
+// For nearest, `boxes` lists the points with none: they copy the first pixel, and then the fill.
 template <class Filter, int kRank, class Real>
 HWY_NOINLINE void find_outsides(const Sampling& sampling, Taps<Real>& taps, Boxes<Real>* boxes) {
   using L = Simd<Real>;

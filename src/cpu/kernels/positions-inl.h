@@ -23,8 +23,8 @@ struct PositionJob {
   const BoxRequest<Real>* request;
 };
 
-// The *code* of a whole position is an integer that is a constant more, such as the bits that a
-// bias leaves. Arithmetic on codes wraps round.
+// The *code* of a whole position is that number plus a constant, as an unsigned integer, so that
+// arithmetic on it wraps round. Adding a bias to a position leaves one in its bits.
 template <class Real>
 using Code = hwy::MakeUnsigned<Real>;
 
@@ -54,7 +54,7 @@ class Keeper {
     });
   }
 
-  // For a source that has the codes anyway, and never serves a spline.
+  // For a source that has the codes anyway.
   HWY_INLINE void take(int point, int count, const geometry::Position<L> (&of_axis)[kRank],
                        const Vec<Code<Real>> (& /*codes*/)[kRank]) {
     take(point, count, of_axis);

@@ -173,7 +173,7 @@ void move_pixels(T* array, int step, Rows<Real> rows, int channels, int count) {
 
 template <Flow kFlow, int kWidth, class Real>
 void move_transposed(Real* array, std::int64_t step, Rows<Real> rows, int count) {
-  // Planes often share their cache sets, and would evict each other's lines if this were a block.
+  // Planes often share their cache sets, so lines prefetched a block ahead would evict each other.
   constexpr int kAheadBytes = 4 * kCacheLine;
   const hn::CappedTag<Real, kWidth> tag;
   cover<kWidth>(count, [&](int point) GRIDWARP_INLINE {

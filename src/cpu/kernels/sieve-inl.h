@@ -6,13 +6,6 @@
 
 namespace gridwarp::cpu::HWY_NAMESPACE {
 
-// The first tap of a centred position, plus kRoundingBias. That addition leaves the nearest whole
-// number in the low bits, and so is also the rounding of a grid's nearest.
-template <class Filter, class Real>
-HWY_INLINE Vec<Real> biased_first_tap(Vec<Real> whole) {
-  return whole + Simd<Real>::splat(kRoundingBias<Real> - Filter::kLeadingTaps);
-}
-
 template <class Real>
 HWY_INLINE Vec<Real> biased(std::int64_t pixel) {
   return Simd<Real>::splat(kRoundingBias<Real> + static_cast<Real>(pixel));
@@ -63,12 +56,22 @@ class Sieve {
     Vec<Code<Real>> codes[kRank];
     repeat<kRank>([&](auto index) GRIDWARP_INLINE {
       centres[index] = geometry::centred<L, Filter>(of_axis[index]);
+      // This addition is also the rounding of a grid's nearest.
       codes[index] = hn::BitCast(Full<Code<Real>>(), centres[index].whole + biased<Real>(0));
     });
-    take(point, count, centres, codes);
+    sift(point, count, centres, codes);
   }
 
-  HWY_INLINE void take(int point, int count, const geometry::Position<L> (&centres)[kRank],
+  HWY_INLINE void take(int point, int count, const geometry::Position<L> (&of_axis)[kRank],
+                       const Vec<Code<Real>> (&codes)[kRank]) {
+    static_assert(!Filter::kIsSpline, "its positions may have to be centred first");
+    sift(point, count, of_axis, codes);
+  }
+
+  HWY_INLINE void finish() const { edges_.count = static_cast<int>(next_edge_ - edges_.points); }
+
+ private:
+  HWY_INLINE void sift(int point, int count, const geometry::Position<L> (&centres)[kRank],
                        const Vec<Code<Real>> (&codes)[kRank]) {
     const Full<Offset<Real>> tag;
     typename L::Mask is_interior;
@@ -101,9 +104,6 @@ class Sieve {
     }
   }
 
-  HWY_INLINE void finish() const { edges_.count = static_cast<int>(next_edge_ - edges_.points); }
-
- private:
   static HWY_INLINE Vec<Code<Real>> splat(Code<Real> code) {
     return hn::Set(Full<Code<Real>>(), code);
   }

@@ -266,7 +266,7 @@ Rows<Real> Pass<Real>::read_by_point(const Slice& slice, const PointSet& points,
   const Rows<Real> rows = is_padded ? buffer : rows_by_point(slice, points, lanes, buffer);
   if (rows.data != buffer.data) return rows;
   for (int point = 0; point < points.count && is_padded; ++point)
-    std::fill_n(rows[point + 1] - 4, 4, 0);
+    std::fill_n(rows[point + 1] - kChannelMultiple, kChannelMultiple, 0);
   kernels_.rows.read_by_point(slice, points, rows);
   std::fill(rows[points.count], rows[divide_up(points.count, lanes) * lanes], 0);
   return rows;

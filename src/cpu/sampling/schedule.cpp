@@ -40,6 +40,7 @@ constexpr std::int64_t kRowPreference = 64;     // long rows make long runs of p
 constexpr double kMostSparseDensity = 1.0 / 256;
 constexpr std::int64_t kSparseTileBytes = 4 << 20;
 constexpr std::int64_t kLeastStreamedBytes = 8 << 20;  // a smaller gradient stays in the L3 cache
+constexpr std::int64_t kLeastStreamedLineBytes = 8 << 10;  // each line ends by waiting for memory
 // Up to these sizes, misses of the L2 cache cost less than putting the points in order.
 constexpr std::int64_t kMostWholeBytes = 1 << 20;
 constexpr std::int64_t kMostScatteredWholeBytes = 4 << 20;
@@ -233,7 +234,8 @@ class Chooser {
     const std::int64_t parts = wholes >= kEnoughImages ? 1 : tasks;
     const bool is_sparse =
         schedule_.accumulator == Accumulator::direct && density_ <= kMostSparseDensity;
-    schedule_.streams_zeros = is_sparse && images_ * item_bytes_ >= kLeastStreamedBytes;
+    if (is_sparse && images_ * item_bytes_ >= kLeastStreamedBytes)
+      schedule_.least_streamed = kLeastStreamedLineBytes / size_of(real_);
     const std::int64_t tile_bytes = is_sparse ? kSparseTileBytes : kTileBytes;
     const std::int64_t tile_pixels = is_miniature_
                                          ? pixels / kMiniatureTiles
@@ -287,7 +289,7 @@ class Chooser {
                                (schedule_.reader == Reader::corners && has_adjacent_channels);
     if (schedule_.reads_by_point || call_.grad_input) {
       schedule_.block_points = block_points_for(sampling_.channels, size_of(real_));
-    } else if (copies_bits() && std::abs(array.channel_stride) == 1 &&
+    } else if (copies_bits() && schedule_.reads_boxes() && std::abs(array.channel_stride) == 1 &&
                call_.values.channel_stride != 1 && sampling_.channels > kMaxPixelStep) {
       schedule_.block_points = kMostRereadPoints;
     }

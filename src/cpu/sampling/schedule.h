@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <limits>
 
 #include "core/strategy.h"
 #include "cpu/sampling/call.h"
@@ -28,7 +29,8 @@ struct Schedule : CpuStrategy {
   // points.
   int width = 0;  // the room for one pixel's sums
   std::int64_t chunks = 1;
-  bool streams_zeros = false;  // the direct accumulator clears long lines past the caches
+  // The direct accumulator clears lines of at least this many elements past the caches.
+  std::int64_t least_streamed = std::numeric_limits<std::int64_t>::max();
 };
 
 // Whether float32 holds every pixel index exactly, and int32 every offset.

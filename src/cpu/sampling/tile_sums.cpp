@@ -26,7 +26,7 @@ TileSums<Real>::TileSums(const Sampling& sampling, const Schedule& schedule, con
     : sampling_(sampling),
       kernels_(kernels),
       width_(schedule.width),
-      streams_zeros_(schedule.streams_zeros) {
+      least_streamed_(schedule.least_streamed) {
   const PerAxis<std::int64_t> size = schedule.tiling.greatest_size(sampling);
   PerAxis<std::int64_t>& stride = layout_.stride;
   for (int axis = 0; axis < kMaxSpatialRank; ++axis)
@@ -74,16 +74,16 @@ bool TileSums<Real>::has_precision_for(const Block<Real>& block) {
 template <class Real>
 void TileSums<Real>::add(const Block<Real>& block, Rows<Real> values) {
   const CornerKernels<Real>& movers = kernels_.in<Real>().corners;
-  const auto add_to = [&]<class Sum>(const Scatter<Real, Sum>& scatter, void* sums, int channels,
+  const auto add_to = [&]<class Sum>(const Scatter<Real, Sum>& scatter, void* sums, int count,
                                      std::int64_t channel_stride) {
     (adds_by_point() ? scatter.by_point : scatter.by_channel)(
-        block, {window_, static_cast<Sum*>(sums), channels, channel_stride}, values);
+        block, {window_, static_cast<Sum*>(sums), count, channel_stride}, values);
   };
-  const int padded = adds_by_point() ? padded_channels(part_.channels) : part_.channels;
+  const int channels = adds_by_point() ? padded_channels(part_.channels) : part_.channels;
   if (accumulator_ == Accumulator::float64)
-    return add_to(movers.scatter_to_float64, buffer_.data(), padded, 1);
+    return add_to(movers.scatter_to_float64, buffer_.data(), channels, 1);
   if (accumulator_ == Accumulator::float32)
-    return add_to(movers.scatter, buffer_.data(), padded, 1);
+    return add_to(movers.scatter, buffer_.data(), channels, 1);
   const PointArray& array = part_.target->array;
   auto* origin = reinterpret_cast<Real*>(array.at(part_.item, part_.first_channel));
   for (int axis = 0; axis < sampling_.rank; ++axis)
@@ -130,7 +130,6 @@ void TileSums<Real>::for_each_line(std::int64_t most_pixels, const Visit& visit)
 template <class Real>
 void TileSums<Real>::clear_target() const {
   constexpr std::int64_t kMostPixels = 1 << 30;
-  constexpr int kLeastStreamedPixels = 2048;  // each line ends by waiting for memory
   const PointArray& array = part_.target->array;
   const std::int64_t step = array.points.inner_stride();
   // Whole pixels at a time, if they are dense.
@@ -140,7 +139,7 @@ void TileSums<Real>::clear_target() const {
       for_each_piece(array.points, only(run), [&](std::int64_t at, int /*first*/, int count) {
         Real* const start =
             reinterpret_cast<Real*>(array.at(item, part_.first_channel + channel)) + at;
-        if (step == together && streams_zeros_ && count >= kLeastStreamedPixels)
+        if (step == together && count * together >= least_streamed_)
           return kernels_.in<Real>().rows.stream_zeros(start, count * together);
         if (step == together)
           return static_cast<void>(std::fill_n(start, count * together, Real{0}));

@@ -61,7 +61,7 @@ class TileSums {
   const Sampling& sampling_;
   const Kernels& kernels_;
   int width_;
-  bool streams_zeros_;
+  std::int64_t least_streamed_;
   Window layout_;           // of the buffer
   std::int64_t size_;       // of the buffer
   Scratch<double> buffer_;  // also for float32
