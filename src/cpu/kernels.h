@@ -57,24 +57,27 @@ struct GeometryKernels {
   // Counts the points by their first tap, in a hash table whose size is a power of two. Returns the
   // bitwise or of all the counts that it has reached.
   int (*count_points)(const Block<Real>& block, const Window& tile, std::span<std::uint8_t> counts);
+
+  // Turns the slopes that the readers have summed into those by the coordinates.
+  void (*scale_slopes)(const Block<Real>& block, Rows<Real> slopes);
 };
 
-// All readers do the same, for each channel of each point:
-//   gather   value = sum over corners of weight * pixel
-//   slope    gradient[axis][point] += value * the derivative of that sum by the coordinate
+// All readers do the same, for each point:
+//   gather   value[channel] = sum over corners of weight * pixel
+//   slope    slopes[axis] = sum over channels of value * the derivative of that sum by the fraction
 template <class Real>
 struct BoxKernels {
   void (*gather)(const Block<Real>& block, const Boxes<Real>& boxes, const Planes<Real>& planes,
                  Rows<Real> values);
   void (*slope)(const Block<Real>& block, const Boxes<Real>& boxes, const Planes<Real>& planes,
-                Rows<Real> values, Rows<Real> gradient);
+                Rows<Real> values, Rows<Real> slopes);
 };
 
 template <class Real>
 struct GeneralReader {
   void (*gather)(const Block<Real>& block, const Planes<Real>& planes, Rows<Real> values);
   void (*slope)(const Block<Real>& block, const Planes<Real>& planes, Rows<Real> values,
-                Rows<Real> gradient);
+                Rows<Real> slopes);
 };
 
 // sums[pixel][channel] += weight * value

@@ -13,8 +13,10 @@
 
 namespace gridwarp::cpu {
 
-// A block costs about as much to set up as 30 points of a picture do.
+// A block costs about as much to set up as 60 points of a picture do. So the box reader, which does
+// the least for a point, takes long ones. Only the buffers that it uses need hold so many points.
 inline constexpr int kBlockPoints = 512;
+inline constexpr int kLongBlockPoints = 1024;
 
 // The most channels that are held at one time: by channel, and by point.
 inline constexpr int kGroupChannels = 16;
@@ -42,7 +44,7 @@ struct Run {
   int count;
 };
 
-// Up to kBlockPoints points of one item of the batch.
+// Up to kLongBlockPoints points of one item of the batch.
 struct PointSet {
   std::span<const Run> runs;
   int count;
@@ -68,22 +70,22 @@ struct Rows {
 
   Real* operator[](std::int64_t row) const { return data + row * stride; }
   [[nodiscard]] Rows from_row(std::int64_t row) const { return {(*this)[row], stride}; }
-  [[nodiscard]] Rows from_column(int column) const { return {data + column, stride}; }
+  [[nodiscard]] Rows from_column(std::int64_t column) const { return {data + column, stride}; }
   [[nodiscard]] Rows reversed(int rows) const { return {(*this)[rows - 1], -stride}; }
 };
 
 // The extra line takes a vector that runs over, and keeps rows out of each other's cache sets.
-template <class T>
-inline constexpr int kRowStride = kBlockPoints + kCacheLine / sizeof(T);
+template <class T, int kPoints = kLongBlockPoints>
+inline constexpr int kRowStride = kPoints + kCacheLine / sizeof(T);
 
-template <class T>
-using Row = T[kRowStride<T>];
+template <class T, int kPoints = kLongBlockPoints>
+using Row = T[kRowStride<T, kPoints>];
 
-template <class Real, int kRows>
+template <class Real, int kRows, int kPoints = kLongBlockPoints>
 struct RowBuffer {
-  alignas(kCacheLine) Real data[kRows * kRowStride<Real>];
+  alignas(kCacheLine) Real data[kRows * kRowStride<Real, kPoints>];
 
-  Rows<Real> rows() { return {data, kRowStride<Real>}; }
+  Rows<Real> rows() { return {data, kRowStride<Real, kPoints>}; }
 };
 
 template <class Real>
@@ -93,10 +95,13 @@ struct ByPointBuffer {
   Rows<Real> rows(int channels) { return {data, channels}; }
 };
 
-// For a row that is an array's own memory, whose next `points` follow it.
-template <class Real>
-[[gnu::always_inline]] inline void prefetch_next_block(const Real* values, int points) {
-  prefetch(reinterpret_cast<std::uintptr_t>(values) + points * sizeof(Real));
+// A block goes through its arrays in bursts, which hardware prefetchers cannot run ahead of. So a
+// loop that is at `count` adjacent points, of `step` elements each, prefetches some later ones.
+template <class T>
+[[gnu::always_inline]] inline void prefetch_ahead(const T* at, int count = 1, int step = 1) {
+  constexpr std::int64_t kPointsAhead = 512;
+  const std::int64_t bytes = step * sizeof(T);
+  prefetch_lines(reinterpret_cast<std::uintptr_t>(at) + kPointsAhead * bytes, count * bytes);
 }
 
 // The slice's own memory if that already has the form of rows, or else `buffer`. The points of a

@@ -16,6 +16,12 @@ inline constexpr std::size_t kCacheLine = 64;
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
 }
 
+// The same for a range. Unless it starts a line, its last line may be left out.
+[[gnu::always_inline]] inline void prefetch_lines(std::uintptr_t address, std::int64_t bytes) {
+#pragma GCC unroll 16
+  for (std::int64_t at = 0; at < bytes; at += kCacheLine) prefetch(address + at);
+}
+
 // Asks the system to back a fresh buffer with huge pages, which makes its first touch several times
 // cheaper. Does nothing for a small buffer, or where there is no such request.
 void advise_huge_pages(void* data, std::size_t bytes);

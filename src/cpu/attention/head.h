@@ -13,8 +13,8 @@ template <class Real>
 struct SampleBuffer {
   [[nodiscard]] SampleRows<Real> rows() { return {locations.rows(), weights.rows()}; }
 
-  RowBuffer<Real, kGroupChannels> locations;
-  RowBuffer<Real, kGroupChannels> weights;
+  RowBuffer<Real, kGroupChannels, kBlockPoints> locations;
+  RowBuffer<Real, kGroupChannels, kBlockPoints> weights;
 };
 
 // The channels of a head, rounded up to whole vectors.
@@ -112,7 +112,7 @@ class Head {
     matrix.points.append(attention_.channels, array.channel_stride);
     for_each_slice(matrix, 0, 0, count, kGroupChannels, [&](const Slice& group) {
       for_each_block(0, attention_.channels, kBlockPoints, [&](Run run) {
-        visit(group, run, Rows<Real>{rows[group.first_channel] + run.first, rows.stride});
+        visit(group, run, rows.from_row(group.first_channel).from_column(run.first));
       });
     });
   }

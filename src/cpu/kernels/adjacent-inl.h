@@ -94,10 +94,11 @@ HWY_INLINE Vec<Real> unpack(Vec<Real> words) {
 }
 #endif
 
-// How many bytes Adjacent loads for that many elements. All of them must be readable.
-template <class T>
-constexpr int loaded_bytes(int count) {
-  return static_cast<int>(divide_up(count * std::int64_t{sizeof(T)}, 16)) * 16;
+// How many bytes Adjacent loads for a row of that many. All of them must be readable.
+template <class Real>
+constexpr int loaded_bytes(int bytes) {
+  if (HWY_TARGET == HWY_AVX2 && std::is_same_v<Real, float> && bytes <= 8) return 8;
+  return static_cast<int>(divide_up(bytes, 16)) * 16;
 }
 
 #if HWY_TARGET != HWY_SCALAR
@@ -133,8 +134,35 @@ GRIDWARP_SHARED_IF_SANITIZED void load_words(const T* start, std::int64_t row_st
 }
 #endif
 
-// For kRows rows of each lane, kCount adjacent elements of type T. Each lane loads 16 bytes at a
-// time, and a transposition then sorts their words into vectors.
+#if HWY_TARGET == HWY_AVX2
+// The same for rows of two words. These loads cross a third as many cache lines.
+template <int kRows, class T>
+GRIDWARP_SHARED_IF_SANITIZED void load_pairs(const T* start, std::int64_t row_stride,
+                                             const std::int32_t* offsets, Vec<float> (*words)[4]) {
+  const Full<double> tag;
+  repeat<kRows>([&](auto row) GRIDWARP_INLINE {
+    const T* const from = opaque(start + row * row_stride);
+    const auto pair = [&](int lane) GRIDWARP_INLINE {
+      double bits = 0;
+      std::memcpy(&bits, from + offsets[lane], sizeof(bits));
+      return hn::Set(tag, bits);
+    };
+    // Those of two lanes in each half.
+    const auto pairs = [&](int lane) GRIDWARP_INLINE {
+      return _mm256_castpd_ps(hn::ConcatUpperLower(tag, hn::OddEven(pair(lane + 5), pair(lane + 4)),
+                                                   hn::OddEven(pair(lane + 1), pair(lane)))
+                                  .raw);
+    };
+    const __m256 first = pairs(0);
+    const __m256 second = pairs(2);
+    words[row][0].raw = _mm256_shuffle_ps(first, second, _MM_SHUFFLE(2, 0, 2, 0));
+    words[row][1].raw = _mm256_shuffle_ps(first, second, _MM_SHUFFLE(3, 1, 3, 1));
+  });
+}
+#endif
+
+// For kRows rows of each lane, kCount adjacent elements of type T. Each lane loads 8 or 16 bytes at
+// a time, and a transposition then sorts their words into vectors.
 template <class Real, class T, int kRows, int kCount>
 class Adjacent {
  public:
@@ -142,9 +170,14 @@ class Adjacent {
 #if HWY_TARGET == HWY_SCALAR
     for (int row = 0; row < kRows; ++row) elements_[row] = start + row * row_stride + offsets[0];
 #else
-    load_words<kRows, kLoads, Real>(
-        reinterpret_cast<const hwy::UnsignedFromSize<sizeof(T)>*>(start), row_stride, offsets,
-        words_);
+    const auto* const bits = reinterpret_cast<const hwy::UnsignedFromSize<sizeof(T)>*>(start);
+    if constexpr (kBytes == 8) {
+#if HWY_TARGET == HWY_AVX2
+      load_pairs<kRows>(bits, row_stride, offsets, words_);
+#endif
+    } else {
+      load_words<kRows, kLoads, Real>(bits, row_stride, offsets, words_);
+    }
 #endif
   }
 
@@ -164,7 +197,8 @@ class Adjacent {
 #else
   static constexpr int kSide = kLeastLanes<Real>;
   static constexpr int kPerWord = kLanes<hwy::UnsignedFromSize<sizeof(T)>> / kLanes<Real>;
-  static constexpr int kLoads = loaded_bytes<T>(kCount) / 16;
+  static constexpr int kBytes = loaded_bytes<Real>(kCount * sizeof(T));
+  static constexpr int kLoads = divide_up(kBytes, 16);
 
   Vec<Real> words_[kRows * kLoads][kSide];
 #endif

@@ -50,8 +50,7 @@ HWY_INLINE void store_narrowed(hn::Vec<Tag> value, Tag tag, T* to) {
 HWY_INLINE void prefetch_bytes(const std::byte* first, std::int64_t bytes,
                                bool starts_line = false) {
   const auto address = reinterpret_cast<std::uintptr_t>(first);
-  GRIDWARP_UNROLL
-  for (std::int64_t at = 0; at < bytes; at += kCacheLine) prefetch(address + at);
+  prefetch_lines(address, bytes);
   if (!starts_line) prefetch(address + bytes - 1);
 }
 

@@ -145,7 +145,9 @@ void finish_boxes(const Sampling& sampling, const Taps<Real>& taps, const BoxReq
   } else {
     const auto fit = request.with_slopes ? fit_boxes<Filter, 2, Real> : fit_boxes<Filter, 1, Real>;
     for (int axis = 0; axis < sampling.rank; ++axis) {
-      if (request.with_slopes) weigh_slopes<Filter>(taps, request, axis);
+      if constexpr (stores_weights(Filter::kTaps)) {
+        if (request.with_slopes) weigh_slopes<Filter>(taps, request, axis);
+      }
       if (fits_edges) fit(sampling, taps, request, axis);
     }
     if (fits_edges && has_fill_value(sampling)) weigh_fill<Filter>(sampling, taps, request);

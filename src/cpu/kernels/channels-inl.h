@@ -21,11 +21,12 @@ struct Strip {
   static constexpr int kPoints = std::min(8 / kVectors, kLanes<Real>);
 };
 
+// Gathering takes longer ones, since it holds nothing but its sums in registers.
 template <class T>
-constexpr int kMostStripChannels = 4 * kLanes<T>;
+constexpr int kLongStripChannels = 4 * kLanes<T>;
 
 // Covers the channels with the longest strips that fit, and calls visit(strip, its first channel).
-template <class T, int kChannels = kMostStripChannels<T>, class Visit>
+template <class T, int kChannels = kLongStripChannels<T>, class Visit>
 HWY_INLINE void for_each_strip(int channels, const Visit& visit, int first = 0) {
   for (; first + kChannels <= channels; first += kChannels) visit(Strip<T, kChannels>(), first);
   if constexpr (kChannels > 1) {
@@ -55,12 +56,6 @@ HWY_INLINE void for_each_corner(const Corners<Real>& corners, int first, T* imag
       return starts[corners.inside[corner][first + i]] + corners.offset[corner][first + i];
     });
   }
-}
-
-template <class Strip, class T>
-HWY_INLINE void prefetch_strip(std::uintptr_t address) {
-  for (std::size_t byte = 0; byte < Strip::kChannels * sizeof(T); byte += kCacheLine)
-    prefetch(address + byte);
 }
 
 // Reads the strips of one vector of points, whose first has row 0 of `values`.
@@ -129,8 +124,8 @@ class StripReader {
   template <class Strip, int kPoints, class Visit>
   HWY_INLINE void read(int channel, int first, const Visit& visit) const {
     repeat<kPoints>([&](auto i) GRIDWARP_INLINE {
-      prefetch_strip<Strip, Real>(ahead_ +
-                                  (corners_.offset[0][first + i] + channel) * sizeof(Real));
+      prefetch_lines(ahead_ + (corners_.offset[0][first + i] + channel) * sizeof(Real),
+                     Strip::kChannels * sizeof(Real));
     });
     for_each_corner<kPoints>(corners_, first, image_ + channel, fill_ + channel, visit);
   }
@@ -148,7 +143,9 @@ void gather_channels(const Block<Real>& block, const Planes<Real>& planes, Rows<
   const CornerWalk<Real> walk(block, planes.layout.window, corners);
   const StripReader<Real> reader(corners, planes);
   walk.for_each_vector([&](int point) GRIDWARP_INLINE {
-    for_each_strip<Real>(channels, [&](auto strip, int channel) GRIDWARP_INLINE {
+    // Hardware prefetches a pixel best if it is read in one go.
+    constexpr int kLongest = std::min(2 * kLongStripChannels<Real>, kSlabChannels);
+    for_each_strip<Real, kLongest>(channels, [&](auto strip, int channel) GRIDWARP_INLINE {
       reader.gather(strip, channel, values.from_row(point));
     });
   });
@@ -164,12 +161,12 @@ void gather_channels(const Block<Real>& block, const Planes<Real>& planes, Rows<
 
 template <class Real>
 void slope_of_channels(const Block<Real>& block, const Planes<Real>& planes, Rows<Real> values,
-                       Rows<Real> gradient) {
+                       Rows<Real> slopes) {
   Corners<Real> corners;
   const CornerWalk<Real> walk(block, planes.layout.window, corners);
   const StripReader<Real> reader(corners, planes);
-  add_slopes_of(block, gradient, [&](int point, Vec<Real>* slopes) GRIDWARP_INLINE {
-    walk.differentiate(point, slopes, [&](Vec<Real>* dots) GRIDWARP_INLINE {
+  set_slopes(block, slopes, [&](int point, Vec<Real>* own) GRIDWARP_INLINE {
+    walk.differentiate(point, own, [&](Vec<Real>* dots) GRIDWARP_INLINE {
       for_each_strip<Real>(planes.slice.channels, [&](auto strip, int channel) GRIDWARP_INLINE {
         reader.dot(strip, channel, values.from_row(point), reinterpret_cast<Real*>(dots));
       });
@@ -211,9 +208,9 @@ HWY_NOINLINE HWY_FLATTEN void scatter_strip(const Corners<Real>& corners, Rows<R
 template <class Real, class Sum>
 void scatter_channels(const Block<Real>& block, const TileView<Sum>& tile, Rows<Real> values) {
   // It takes what falls outside the tile. Each lane has its own part, so that none waits.
-  alignas(kCacheLine) Sum spare[kLanes<Real> * kMostStripChannels<Sum>] = {};
+  alignas(kCacheLine) Sum spare[kLanes<Real> * kLongStripChannels<Sum>] = {};
   Window window = tile.window;
-  window.spare_step = kMostStripChannels<Sum>;
+  window.spare_step = kLongStripChannels<Sum>;
   Corners<Real> corners;
   CornerWalk<Real>(block, window, corners).for_each_vector([&](int point) GRIDWARP_INLINE {
     const auto add = [&]<class Strip>(Strip, int channel) GRIDWARP_INLINE {

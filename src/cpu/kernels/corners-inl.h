@@ -234,20 +234,15 @@ void for_each_vector_of_corners(const Block<Real>& block, const Window& window,
   });
 }
 
-// Adds the slopes of a block to `gradient`. find(point, slopes) gives those of one vector that is
-// not outside, by its fractions.
+// Sets the slopes of a block. find(point, own) gives those of one vector that is not outside.
 template <class Real, class Find>
-HWY_INLINE void add_slopes_of(const Block<Real>& block, Rows<Real> gradient, const Find& find) {
-  RowBuffer<Real, kMaxSpatialRank> buffer;
-  const int rank = block.sampling.rank;
+HWY_INLINE void set_slopes(const Block<Real>& block, Rows<Real> slopes, const Find& find) {
   for (int point = 0; point < block.taps.points; point += kLanes<Real>) {
-    Vec<Real> slopes[kMaxSpatialRank];
-    set_to_zero(slopes);
-    if (region_of(block.taps, point) != Region::outside) find(point, slopes);
-    for (int axis = 0; axis < rank; ++axis) store(slopes[axis], buffer.rows()[axis] + point);
+    Vec<Real> own[kMaxSpatialRank];
+    set_to_zero(own);
+    if (region_of(block.taps, point) != Region::outside) find(point, own);
+    for (int axis = 0; axis < block.sampling.rank; ++axis) store(own[axis], slopes[axis] + point);
   }
-  for (int axis = 0; axis < rank; ++axis)
-    add_slopes(block, axis, buffer.rows()[axis], gradient[axis]);
 }
 
 }  // namespace gridwarp::cpu::HWY_NAMESPACE

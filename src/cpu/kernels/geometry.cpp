@@ -11,8 +11,8 @@ namespace gridwarp::cpu::HWY_NAMESPACE {
 
 template <class Real>
 GeometryKernels<Real> geometry_kernels() {
-  return {find_positions<Real>, locate<Real>, find_bins<Real>, find_changes<Real>,
-          count_points<Real>};
+  return {find_positions<Real>, locate<Real>,       find_bins<Real>,
+          find_changes<Real>,   count_points<Real>, scale_slopes<Real>};
 }
 
 template GeometryKernels<float> geometry_kernels();

@@ -112,7 +112,7 @@ void locate_block(const PositionJob<Real>& job) {
       for (const int point : taps.edges) cut_off<kRank>(sampling, taps, point);
     }
   }
-  std::fill_n(taps.regions, kBlockPoints / kLanes<Real>, Region::interior);
+  std::fill_n(taps.regions, kLongBlockPoints / kLanes<Real>, Region::interior);
   Boxes<Real>* const boxes = job.request != nullptr ? &job.request->boxes : nullptr;
   taps.outsides.count = 0;
   if (boxes != nullptr) boxes->filled.count = 0;

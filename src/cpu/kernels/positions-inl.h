@@ -46,12 +46,9 @@ class Keeper {
 
   // For `count` points, which lie within one aligned vector. The lanes beyond them are written too,
   // and the next points overwrite them.
-  template <bool kWithFractions = true>
   HWY_INLINE void take(int point, int /*count*/, const geometry::Position<L> (&of_axis)[kRank]) {
-    repeat<kRank>([&](auto index) GRIDWARP_INLINE {
-      store(of_axis[index].whole, wholes_[index] + point);
-      if (kWithFractions) store(of_axis[index].fraction, fractions_[index] + point);
-    });
+    keep_wholes(point, of_axis);
+    keep_fractions(point, of_axis);
   }
 
   // For a source that has the codes anyway.
@@ -61,6 +58,17 @@ class Keeper {
   }
 
   HWY_INLINE void finish() const {}
+
+  HWY_INLINE void keep_wholes(int point, const geometry::Position<L> (&of_axis)[kRank]) {
+    repeat<kRank>([&](auto index)
+                      GRIDWARP_INLINE { store(of_axis[index].whole, wholes_[index] + point); });
+  }
+
+  HWY_INLINE void keep_fractions(int point, const geometry::Position<L> (&of_axis)[kRank]) {
+    repeat<kRank>([&](auto index) GRIDWARP_INLINE {
+      store(of_axis[index].fraction, fractions_[index] + point);
+    });
+  }
 
  private:
   Real* wholes_[kRank];
@@ -100,16 +108,14 @@ HWY_NOINLINE HWY_FLATTEN void follow_coordinates(const PositionJob<Real>& job) {
   }
   Sink sink(job, std::bit_cast<Code<Real>>(kRoundingBias<Real>));
   for (std::int64_t point = 0, end = job.points.count; point < end; point += kLanes<Real>) {
-    // A block goes through its arrays in bursts, which hardware prefetchers cannot run ahead of.
     Vec<Real> coordinates[kRank];
     if constexpr (kIsInterleaved) {
       load_interleaved(Full<Real>(), rows[0] + point * kRank, coordinates);
-      for (int next = 0; next < kRank * kLanes<Real>; next += kCacheLine / sizeof(Real))
-        prefetch_next_block(rows[0] + point * kRank + next, kBlockPoints * kRank);
+      prefetch_ahead(rows[0] + point * kRank, kLanes<Real>, kRank);
     } else {
       repeat<kRank>([&](auto index) GRIDWARP_INLINE {
         coordinates[index] = load(rows[index] + point);
-        prefetch_next_block(rows[index] + point, kBlockPoints);
+        prefetch_ahead(rows[index] + point);
       });
     }
     geometry::Position<L> of_axis[kRank]{};

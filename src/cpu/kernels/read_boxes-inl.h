@@ -54,12 +54,24 @@ HWY_INLINE std::int64_t highest_offset(const Offset<Real>* offsets, int first, i
   return hn::GetLane(hn::MaxOfLanes(Full<Offset<Real>>(), highest));
 }
 
+// No box of the block has a higher offset. As a rule, this spares a look at them all.
+template <class Real>
+HWY_INLINE std::int64_t bound_on_offsets(const Block<Real>& block, const Window& image) {
+  const Taps<Real>& taps = block.taps;
+  const std::int64_t last_item = taps.has_later_items ? taps.later_items[taps.points - 1] : 0;
+  const int side = block.sampling.taps_per_axis();
+  std::int64_t bound = std::max<std::int64_t>(last_item * image.item_stride, 0);
+  for (int axis = 0; axis < block.sampling.rank; ++axis)
+    bound += std::max<std::int64_t>((image.size[axis] - side) * image.stride[axis], 0);
+  return bound;
+}
+
 // Runs a job in which the loads at offsets above `last` would pass the array's end. The vectors
 // that have such an offset read a copy of their boxes.
 template <class Real>
 HWY_NOINLINE void run_near_end(BoxLoop<Real> loop, BoxJob<Real> job, int taps, int size,
                                const std::byte* end, std::int64_t last) {
-  constexpr int kRowBytes = loaded_bytes<Real>(Cubic::kTaps * kMaxPixelStep);
+  constexpr int kRowBytes = loaded_bytes<Real>(Cubic::kTaps * kMaxPixelStep * sizeof(Real));
   alignas(Real) std::byte pixels[kLanes<Real> * kMaxTaps * kMaxTaps * kRowBytes];
   Row<Offset<Real>> offsets;
   const BoxRows<Real> rows = job.rows;
@@ -97,7 +109,7 @@ HWY_NOINLINE void run_near_end(BoxLoop<Real> loop, BoxJob<Real> job, int taps, i
 // Runs the loop for each set of channels that one load has.
 template <class Real>
 HWY_INLINE void run_jobs(BoxLoop<Real> loop, const Block<Real>& block, const Boxes<Real>& boxes,
-                         const Planes<Real>& planes, Rows<Real> values, Row<Real>* slopes) {
+                         const Planes<Real>& planes, Rows<Real> values, Rows<Real> slopes) {
   const PointArray& array = planes.slice.array;
   const int size = array.element_size;
   const int taps = block.sampling.taps_per_axis();
@@ -109,8 +121,9 @@ HWY_INLINE void run_jobs(BoxLoop<Real> loop, const Block<Real>& block, const Box
       (std::max<std::int64_t>((taps - 1) * stride(1), 0) +
        std::max<std::int64_t>((layers - 1) * stride(2), 0)) *
           size +
-      loaded_bytes<std::byte>(taps * static_cast<int>(std::abs(stride(0))) * size);
-  const std::int64_t highest = highest_offset<Real>(boxes.offset, 0, points);
+      loaded_bytes<Real>(taps * static_cast<int>(std::abs(stride(0))) * size);
+  std::int64_t highest = bound_on_offsets(block, planes.layout.window);
+  bool is_exact = false;
   const int channels = planes.slice.channels;
   const int together =
       std::abs(array.channel_stride) == 1 && channels <= std::abs(stride(0)) ? channels : 1;
@@ -123,6 +136,7 @@ HWY_INLINE void run_jobs(BoxLoop<Real> loop, const Block<Real>& block, const Box
     const Rows<Real> rows = values.from_row(channel);
     const BoxJob<Real> job{.taps = block.taps,
                            .boxes = boxes,
+                           .layout = planes.layout,
                            .rows = {start, boxes.offset, stride(1), stride(2)},
                            .layers = layers,
                            .channels = together,
@@ -132,6 +146,8 @@ HWY_INLINE void run_jobs(BoxLoop<Real> loop, const Block<Real>& block, const Box
                            .slopes = slopes};
     const std::int64_t last =
         (planes.end - start - reach) >> std::countr_zero(static_cast<unsigned>(size));
+    if (highest > last && !std::exchange(is_exact, true))
+      highest = highest_offset<Real>(boxes.offset, 0, points);
     highest <= last ? loop(job) : run_near_end(loop, job, taps, size, planes.end, last);
   }
 }
@@ -204,13 +220,13 @@ HWY_NOINLINE void mend_edges(const Block<Real>& block, const Boxes<Real>& boxes,
 template <class Real>
 void gather_boxes(const Block<Real>& block, const Boxes<Real>& boxes, const Planes<Real>& planes,
                   Rows<Real> values) {
-  run_jobs<Real>(loop_for<false>(block.sampling, planes), block, boxes, planes, values, nullptr);
+  run_jobs<Real>(loop_for<false>(block.sampling, planes), block, boxes, planes, values, {});
   if (has_fill_value(block.sampling) ||
       !has_finite_edges(block.taps, values, planes.slice.channels))
     mend_edges(block, boxes, planes, values);
 }
 
-// `slopes` has a row for each axis of the reader.
+// Replaces the slopes that are in doubt.
 template <class Real>
 HWY_NOINLINE void mend_slopes(const Block<Real>& block, const Planes<Real>& planes,
                               Rows<Real> values, Rows<Real> slopes) {
@@ -225,7 +241,7 @@ HWY_NOINLINE void mend_slopes(const Block<Real>& block, const Planes<Real>& plan
     Vec<Real> again[kMaxSpatialRank];
     CornerReader<Real>(block, planes).differentiate(point, values.from_column(point), again);
     for (int axis = 0; axis < rank; ++axis) {
-      Real* const own = slopes[planes.layout.swapped(axis)] + point;
+      Real* const own = slopes[axis] + point;
       store(L::select(is_suspect, again[axis], load(own)), own);
     }
   }
@@ -233,17 +249,14 @@ HWY_NOINLINE void mend_slopes(const Block<Real>& block, const Planes<Real>& plan
 
 template <class Real>
 void slope_of_boxes(const Block<Real>& block, const Boxes<Real>& boxes, const Planes<Real>& planes,
-                    Rows<Real> values, Rows<Real> gradient) {
-  alignas(kCacheLine) Row<Real> buffer[kMaxSpatialRank];
-  for_each_vector<Real>(block.taps.points, [&](int point) GRIDWARP_INLINE {
-    for (Row<Real>& row : buffer) store(Simd<Real>::splat(0), row + point);
-  });
-  run_jobs(loop_for<true>(block.sampling, planes), block, boxes, planes, values, buffer);
+                    Rows<Real> values, Rows<Real> slopes) {
   const int rank = block.sampling.rank;
-  const Rows<Real> slopes{buffer[0], kRowStride<Real>};
+  for_each_vector<Real>(block.taps.points, [&](int point) GRIDWARP_INLINE {
+    for (int axis = 0; axis < kMaxSpatialRank; ++axis)
+      store(Simd<Real>::splat(0), slopes[axis] + point);
+  });
+  run_jobs(loop_for<true>(block.sampling, planes), block, boxes, planes, values, slopes);
   if (!has_finite_edges(block.taps, slopes, rank)) mend_slopes(block, planes, values, slopes);
-  for (int axis = 0; axis < rank; ++axis)
-    add_slopes(block, axis, slopes[planes.layout.swapped(axis)], gradient[axis]);
 }
 
 }  // namespace gridwarp::cpu::HWY_NAMESPACE

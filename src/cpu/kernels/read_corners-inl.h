@@ -96,10 +96,10 @@ void gather_corners(const Block<Real>& block, const Planes<Real>& planes, Rows<R
 
 template <class Real>
 void slope_of_corners(const Block<Real>& block, const Planes<Real>& planes, Rows<Real> values,
-                      Rows<Real> gradient) {
+                      Rows<Real> slopes) {
   CornerReader<Real> reader(block, planes);
-  add_slopes_of(block, gradient, [&](int point, Vec<Real>* slopes) GRIDWARP_INLINE {
-    reader.differentiate(point, values.from_column(point), slopes);
+  set_slopes(block, slopes, [&](int point, Vec<Real>* own) GRIDWARP_INLINE {
+    reader.differentiate(point, values.from_column(point), own);
   });
 }
 

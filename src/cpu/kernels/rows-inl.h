@@ -81,6 +81,7 @@ void move_interleaved(T* array, Rows<T> rows, int channels, int count) {
   const hn::CappedTag<T, kWidth> tag;
   cover<kWidth>(count, [&](int point) GRIDWARP_INLINE {
     hn::Vec<decltype(tag)> vectors[kStep];
+    prefetch_ahead(array + point * kStep, kWidth, kStep);
     if constexpr (kFlow == Flow::to_rows) load_interleaved(tag, array + point * kStep, vectors);
     GRIDWARP_UNROLL
     for (int channel = 0; channel < kStep; ++channel) {
@@ -118,7 +119,7 @@ void write_packed(T* array, Rows<float> rows, int count) {
 // Packs pixels of 4 elements, and then drops each fourth, which leaves 12 bytes of each 16.
 template <class T>
 void write_packed_triples(T* array, Rows<float> rows, int count) {
-  alignas(kCacheLine) T packed[4 * kBlockPoints];
+  alignas(kCacheLine) T packed[4 * kLongBlockPoints];
   write_packed<3>(packed, rows, count);
   const hn::Full128<std::uint8_t> tag;
   static constexpr auto kKept = [] {
@@ -320,7 +321,8 @@ void move_by_point(const Slice& slice, const PointSet& points, Rows<Real> by_poi
     });
   }
   // Others go by way of rows by channel, which are a planar array's own memory.
-  RowBuffer<Real, kGroupChannels> buffer;
+  assert(points.count <= kBlockPoints);
+  RowBuffer<Real, kGroupChannels, kBlockPoints> buffer;
   for (int first = 0; first < channels; first += kGroupChannels) {
     const Slice group{array, slice.item, slice.first_channel + first,
                       std::min(kGroupChannels, channels - first)};

@@ -48,8 +48,8 @@ HWY_INLINE void interleave(Rows<Real> values, int channels, double* to) {
 // The boxes of a block, moved into a tile. Taps beyond the tile are dropped.
 template <class Real>
 struct alignas(kCacheLine) TileBoxes {
-  Row<Offset<Real>> offset;
-  Row<Real> weight[kMaxSpatialRank][Cubic::kTaps];
+  Row<Offset<Real>, kBlockPoints> offset;
+  Row<Real, kBlockPoints> weight[kMaxSpatialRank][Cubic::kTaps];
   PointList covered;
 };
 
@@ -65,7 +65,7 @@ HWY_NOINLINE HWY_FLATTEN void fit_to_tile(const Taps<Real>& taps, const Window& 
   for (std::int64_t point = 0, end = taps.points; point < end; point += kLanes<Real>) {
     const Region region = region_of(taps, point);
     if (region == Region::outside) continue;
-    const Rows<Real> weights{boxes.weight[axis][0] + point, kRowStride<Real>};
+    const Rows<Real> weights{boxes.weight[axis][0] + point, kRowStride<Real, kBlockPoints>};
     const auto fraction = load(taps.fraction[axis] + point);
     auto start = load(taps.pixel[axis][0] + point) - origin;
     if (region == Region::interior && L::all(L::is_in_range(L::range_sign(start, highest)))) {
@@ -89,7 +89,7 @@ HWY_NOINLINE HWY_FLATTEN void fit_to_tile(const Taps<Real>& taps, const Window& 
 // points overlap in part, and a load of what a recent store has half written waits for that store
 // to reach the cache. So the points are cut into kStretches, which take turns.
 template <int kTaps, int kLength, class Real, class Sum>
-HWY_NOINLINE void add_rows(const TileBoxes<Real>& boxes, const Row<Real>* weights,
+HWY_NOINLINE void add_rows(const TileBoxes<Real>& boxes, const Row<Real, kBlockPoints>* weights,
                            const Sum* addends, std::int64_t row_stride, Sum* sums) {
   constexpr int kStretches = 16;
   constexpr int kPart = std::min(kLength, kLanes<Sum>);
@@ -138,7 +138,7 @@ HWY_NOINLINE bool scatter_boxes(const Block<Real>& block, const Window& tile, Ro
     Vec<Real> products[kLength];
     repeat<kWidth>([&](auto channel) GRIDWARP_INLINE {
       const Real* const row = values[std::min<int>(channel, channels - 1)] + point;
-      prefetch_next_block(row, kBlockPoints);
+      prefetch_ahead(row);
       repeat<kTaps>([&](auto tap) GRIDWARP_INLINE {
         products[tap * kWidth + channel] = load(boxes.weight[0][tap] + point) * load(row);
         check.take(products[tap * kWidth + channel]);
@@ -155,7 +155,7 @@ HWY_NOINLINE bool scatter_boxes(const Block<Real>& block, const Window& tile, Ro
     add_rows<kTaps, kLength>(boxes, boxes.weight[1], addends, tile.stride[1], sums);
     return true;
   }
-  Row<Real>* const of_layer = boxes.weight[0];  // those along x are no longer needed
+  Row<Real, kBlockPoints>* const of_layer = boxes.weight[0];  // those along x are no longer needed
   for (int layer = 0; layer < kTaps; ++layer) {
     for (int point = 0; point < points; point += kLanes<Real>) {
       if (region_of(taps, point) == Region::outside) continue;
@@ -175,7 +175,8 @@ void scatter_few_channels(const Block<Real>& block, const TileView<Sum>& tile, R
   const Sampling& sampling = block.sampling;
   const Window& window = tile.window;
   const auto width = static_cast<unsigned>(window.stride[0]);
-  assert(std::has_single_bit(width) && tile.channels <= window.stride[0]);
+  assert(std::has_single_bit(width) && tile.channels <= window.stride[0] &&
+         block.taps.points <= kBlockPoints);
   const bool has_boxes =
       sampling.rank > 1 && block.directions.empty() && !joins_ends(sampling.padding) &&
       *std::min_element(window.size.begin(), window.size.begin() + sampling.rank) >=

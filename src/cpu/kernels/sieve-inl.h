@@ -24,16 +24,17 @@ class Sieve {
   using L = Simd<Real>;
   static constexpr int kRank = kAxes;
   static constexpr bool kIsNearest = Filter::kTaps == 1;
+  static constexpr bool kStoresWeights = stores_weights(Filter::kTaps);
   static constexpr bool kTakesGrids = true;
 
   // In the codes that take() is given, `zero` stands for pixel 0.
   HWY_INLINE Sieve(const PositionJob<Real>& job, Code<Real> zero)
       : keeper_(job),
-        origin_(hn::Zero(Full<Code<Real>>())),
+        origin_(hn::Zero(Full<Factor>())),
         edges_(job.taps.edges),
         next_edge_(edges_.points),
         offsets_(job.request != nullptr ? job.request->boxes.offset : nullptr),
-        keeps_all_(needs_taps(job.request) || job.request->with_slopes) {
+        keeps_all_(needs_taps(job.request) || (kStoresWeights && job.request->with_slopes)) {
     // A rule that folds gives position 0 no slope, so that pixel counts as an edge.
     const int lowest = !kIsNearest && folds<Filter>(job.sampling.padding) ? 1 : 0;
     // Counted from the most negative integer, one signed comparison tests both ends of a range.
@@ -45,8 +46,11 @@ class Sieve {
                                        job.sampling.extent[axis] - Filter::kTaps + 1 - lowest, 0));
       if (job.request == nullptr) continue;
       weights_[index] = weight_rows(*job.request, 0, axis, Filter::kTaps);
-      stride_[index] = splat(job.request->layout.window.stride[axis]);
-      origin_ = origin_ - splat(kStart - lowest) * stride_[index];
+      stride_[index] =
+          hn::Set(Full<Factor>(), static_cast<Factor>(job.request->layout.window.stride[axis]));
+      const auto leading =
+          static_cast<Factor>((std::is_same_v<Real, float> ? zero : 0) + Filter::kLeadingTaps);
+      origin_ = origin_ - hn::Set(Full<Factor>(), leading) * stride_[index];
     }
   }
 
@@ -71,17 +75,18 @@ class Sieve {
   HWY_INLINE void finish() const { edges_.count = static_cast<int>(next_edge_ - edges_.points); }
 
  private:
+  // Few processors multiply integers of 64 bits, and float64 holds any offset exactly.
+  using Factor = std::conditional_t<std::is_same_v<Real, float>, Code<Real>, Real>;
+
   HWY_INLINE void sift(int point, int count, const geometry::Position<L> (&centres)[kRank],
                        const Vec<Code<Real>> (&codes)[kRank]) {
     const Full<Offset<Real>> tag;
     typename L::Mask is_interior;
-    auto offset = origin_;
     repeat<kRank>([&](auto index) GRIDWARP_INLINE {
       const auto first = codes[index] + shift_;
       const auto is_inside =
           hn::RebindMask(Full<Real>(), hn::BitCast(tag, first) < hn::BitCast(tag, end_[index]));
       is_interior = index == 0 ? is_inside : L::both(is_interior, is_inside);
-      offset = offset + first * stride_[index];
     });
     // The other points of a shared vector may yet make it an edge, or have done so.
     const bool is_shared = count < kLanes<Real>;
@@ -89,18 +94,36 @@ class Sieve {
                              ? !L::none(hn::AndNot(is_interior, hn::FirstN(Full<Real>(), count)))
                              : !L::all(is_interior);
     if (is_edge || is_shared || keeps_all_) {
-      keeper_.template take<!kIsNearest>(point, count, centres);
+      keeper_.keep_wholes(point, centres);
+      if (kStoresWeights) keeper_.keep_fractions(point, centres);
       const auto vector = static_cast<std::int16_t>(point & -kLanes<Real>);
       const bool is_listed = is_shared && next_edge_ != edges_.points && next_edge_[-1] == vector;
       *next_edge_ = vector;
       next_edge_ += is_edge && !is_listed ? 1 : 0;
     }
+    if (!kIsNearest && !kStoresWeights) keeper_.keep_fractions(point, centres);
     if (offsets_ == nullptr) return;
-    store(hn::BitCast(tag, offset), offsets_ + point);
-    if constexpr (!kIsNearest) {
+    store(offset_of(codes), offsets_ + point);
+    if constexpr (kStoresWeights) {
       repeat<kRank>([&](auto index) GRIDWARP_INLINE {
         store_weights<Filter, 0>(centres[index].fraction, weights_[index].from_column(point));
       });
+    }
+  }
+
+  [[nodiscard]] HWY_INLINE Vec<Offset<Real>> offset_of(
+      const Vec<Code<Real>> (&codes)[kRank]) const {
+    auto offset = origin_;
+    if constexpr (std::is_same_v<Real, float>) {
+      repeat<kRank>([&](auto index)
+                        GRIDWARP_INLINE { offset = offset + codes[index] * stride_[index]; });
+      return hn::BitCast(Full<Offset<Real>>(), offset);
+    } else {
+      repeat<kRank>([&](auto index) GRIDWARP_INLINE {
+        offset = hn::MulAdd(hn::BitCast(Full<Real>(), codes[index]) - biased<Real>(0),
+                            stride_[index], offset);
+      });
+      return L::to_offset(offset);
     }
   }
 
@@ -111,8 +134,8 @@ class Sieve {
   Keeper<Real, kRank> keeper_;
   Vec<Code<Real>> shift_;       // from a code to its first tap
   Vec<Code<Real>> end_[kRank];  // of the first taps of interior points
-  Vec<Code<Real>> origin_;      // cancels the shift in the offsets
-  Vec<Code<Real>> stride_[kRank]{};
+  Vec<Factor> origin_;          // makes the offsets those of the first taps
+  Vec<Factor> stride_[kRank]{};
   Rows<Real> weights_[kRank]{};
   PointList& edges_;
   std::int16_t* next_edge_;

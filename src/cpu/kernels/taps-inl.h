@@ -105,24 +105,26 @@ HWY_INLINE Vec<Real> gain_of(const Block<Real>& block, int axis, int point) {
                                                       : scale;
 }
 
-// Turns the slopes by the fraction of one axis into those by its coordinate, and adds them.
+// Turns slopes by the fractions into those by the coordinates.
 template <class Real>
-HWY_NOINLINE void add_slopes(const Block<Real>& block, int axis, Real* slopes, Real* gradient) {
+void scale_slopes(const Block<Real>& block, Rows<Real> slopes) {
   using L = Simd<Real>;
-  // A coordinate with no effect gets exactly 0, whatever the data holds.
-  if (block.sampling.scale[axis] == 0) return;
-  const Real* const gains = block.taps.gain[axis];
-  for (const int point : block.taps.edges) {
-    const auto gain = load(gains + point);
-    store(hn::IfThenZeroElse(gain == L::splat(0), gain * load(slopes + point)), slopes + point);
-  }
-  const auto scale = L::splat(static_cast<Real>(block.sampling.scale[axis]));
   // One NaN for all, since its bits could otherwise tell in which order the points were taken.
   const auto nan = L::splat(std::numeric_limits<Real>::quiet_NaN());
-  for_each_vector<Real>(block.taps.points, [&](int point) GRIDWARP_INLINE {
-    const auto sum = hn::MulAdd(scale, load(slopes + point), load(gradient + point));
-    store(hn::IfThenElse(hn::IsNaN(sum), nan, sum), gradient + point);
-  });
+  for (int axis = 0; axis < block.sampling.rank; ++axis) {
+    Real* const row = slopes[axis];
+    // A coordinate with no effect gets exactly 0, whatever the data holds.
+    if (block.sampling.scale[axis] == 0) std::fill_n(row, block.taps.points, 0);
+    for (const int point : block.taps.edges) {
+      const auto gain = load(block.taps.gain[axis] + point);
+      store(hn::IfThenZeroElse(gain == L::splat(0), gain * load(row + point)), row + point);
+    }
+    const auto scale = L::splat(static_cast<Real>(block.sampling.scale[axis]));
+    for_each_vector<Real>(block.taps.points, [&](int point) GRIDWARP_INLINE {
+      const auto slope = hn::MulAdd(scale, load(row + point), L::splat(0));
+      store(hn::IfThenElse(hn::IsNaN(slope), nan, slope), row + point);
+    });
+  }
 }
 
 }  // namespace gridwarp::cpu::HWY_NAMESPACE

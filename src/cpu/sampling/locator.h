@@ -93,6 +93,7 @@ struct Worker {
   RowBuffer<Real, kGroupChannels> values;
   ByPointBuffer<Real> values_by_point;
   RowBuffer<Real, kMaxSpatialRank> slopes;
+  RowBuffer<Real, kMaxSpatialRank> later_slopes;  // of one slice after the first
 };
 
 }  // namespace gridwarp::cpu

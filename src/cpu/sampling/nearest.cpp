@@ -63,8 +63,7 @@ void copy_pixels(const PixelCopy<Word, Real>& task) {
     const bool is_dense = copy.step == kChannels && (kMoved == kChannels || can_read(copy, kMoved));
     for (; is_dense && point + kAtOnce <= copy.count; point += kAtOnce) {
       Word* const to = copy.to + point * kChannels;
-      for (int byte = 0; byte < kAtOnce * kBytes; byte += kCacheLine)
-        prefetch(reinterpret_cast<std::uintptr_t>(to) + kBlockPoints * kBytes + byte);
+      prefetch_ahead(to, kAtOnce, kChannels);
       for (int next = 0; next < kAtOnce; next += kPerPrefetch)
         prefetch(copy.ahead + offsets[point + next] * sizeof(Word));
 #pragma GCC unroll 16

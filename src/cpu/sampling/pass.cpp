@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <functional>
 #include <string_view>
 
 #include "cpu/sampling/block_packer.h"
@@ -59,8 +60,8 @@ Pass<Real>::Pass(const Call& call, const Machine& machine)
     while (std::ssize(sums_) < count)
       sums_.emplace_back(call_.sampling, schedule_, machine.kernels);
   }
-  workers_ =
-      Scratch<Worker<Real>>(order_ ? machine.threads.count() : machine.threads.workers_for(tasks));
+  workers_ = Scratch<Worker<Real>>(
+      order_ ? machine.threads.count() : machine.threads.workers_for(tasks), Pages::small);
 }
 
 template <class Real>
@@ -227,7 +228,6 @@ bool Pass<Real>::run_backward(const Call& wave, std::int64_t item, const PointSe
   const Block<Real> block = worker.locator.locate(
       wave, kernels_, item, points, duty.has_slopes ? reader_.request(worker) : std::nullopt);
   if (duty.sums != nullptr && !duty.sums->has_precision_for(block)) return false;
-  if (duty.has_slopes) std::fill_n(worker.slopes.data, sampling.rank * kRowStride<Real>, Real{0});
   const std::int64_t end_item = wave.sums_slopes() ? sampling.batch : item + 1;
   // The reader and the sums share the values if they take them in the same form.
   for (const bool is_by_point : {false, true}) {
@@ -238,7 +238,8 @@ bool Pass<Real>::run_backward(const Call& wave, std::int64_t item, const PointSe
       const Rows<Real> values = is_by_point
                                     ? read_by_point(slice, points, worker)
                                     : kernels_.rows.read(slice, points, worker.values.rows());
-      if (has_slopes) reader_.add_slopes(block, slice, values, worker);
+      if (has_slopes)
+        add_slopes(block, slice, values, slice.item == item && slice.first_channel == 0, worker);
       if (has_sums && slice.first_channel == duty.first_channel) duty.sums->add(block, values);
     };
     for (std::int64_t summed = item; summed < end_item; ++summed) {
@@ -248,12 +249,24 @@ bool Pass<Real>::run_backward(const Call& wave, std::int64_t item, const PointSe
     }
   }
   if (!duty.has_slopes) return true;
+  kernels_.geometry.scale_slopes(block, worker.slopes.rows());
   kernels_.rows.write({*wave.grad_coordinates, item, 0, sampling.rank}, points,
                       worker.slopes.rows());
   return true;
 }
 
 // NOLINTEND(bugprone-unchecked-optional-access)
+
+// Each slice is summed on its own first, since one long chain of additions would drift.
+template <class Real>
+void Pass<Real>::add_slopes(const Block<Real>& block, const Slice& slice, Rows<Real> values,
+                            bool is_first, Worker<Real>& worker) const {
+  const Rows<Real> sums = worker.slopes.rows();
+  const Rows<Real> own = is_first ? sums : worker.later_slopes.rows();
+  reader_.find_slopes(block, slice, values, worker.boxes, own);
+  for (int axis = 0; axis < block.sampling.rank && !is_first; ++axis)
+    std::transform(own[axis], own[axis] + block.taps.points, sums[axis], sums[axis], std::plus());
+}
 
 // Pads both the channels and the points with zeros.
 template <class Real>

@@ -44,6 +44,8 @@ class Pass {
                               Worker<Real>& worker) const;
   [[nodiscard]] bool run_backward(const Call& wave, std::int64_t item, const PointSet& points,
                                   Duty duty, Worker<Real>& worker) const;
+  void add_slopes(const Block<Real>& block, const Slice& slice, Rows<Real> values, bool is_first,
+                  Worker<Real>& worker) const;
   [[nodiscard]] Rows<Real> read_by_point(const Slice& slice, const PointSet& points,
                                          Worker<Real>& worker) const;
 

@@ -41,8 +41,8 @@ class Puller {
   };
 
   void run_block(std::int64_t first_item, std::int64_t items, const Run& run) const {
-    RowBuffer<double, kRank> buffers[2];
-    RowBuffer<double, kRank> gradient{};
+    RowBuffer<double, kRank, kBlockPoints> buffers[2];
+    RowBuffer<double, kRank, kBlockPoints> gradient{};
     for (std::int64_t item = first_item; item < first_item + items; ++item) {
       const bool is_displaced = sampling_.source == Origin::displacement;
       const Rows<double> upstream =

@@ -89,14 +89,14 @@ void InputReader<Real>::gather(const Call& wave, const Block<Real>& block, std::
 }
 
 template <class Real>
-void InputReader<Real>::add_slopes(const Block<Real>& block, const Slice& slice, Rows<Real> values,
-                                   Worker<Real>& worker) const {
+void InputReader<Real>::find_slopes(const Block<Real>& block, const Slice& slice, Rows<Real> values,
+                                    const Boxes<Real>& boxes, Rows<Real> slopes) const {
   if (schedule_.reads_boxes()) {
-    kernels_.boxes.slope(block, worker.boxes, planes_for(slice), values, worker.slopes.rows());
+    kernels_.boxes.slope(block, boxes, planes_for(slice), values, slopes);
   } else {
     const GeneralReader<Real>& reader =
         schedule_.reads_by_point ? kernels_.corners.by_point : kernels_.corners.by_channel;
-    reader.slope(block, planes_for(slice), values, worker.slopes.rows());
+    reader.slope(block, planes_for(slice), values, slopes);
   }
 }
 

@@ -29,10 +29,10 @@ class InputReader {
   void gather(const Call& wave, const Block<Real>& block, std::int64_t item, const Run& run,
               Worker<Real>& worker) const;
 
-  // Adds to the worker's slopes. `values` are those of the slice of the upstream gradient, by point
-  // if the schedule says so.
-  void add_slopes(const Block<Real>& block, const Slice& slice, Rows<Real> values,
-                  Worker<Real>& worker) const;
+  // Sets the slopes that one slice of the upstream gradient gives, by the fractions. `values` are
+  // those of the slice, by point if the schedule says so.
+  void find_slopes(const Block<Real>& block, const Slice& slice, Rows<Real> values,
+                   const Boxes<Real>& boxes, Rows<Real> slopes) const;
 
  private:
   [[nodiscard]] Planes<Real> planes_for(const Slice& slice) const;

@@ -28,6 +28,7 @@ constexpr std::int64_t kWaveBytesPerThread = 512 << 10;  // within the L2 cache
 // Nearest copies adjacent channels one by one if the output is planar. It must find them in the L1
 // cache again.
 constexpr int kMostRereadPoints = 128;
+constexpr std::int64_t kMostLongBlockChannels = 4;  // with more, setting up a block hardly shows
 
 // Stacks
 constexpr std::int64_t kStackPoints = 2048;     // its last block, which is short, then costs little
@@ -210,7 +211,7 @@ class Chooser {
   // Of one pixel's sums, in one slab.
   [[nodiscard]] std::int64_t sum_bytes() const {
     const DType type = schedule_.accumulator == Accumulator::float64 ? DType::float64 : real_;
-    return std::int64_t{schedule_.width} * size_of(type);
+    return std::int64_t{schedule_.width()} * size_of(type);
   }
 
   // The scratch for one point of a batch, in either order.
@@ -223,8 +224,6 @@ class Chooser {
   [[nodiscard]] bool can_sort() const { return !sampling_.is_warp() && !call_.sums_slopes(); }
 
   void cut_gradient() {
-    const int channels = schedule_.slab_channels;
-    schedule_.width = padded_channels(channels);
     const std::int64_t pixels = sampling_.pixels();
     const std::int64_t wholes = images_ * divide_up(sampling_.channels, schedule_.slab_channels);
     const auto cost = static_cast<std::int64_t>(
@@ -252,7 +251,7 @@ class Chooser {
       schedule_.order = Order::given;
       if (parts > 1 && !forced_) schedule_.accumulator = Accumulator::float64;
     } else if (share_of_jumps_(schedule_.tiling) <
-               (schedule_.width > 4 ? kLeastSortedJumpsOfManyChannels : kLeastSortedJumps)) {
+               (schedule_.width() > 4 ? kLeastSortedJumpsOfManyChannels : kLeastSortedJumps)) {
       schedule_.order = Order::runs;
     } else if (parts == 1 && bytes <= kMostScatteredWholeBytes) {
       schedule_.order = Order::given;
@@ -292,11 +291,16 @@ class Chooser {
     } else if (copies_bits() && schedule_.reads_boxes() && std::abs(array.channel_stride) == 1 &&
                call_.values.channel_stride != 1 && sampling_.channels > kMaxPixelStep) {
       schedule_.block_points = kMostRereadPoints;
+    } else if (schedule_.reads_boxes() && sampling_.channels <= kMostLongBlockChannels &&
+               !call_.sums_slopes()) {
+      schedule_.block_points = kLongBlockPoints;
     }
   }
 
+  // An item that half fills a long block gains nothing from sharing it.
   void choose_stack() {
-    if (sampling_.is_warp() || call_.sums_slopes() || sampling_.points >= schedule_.block_points)
+    if (sampling_.is_warp() || call_.sums_slopes() ||
+        sampling_.points >= std::min(schedule_.block_points, kBlockPoints))
       return;
     std::int64_t stack = std::min(kStackPoints / sampling_.points, sampling_.batch);
     const auto keep_offsets_small = [&](const Image& image) {

@@ -15,6 +15,9 @@ namespace gridwarp::cpu {
 inline constexpr int kMostTermsInFloat32 = 64;
 
 struct Schedule : CpuStrategy {
+  // The room for one pixel's sums.
+  [[nodiscard]] int width() const { return padded_channels(slab_channels); }
+
   bool reads_by_point = false;  // see rows.h
   int block_points = kBlockPoints;
   int slab_channels = 0;
@@ -27,7 +30,6 @@ struct Schedule : CpuStrategy {
 
   // For the input's gradient. A task sums one tile of one slab of channels, or one chunk of its
   // points.
-  int width = 0;  // the room for one pixel's sums
   std::int64_t chunks = 1;
   // The direct accumulator clears lines of at least this many elements past the caches.
   std::int64_t least_streamed = std::numeric_limits<std::int64_t>::max();

@@ -11,12 +11,11 @@ namespace {
 template <bool kIsOut, int kCount, class Real>
 void permute(Rows<Real> block, int points, int channels, const std::uint32_t* ranks,
              Rows<Real> sorted) {
-  const std::size_t bytes = (kCount > 0 ? kCount : channels) * sizeof(Real);
+  const int bytes = (kCount > 0 ? kCount : channels) * int{sizeof(Real)};
   for (int point = 0; point < points; ++point) {
     Real* const ranked = sorted[ranks[point]];
     // For the bin's next points.
-    for (std::size_t byte = 0; byte < bytes; byte += kCacheLine)
-      prefetch(reinterpret_cast<std::uintptr_t>(ranked + sorted.stride) + kCacheLine + byte);
+    prefetch_lines(reinterpret_cast<std::uintptr_t>(ranked + sorted.stride) + kCacheLine, bytes);
     std::memcpy(kIsOut ? block[point] : ranked, kIsOut ? ranked : block[point], bytes);
   }
 }

@@ -86,10 +86,10 @@ struct Taps : Positions<Real> {
   // By axis and tap. An interior vector has tap 0 alone, and the others follow it. A pixel beyond
   // the image stands for the fill value. Those of an outside vector have no meaning.
   alignas(kCacheLine) Row<Offset<Real>> pixel[kMaxSpatialRank][kMaxTaps];
-  Row<Real> gain[kMaxSpatialRank];  // d fraction / d position, 1, -1 or 0; for edges
-  Row<Real> covered;                // 1 if any corner is inside, or else 0; not for the interior
-  Row<Offset<Real>> later_items;    // how many items after the block's first a point is in
-  Region regions[kBlockPoints];     // of each vector
+  Row<Real> gain[kMaxSpatialRank];   // d fraction / d position, 1, -1 or 0; for edges
+  Row<Real> covered;                 // 1 if any corner is inside, or else 0; not for the interior
+  Row<Offset<Real>> later_items;     // how many items after the block's first a point is in
+  Region regions[kLongBlockPoints];  // of each vector
   PointList edges;
   PointList outsides;
   bool has_later_items;
@@ -99,6 +99,9 @@ struct Taps : Positions<Real> {
 inline bool has_fill_value(const Sampling& sampling) {
   return !sampling.channel_fill.empty() || sampling.fill != 0 || std::signbit(sampling.fill);
 }
+
+// Linear weights cost less to work out from a fraction than to store and load.
+constexpr bool stores_weights(int taps) { return taps > Linear::kTaps; }
 
 // A box is the block of adjacent pixels that one point reads. At an edge, the box is moved into the
 // image and the weights within the box. A point whose taps fit no box has a weight of NaN.
@@ -111,7 +114,8 @@ struct alignas(kCacheLine) Boxes {
   }
 
   Row<Offset<Real>> offset;  // of the box's first pixel
-  // By order of derivative, axis and pixel of the box, as BoxLayout orders the last two.
+  // By order of derivative, axis and pixel of the box, as BoxLayout orders the last two. Only
+  // edges have them, unless stores_weights().
   Row<Real> weight[2][kMaxSpatialRank][kMaxTaps];
   // These are for edges, if has_fill_value().
   Row<Real> fill_weight;

@@ -25,7 +25,7 @@ template <class Real>
 TileSums<Real>::TileSums(const Sampling& sampling, const Schedule& schedule, const Kernels& kernels)
     : sampling_(sampling),
       kernels_(kernels),
-      width_(schedule.width),
+      width_(schedule.width()),
       least_streamed_(schedule.least_streamed) {
   const PerAxis<std::int64_t> size = schedule.tiling.greatest_size(sampling);
   PerAxis<std::int64_t>& stride = layout_.stride;
