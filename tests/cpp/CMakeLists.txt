@@ -2,6 +2,7 @@ add_executable(gridwarp_tests
   arguments_test.cpp
   attention_test.cpp
   bag_test.cpp
+  boxes_test.cpp
   conformance_test.cpp
   element_test.cpp
   filter_test.cpp
